@@ -1,0 +1,21 @@
+"""The one line of registration that each built-in environment gets."""
+
+from typing import NamedTuple
+
+
+class Builtin(NamedTuple):
+    """An environment in `rollyard.envs.<name>`, whose `env` module holds its `Env`."""
+
+    name: str
+    aliases: tuple[str, ...] = ()
+    gym_id: str | None = None
+    """Set if its `views` module holds the Gymnasium classes `Single` and `Batch`."""
+
+    @property
+    def package(self) -> str:
+        return f"rollyard.envs.{self.name}"
+
+
+BUILTINS = (
+    Builtin("crafter", ("CrafterClassic", "crafter_classic", "grpo-crafter"), "Crafter-v0"),
+)

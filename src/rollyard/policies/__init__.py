@@ -1,0 +1,1 @@
+"""The policies that can take an agent's seat."""

@@ -1,0 +1,1 @@
+"""Playing episodes, keeping them, and summing them up."""
