@@ -1,0 +1,76 @@
+"""The whole error model. What matters about an error is whose fault it is.
+
+- The user's: `UsageError`. Nothing runs, and the command exits with 2.
+- The agent's: `ToolError`. It is shown to the agent, and the episode goes on.
+- The machinery's: `Fault`, or any other exception in an episode. The episode fails, and is never
+  scored. A `FatalFault` would meet every episode, so it stops the run.
+
+`ContextOverflow` is nobody's: the conversation outgrew the model, and the episode is truncated.
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from pydantic import ValidationError
+
+
+class RollyardError(Exception):
+    """An error whose message names the cause and the remedy, and so needs no traceback."""
+
+
+class UsageError(RollyardError, ValueError):
+    """Bad input: a name, an option, a file or a store."""
+
+
+class StoreError(RollyardError):
+    """The store could not be written to. What it held before is safe."""
+
+
+class ToolError(Exception):
+    """Raised by a tool to refuse a call. The agent reads the message and plays on."""
+
+
+class Fault(RollyardError):
+    """The machinery failed. Reports count failed episodes by `cause`, a short snake_case name."""
+
+    def __init__(self, cause: str, message: str, traceback: str = "") -> None:
+        super().__init__(cause, message, traceback)
+        self.cause = cause
+        self.message = message
+        self.traceback = traceback
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class FatalFault(Fault):
+    """A fault that every episode would meet, such as a wrong key or an unknown model."""
+
+
+class ContextOverflow(Exception):
+    """The conversation no longer fits the model's context."""
+
+
+def missing_extra(what: str, extra: str) -> UsageError:
+    return UsageError(
+        f"{what} needs the '{extra}' extra. In rollyard's folder, run: pip install \".[{extra}]\""
+    )
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known name; or nothing."""
+    by_lower = {each.lower(): each for each in known}
+    nearest = get_close_matches(name.lower(), by_lower, n=1)
+    return f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
+
+
+def complaints(error: ValidationError, most: int = 3) -> str:
+    """Pydantic's findings on one line, such as `number: input should be a valid integer`."""
+    found = []
+    for each in error.errors(include_url=False)[:most]:
+        place = ".".join(map(str, each["loc"]))
+        message = each["msg"].removeprefix("Value error, ")
+        found.append(f"{place}: " * bool(place) + message[:1].lower() + message[1:])
+    if error.error_count() > most:
+        found.append(f"and {error.error_count() - most} more")
+    return "; ".join(found)

@@ -1,0 +1,57 @@
+"""Keeping keys, and parts of keys, out of what is logged, shown or stored."""
+
+import os
+import re
+from collections.abc import Iterable
+
+HIDDEN = "[hidden]"
+
+_KEY_NAME = re.compile(r"(^|_)(API_?KEY(_ALIASES)?|ACCESS_KEY|SECRET(_KEY)?|TOKEN|PASSWORD)$", re.I)
+_WORD = re.compile(r"[\w*+/=~-]+(?:(?:\.+|…)[\w*+/=~-]+)*(?:\.{2,}|…)?")
+_MASK = re.compile(r"\*+|\.{2,}|…")
+_TELLING = 8
+"""A run of this many of a key's characters is taken to be part of it."""
+
+
+def scrub(text: str, keys: Iterable[str] = ()) -> str:
+    """Hide each word that holds part of one of `keys`, or of a key in the process's environment.
+
+    Providers quote a wrong key with its middle masked, so a search for the whole would miss it.
+    """
+    known = {key for key in keys if key} | _environment_keys()
+    if not known:
+        return text
+    for key in sorted(known, key=len, reverse=True):
+        whole = re.escape(key)
+        text = re.sub(whole if len(key) >= _TELLING else rf"(?<!\w){whole}(?!\w)", HIDDEN, text)
+    runs = {run for key in known for run in _runs(key) if not _is_ordinary(run)}
+
+    def tells(word: str) -> bool:
+        if not runs.isdisjoint(_runs(word)):
+            return True
+        head, *rest = _MASK.split(word)
+        return bool(rest) and any(
+            (len(head) > 1 and key.startswith(head)) or (len(rest[-1]) > 1 and key.endswith(rest[-1]))
+            for key in known
+        )
+
+    return _WORD.sub(lambda word: HIDDEN if tells(word[0]) else word[0], text)
+
+
+def _runs(text: str) -> Iterable[str]:
+    return (text[start : start + _TELLING] for start in range(len(text) - _TELLING + 1))
+
+
+def _is_ordinary(run: str) -> bool:
+    """Made-up keys such as `wrong-password` hold real words, which a message needs to keep."""
+    return run.isalpha() and run.islower()
+
+
+def _environment_keys() -> set[str]:
+    return {
+        key
+        for name, value in os.environ.items()
+        if _KEY_NAME.search(name)
+        for key in map(str.strip, value.split(","))
+        if len(key) >= _TELLING
+    }

@@ -1,0 +1,86 @@
+"""The policy protocol. A policy serves a whole run, and gives each episode a player of its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from rollyard.core.json import JsonObject
+from rollyard.core.model import Exchange
+from rollyard.core.step import Call, Step
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSchema:
+    """A tool as an agent sees it. `parameters` is a JSON Schema, with its references inlined."""
+
+    name: str
+    description: str
+    parameters: JsonObject
+    quits: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """All that an agent is told about an episode before it starts.
+
+    `replies` says whether plain text is an answer. `history` is the number of past turns that the
+    environment would have a language model keep; None keeps them all.
+    """
+
+    instructions: str
+    tools: tuple[ToolSchema, ...]
+    replies: bool
+    max_turns: int
+    history: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """One turn's choice: calls, or else a plain reply, or else the cause of there being neither."""
+
+    calls: Sequence[Call] = ()
+    reply: str | None = None
+    unusable: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """A policy's place in one episode."""
+
+    briefing: Briefing
+    seed: int
+    """The source of all the player's randomness, below 2**31; made from the seed and the repeat."""
+    record: Callable[[Exchange], None]
+    """Keeps a model call with the turn under way."""
+    script: Callable[[str], Awaitable[Decision]]
+    """The next decision of the environment's own player of that name."""
+
+
+class Player(Protocol):
+    async def act(self, steps: Sequence[Step]) -> Decision:
+        """Decide, given what came of the last decision.
+
+        That is one step for each call, in order; one for a reply; and none if it was unusable.
+        The first turn gets one step, which holds the opening observation.
+        """
+
+
+class Policy(ABC):
+    name: str = "custom"
+    cheap: bool = False
+    """Whether it only computes, briefly. A cheap policy is copied to a process on each core."""
+
+    @abstractmethod
+    def start(self, seat: Seat) -> Player:
+        """Make the player for one episode."""
+
+    def settings(self) -> JsonObject:
+        """What shapes its play, and never a key. A run is resumed only if these are unchanged."""
+        return {}
+
+    async def open(self) -> None:  # noqa: B027
+        """Get ready before a run's first episode, for example by loading weights."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Let go of what `open` and the run took."""

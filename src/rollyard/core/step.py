@@ -1,0 +1,87 @@
+"""What passes between an agent and an environment: a call goes in, and a step comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rollyard.core.json import JsonObject
+from rollyard.core.pictures import Picture
+
+
+@dataclass(slots=True)
+class Call:
+    """One use of a tool. `id` is the model's name for the call, if a model made it."""
+
+    tool: str
+    arguments: JsonObject = field(default_factory=dict)
+    id: str | None = None
+
+
+@dataclass(slots=True, init=False)
+class Observation:
+    """What the agent sees: text, with optional structured data and pictures.
+
+    `data` must be JSON-safe, and is kept in the store. A picture is an RGB array, or the bytes of
+    a PNG or JPEG, and is kept only if it is sent to a model.
+    """
+
+    text: str
+    data: JsonObject | None = None
+    pictures: Annotated[Sequence[Any], Field(exclude=True)] = ()
+
+    def __init__(
+        self, text: str, data: JsonObject | None = None, pictures: Sequence[Picture] = ()
+    ) -> None:
+        self.text = text
+        self.data = data
+        self.pictures = pictures
+
+
+@dataclass(slots=True, init=False)
+class Step:
+    """The outcome of one call or reply.
+
+    `done` means that the task itself ended; `truncated`, that a limit cut it short. `parts` names
+    the pieces of the reward, `achievements` those unlocked just now, and `env_steps` counts the
+    environment's own steps. `refused` is set by the episode loop, when it turns a call away.
+    """
+
+    observation: Observation
+    reward: float = 0.0
+    done: bool = False
+    truncated: bool = False
+    parts: dict[str, float] | None = None
+    achievements: tuple[str, ...] = ()
+    env_steps: int = 1
+    refused: str | None = None
+
+    def __init__(
+        self,
+        observation: str | Observation,
+        reward: float = 0.0,
+        done: bool = False,
+        *,
+        truncated: bool = False,
+        parts: Mapping[str, float] | None = None,
+        achievements: Sequence[str] = (),
+        env_steps: int = 1,
+    ) -> None:
+        self.observation = Observation(observation) if isinstance(observation, str) else observation
+        self.reward = float(reward)
+        self.done = bool(done)
+        self.truncated = bool(truncated)
+        self.parts = {name: float(part) for name, part in parts.items()} if parts else None
+        self.achievements = (achievements,) if isinstance(achievements, str) else (*achievements,)
+        self.env_steps = int(env_steps)
+        self.refused = None
+
+    @classmethod
+    def refusal(cls, cause: str, message: str) -> Step:
+        """The answer to a call that changed nothing."""
+        step = cls(f"Error: {message}", env_steps=0)
+        step.refused = cause
+        return step
