@@ -1,0 +1,56 @@
+"""The two decorators that a compiled world is written with: `rule` and `kernel`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def rule(function: F) -> F:
+    """Compile `function` into the kernels that call it.
+
+    A rule cannot allocate, and so spends no time on counting references to its arrays.
+    """
+    register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)  # type: ignore[no-untyped-call]
+    return function
+
+
+def kernel(function: F, *rules: Callable[..., Any]) -> F:
+    """Compile `function` on its first call, to run without the GIL, and keep it on disk.
+
+    Numba only notices a change to the kernel's own file. So the cached code is named after all
+    the source in that file's folder, in this one, and in the folders of `rules`, which are the
+    rules that `function` closes over. An engine must therefore keep to one folder.
+    """
+    folders = {Path(each.__code__.co_filename).parent for each in (kernel, function, *rules)}
+    name = "_".join([function.__name__, *(each.__name__ for each in rules)])
+    version = sha256(b"".join(sorted(map(_digest, folders)))).hexdigest()[:12]
+    function.__qualname__ = f"{name}_v{version}"
+    options: dict[str, Any] = {
+        "nogil": True,
+        "_nrt": True,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
+    try:
+        compiled: Any = njit(cache=True, **options)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
+        return cast(F, njit(**options)(function))
+    stem = Path(function.__code__.co_filename).stem
+    for path in Path(compiled.stats.cache_path).glob(f"{stem}.{name}_v{'?' * 12}-*.nb[ic]"):
+        if version not in path.name:
+            with suppress(OSError):
+                path.unlink()
+    return cast(F, compiled)
+
+
+@cache
+def _digest(folder: Path) -> bytes:
+    return sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).digest()

@@ -1,0 +1,22 @@
+"""Checks on the values that reach compiled code, which trusts them."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from rollyard.core.errors import UsageError, did_you_mean
+
+LAST_SEED = 2**64 - 1
+
+
+def whole_number(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:
+    if isinstance(value, int | np.integer) and type(value) is not bool and least <= value <= most:
+        return int(value)
+    raise UsageError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+
+
+def one_of(name: str, value: object, known: Collection[str]) -> str:
+    if isinstance(value, str) and value in known:
+        return value
+    choices = " or ".join(map(repr, known))
+    raise UsageError(f"{name} must be {choices}, not {value!r}.{did_you_mean(str(value), known)}")

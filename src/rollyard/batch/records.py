@@ -1,0 +1,53 @@
+"""Typed declarations of the NumPy records that compiled code keeps its state in."""
+
+from typing import Annotated, Any, ClassVar, get_args, get_type_hints
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Bool = Annotated[bool, np.bool_]
+Int8 = Annotated[int, np.int8]
+Int16 = Annotated[int, np.int16]
+Int32 = Annotated[int, np.int32]
+Int64 = Annotated[int, np.int64]
+UInt64 = Annotated[int, np.uint64]
+Float64 = Annotated[float, np.float64]
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+class Record:
+    """A subclass names the fields of one structured `dtype`, and is never instantiated.
+
+    A field is a scalar from above, another record, or `Annotated[Array, dtype, shape]`. Compiled
+    code reads an element of an array of that dtype as if it were an instance. A subclass's fields
+    come after its parent's.
+    """
+
+    dtype: ClassVar[np.dtype[np.void]]
+
+    def __init_subclass__(cls) -> None:
+        hints = get_type_hints(cls, include_extras=True)
+        del hints["dtype"]
+        fields = [(name, *(get_args(hint)[1:] or [hint.dtype])) for name, hint in hints.items()]
+        cls.dtype = np.dtype(fields, align=True)
+
+
+def _overwrite(_context: Any, target: Any, source: Any) -> Any:
+    """Copy a record to the start of a larger one, and zero the rest."""
+    if not (isinstance(source, types.Record) and source.size <= target.size):
+        return None
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        to, start = (builder.bitcast(each, cgutils.voidptr_t) for each in arguments)
+        copied = cgutils.intp_t(source.size)
+        rest = cgutils.intp_t(target.size - source.size)
+        cgutils.raw_memcpy(builder, to, start, copied, 1)  # type: ignore[no-untyped-call]
+        cgutils.memset(builder, builder.gep(to, [copied]), rest, 0)  # type: ignore[no-untyped-call]
+        return context.get_dummy_value()
+
+    return types.none(target, source), build
+
+
+overwrite: Any = intrinsic(_overwrite)

@@ -1,0 +1,1 @@
+"""Crafter, the survival benchmark by Danijar Hafner: the same game, compiled."""

@@ -1,0 +1,45 @@
+"""How an episode begins, and one step of it."""
+
+from rollyard.batch.compiler import kernel
+from rollyard.batch.records import overwrite
+from rollyard.envs.crafter.engine.balance import balance
+from rollyard.envs.crafter.engine.creatures import take_turns
+from rollyard.envs.crafter.engine.player import live
+from rollyard.envs.crafter.engine.rules import CENTRE, MOST, SIZE, Direction, Item, Kind
+from rollyard.envs.crafter.engine.state import Land, World, bury_the_dead, enter, spawn
+
+BALANCE_EVERY = 10
+
+
+@kernel
+def begin(world: World, land: Land) -> None:
+    overwrite(world, land)
+    player = world.player
+    player.x = player.y = CENTRE
+    player.facing = Direction.DOWN
+    player.last_health = MOST
+    for vital in (Item.HEALTH, Item.FOOD, Item.DRINK, Item.ENERGY):
+        player.inventory[vital] = MOST
+    enter(world, Kind.PLAYER.value, player.x, player.y)
+    for x in range(SIZE):
+        for y in range(SIZE):
+            if land.occupants[x, y] != Kind.NOBODY:
+                spawn(world, land.occupants[x, y], x, y)
+
+
+@kernel
+def play(world: World, action: int) -> float:
+    """Take one step, and return its reward."""
+    player = world.player
+    health: int = player.inventory[Item.HEALTH]
+    born_before = world.creature_count
+    player.has_unlocked = False
+    world.steps += 1
+    live(world, action)
+    take_turns(world, born_before)
+    if world.steps % BALANCE_EVERY == 0:
+        balance(world)
+    if world.has_dead:
+        bury_the_dead(world)
+    gained: int = player.inventory[Item.HEALTH] - health
+    return gained / 10 + player.has_unlocked

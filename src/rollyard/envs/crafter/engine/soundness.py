@@ -1,0 +1,79 @@
+"""Whether a record from outside is a world that the rules could have made.
+
+Compiled code does not check its indices, so everything that serves as one is checked here.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from rollyard.batch.records import Array
+from rollyard.envs.crafter.engine.rng import WORDS
+from rollyard.envs.crafter.engine.rules import MOST, SIZE, Direction, Harm, Kind, Material, Outcome
+from rollyard.envs.crafter.engine.state import CHUNK, CHUNKS, CHUNKS_ACROSS
+
+_XS, _YS = np.indices((SIZE, SIZE))
+_CHUNK_OF = _XS // CHUNK * CHUNKS_ACROSS + _YS // CHUNK
+
+
+def is_sound(world: np.void) -> bool:
+    return bool(
+        _within(world["steps"], 0, 2**62)
+        and _within(world["rng"]["used"], 0, WORDS)
+        # A generator whose state is all zeros stays so.
+        and world["rng"]["words"][1:].any()
+        and _within(world["materials"], Material.OUTSIDE + 1, max(Material))
+        and _player_is_sound(world["player"])
+        and _creatures_are_sound(world)
+        and _chunks_are_sound(world)
+    )
+
+
+def _player_is_sound(player: np.void) -> bool:
+    return (
+        _within([player["x"], player["y"]], 0, SIZE - 1)
+        and _within(player["facing"], 0, max(Direction))
+        and _within(player["outcome"], 0, max(Outcome))
+        and _within(player["last_harm"], 0, max(Harm))
+        and _within(player["inventory"], 0, MOST)
+        and _within(player["achievements"], 0, 2**31 - 1)
+    )
+
+
+def _creatures_are_sound(world: np.void) -> bool:
+    """Whether the list of creatures and the map of occupants tell the same story."""
+    count = world["creature_count"]
+    creatures = world["creatures"][:count]
+    if not (
+        _within(count, 0, SIZE * SIZE - 1)
+        and _within(creatures["kind"], Kind.PLAYER + 1, max(Kind))
+        and _within([creatures["x"], creatures["y"]], 0, SIZE - 1)
+    ):
+        return False
+    occupants = np.zeros((SIZE, SIZE), np.int8)
+    occupants[creatures["x"], creatures["y"]] = creatures["kind"]
+    occupants[world["player"]["x"], world["player"]["y"]] = Kind.PLAYER
+    no_cell_is_shared = bool(np.count_nonzero(occupants) == count + 1)
+    return no_cell_is_shared and np.array_equal(occupants, world["occupants"])
+
+
+def _chunks_are_sound(world: np.void) -> bool:
+    census = _count_by_chunk(world["occupants"], len(Kind))
+    census[Kind.NOBODY] = 0
+    touched = np.sort(world["touched"][: world["touched_count"]])
+    return (
+        _within(world["touched_count"], 0, CHUNKS)
+        and np.array_equal(touched, np.flatnonzero(world["is_touched"]))
+        and np.array_equal(census, world["census"])
+        and np.array_equal(_count_by_chunk(world["materials"], len(Material)), world["areas"])
+    )
+
+
+def _count_by_chunk(grid: Array, codes: int) -> Array:
+    counts = np.bincount((grid.astype(int) * CHUNKS + _CHUNK_OF).ravel(), minlength=codes * CHUNKS)
+    return counts.reshape(codes, CHUNKS)
+
+
+def _within(values: Any, least: int, most: int) -> bool:
+    values = np.asarray(values, np.int64)
+    return bool(((least <= values) & (values <= most)).all())

@@ -1,0 +1,188 @@
+"""One world as one record, and the moves that keep its parts in step. Maps are indexed [x, y]."""
+
+from typing import Annotated
+
+import numpy as np
+
+from rollyard.batch.compiler import rule
+from rollyard.batch.records import Array, Bool, Int8, Int16, Int64, Record, UInt64
+from rollyard.envs.crafter.engine.rng import Rng
+from rollyard.envs.crafter.engine.rules import DAY, SIZE, Achievement, Item, Kind, Material
+from rollyard.envs.crafter.engine.tables import DAYLIGHT, HEALTH, ITEMS
+
+VERSION = "crafter 1"
+"""Names the meaning of a snapshot's bytes. A change of layout is noticed without it."""
+
+CHUNK = 12
+CHUNKS_ACROSS = -(-SIZE // CHUNK)
+CHUNKS = CHUNKS_ACROSS**2
+ACHIEVEMENTS = len(Achievement)
+
+CAPACITY = SIZE * SIZE + 256
+"""A step starts with at most one creature a cell, and its dead keep their places to its end. It
+adds at most a plant, an arrow from each of the 60 cells in range, and three creatures a chunk."""
+
+
+class Creature(Record):
+    kind: Int8
+    x: Int8
+    y: Int8
+    health: Int8
+    timer: Int16
+    """A zombie's or a skeleton's wait before it attacks again, or a plant's age."""
+
+
+class Player(Record):
+    x: Int8
+    y: Int8
+    facing: Int8
+    sleeping: Bool
+    hunger: Int8
+    """Like `thirst` and `recovery`, in half steps, as sleep halves the pace."""
+    thirst: Int8
+    fatigue: Int8
+    recovery: Int8
+    last_health: Int8
+    outcome: Int8
+    last_harm: Int8
+    has_unlocked: Bool
+    """Whether this step brought an achievement for the first time."""
+    inventory: Annotated[Array, np.int8, ITEMS]
+    achievements: Annotated[Array, np.int32, ACHIEVEMENTS]
+
+
+class Land(Record):
+    """All that the generation of a world decides."""
+
+    seed: UInt64
+    materials: Annotated[Array, np.int8, (SIZE, SIZE)]
+    occupants: Annotated[Array, np.int8, (SIZE, SIZE)]
+    areas: Annotated[Array, np.uint8, (len(Material), CHUNKS)]
+    """How many cells of each material a chunk has."""
+    rng: Rng
+
+
+class World(Land):
+    steps: Int64
+    player: Player
+    census: Annotated[Array, np.uint8, (len(Kind), CHUNKS)]
+    is_touched: Annotated[Array, np.uint8, CHUNKS]
+    touched: Annotated[Array, np.int8, CHUNKS]
+    """The chunks that anyone has stood in, in order of first touch."""
+    touched_count: Int8
+    has_dead: Bool
+    creature_count: Int16
+    creatures: Annotated[Array, Creature.dtype, CAPACITY]
+    """In order of creation, which is the order in which they act."""
+
+
+@rule
+def daylight(world: World) -> float:
+    light: float = DAYLIGHT[world.steps % DAY]
+    return light
+
+
+@rule
+def is_inside(x: int, y: int) -> bool:
+    return 0 <= x < SIZE and 0 <= y < SIZE
+
+
+@rule
+def material_at(world: World, x: int, y: int) -> int:
+    return world.materials[x, y] if is_inside(x, y) else Material.OUTSIDE.value
+
+
+@rule
+def occupant_at(world: World, x: int, y: int) -> int:
+    return world.occupants[x, y] if is_inside(x, y) else Kind.NOBODY.value
+
+
+@rule
+def distance_to_player(world: World, x: int, y: int) -> int:
+    return abs(x - world.player.x) + abs(y - world.player.y)
+
+
+@rule
+def chunk_of(x: int, y: int) -> int:
+    return x // CHUNK * CHUNKS_ACROSS + y // CHUNK
+
+
+@rule
+def set_material(world: World, x: int, y: int, material: int) -> None:
+    world.areas[world.materials[x, y], chunk_of(x, y)] -= 1
+    world.areas[material, chunk_of(x, y)] += 1
+    world.materials[x, y] = material
+
+
+@rule
+def enter(world: World, kind: int, x: int, y: int) -> None:
+    chunk = chunk_of(x, y)
+    world.occupants[x, y] = kind
+    world.census[kind, chunk] += 1
+    if not world.is_touched[chunk]:
+        world.is_touched[chunk] = True
+        world.touched[world.touched_count] = chunk
+        world.touched_count += 1
+
+
+@rule
+def leave(world: World, x: int, y: int) -> None:
+    world.census[world.occupants[x, y], chunk_of(x, y)] -= 1
+    world.occupants[x, y] = Kind.NOBODY
+
+
+@rule
+def spawn(world: World, kind: int, x: int, y: int) -> None:
+    creature: Creature = world.creatures[world.creature_count]
+    world.creature_count += 1
+    creature.kind, creature.x, creature.y = kind, x, y
+    creature.health, creature.timer = HEALTH[kind], 0
+    enter(world, kind, x, y)
+
+
+@rule
+def change_kind(world: World, creature: Creature, kind: int) -> None:
+    leave(world, creature.x, creature.y)
+    creature.kind = kind
+    enter(world, creature.kind, creature.x, creature.y)
+
+
+@rule
+def remove(world: World, creature: Creature) -> None:
+    leave(world, creature.x, creature.y)
+    creature.kind = Kind.NOBODY
+    world.has_dead = True
+
+
+@rule
+def bury_the_dead(world: World) -> None:
+    living = 0
+    for i in range(world.creature_count):
+        if world.creatures[i].kind != Kind.NOBODY:
+            world.creatures[living] = world.creatures[i]
+            living += 1
+    world.creature_count = living
+    world.has_dead = False
+
+
+@rule
+def wound(world: World, x: int, y: int, damage: int) -> Creature:
+    """Take health from the creature that stands on a cell. It dies on its own turn."""
+    i = 0
+    while not _stands_at(world.creatures[i], x, y):
+        i += 1
+    creature: Creature = world.creatures[i]
+    creature.health = max(0, creature.health - damage)
+    return creature
+
+
+@rule
+def hurt(player: Player, damage: int, harm: int) -> None:
+    if player.inventory[Item.HEALTH] > 0:
+        player.last_harm = harm
+    player.inventory[Item.HEALTH] = max(0, player.inventory[Item.HEALTH] - damage)
+
+
+@rule
+def _stands_at(creature: Creature, x: int, y: int) -> bool:
+    return creature.x == x and creature.y == y and creature.kind != Kind.NOBODY

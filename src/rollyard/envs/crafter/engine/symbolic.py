@@ -1,0 +1,62 @@
+"""What the player sees, as codes."""
+
+import numpy as np
+
+from rollyard.batch.compiler import kernel, rule
+from rollyard.batch.records import Array
+from rollyard.envs.crafter.engine.rules import (
+    MOST,
+    SIZE,
+    VIEW_COLUMNS,
+    VIEW_ROWS,
+    Direction,
+    Kind,
+    Material,
+)
+from rollyard.envs.crafter.engine.state import World, daylight, material_at, occupant_at
+from rollyard.envs.crafter.engine.tables import ITEMS
+
+CELLS = VIEW_COLUMNS * VIEW_ROWS
+LIGHT_LEVELS = 10
+CHOICES = np.array(
+    [len(Material)] * CELLS
+    + [len(Kind)] * CELLS
+    + [MOST + 1] * ITEMS
+    + [len(Direction), 2, LIGHT_LEVELS]
+)
+"""How many values each entry of the symbolic observation can take."""
+
+_SEMANTIC_CODES = np.array([0, 13, 14, 15, 16, 18, 18, 17, 17, 17, 17], np.uint8)
+"""The original's number for each `Kind`."""
+
+
+@kernel
+def look(world: World, columns: int, rows: int, out: Array) -> None:
+    """The materials around the player, row by row from the north-west, and then the occupants."""
+    _look(world, columns, rows, out)
+
+
+@rule
+def write_symbolic(world: World, out: Array) -> None:
+    player = world.player
+    _look(world, VIEW_COLUMNS, VIEW_ROWS, out)
+    for item in range(ITEMS):
+        out[2 * CELLS + item] = player.inventory[item]
+    out[-3], out[-2] = player.facing, player.sleeping
+    out[-1] = min(int(daylight(world) * LIGHT_LEVELS), LIGHT_LEVELS - 1)
+
+
+@rule
+def write_semantic(world: World, out: Array) -> None:
+    for x in range(SIZE):
+        for y in range(SIZE):
+            out[x, y] = _SEMANTIC_CODES[world.occupants[x, y]] or world.materials[x, y]
+
+
+@rule
+def _look(world: World, columns: int, rows: int, out: Array) -> None:
+    left, top = world.player.x - columns // 2, world.player.y - rows // 2
+    for row in range(rows):
+        for column in range(columns):
+            out[row * columns + column] = material_at(world, left + column, top + row)
+            out[(rows + row) * columns + column] = occupant_at(world, left + column, top + row)

@@ -1,0 +1,149 @@
+"""One game of Crafter, for Python to play."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollyard.batch import snapshots
+from rollyard.batch.options import LAST_SEED, whole_number
+from rollyard.batch.records import Array
+from rollyard.envs.crafter.engine import noise, textures
+from rollyard.envs.crafter.engine.episode import begin, play
+from rollyard.envs.crafter.engine.picture import draw
+from rollyard.envs.crafter.engine.rules import (
+    DAY,
+    OFFSETS,
+    SIZE,
+    VIEW_COLUMNS,
+    VIEW_ROWS,
+    Action,
+    Direction,
+    Harm,
+    Item,
+    Kind,
+    Material,
+    Outcome,
+)
+from rollyard.envs.crafter.engine.soundness import is_sound
+from rollyard.envs.crafter.engine.state import VERSION, Land, World
+from rollyard.envs.crafter.engine.symbolic import look
+from rollyard.envs.crafter.engine.tables import DAYLIGHT
+from rollyard.envs.crafter.engine.worldgen import generate
+
+# An index into these is several times as fast as a call of the enum.
+_DIRECTIONS, _OUTCOMES = tuple(Direction), tuple(Outcome)
+_MATERIALS, _KINDS = tuple(Material), tuple(Kind)
+_LAST_ACTION = int(max(Action))
+
+
+class View(NamedTuple):
+    """Codes of `Material` and `Kind`, by [row, column]: north is up, and the player central."""
+
+    materials: NDArray[np.uint8]
+    occupants: NDArray[np.uint8]
+
+
+class Game:
+    """The first episode of `crafter.Env(seed=seed)`. It has no limit on its steps."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self._worlds = np.zeros(1, World.dtype)
+        self._world = self._worlds[0]
+        self._player = self._world["player"]
+        self._inventory = self._player["inventory"]
+        # Loads or compiles the kernels now, so that no step of an episode waits for them.
+        self.reset(seed)
+        self.step(Action.NOOP)
+        self.view()
+        self.reset(seed)
+
+    def reset(self, seed: int) -> None:
+        land = np.zeros(1, Land.dtype)[0]
+        generate(land, np.uint64(whole_number("seed", seed, 0, LAST_SEED)), noise.table())  # type: ignore[arg-type]
+        begin(self._world, land)
+
+    def step(self, action: int) -> float:
+        """Play an `Action`, and return its reward. As in the original, the dead may play on."""
+        return play(self._world, whole_number("action", action, 0, _LAST_ACTION))
+
+    @property
+    def steps(self) -> int:
+        return int(self._world["steps"])
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """x from the west, and y from the north."""
+        return int(self._player["x"]), int(self._player["y"])
+
+    @property
+    def facing(self) -> Direction:
+        return _DIRECTIONS[int(self._player["facing"])]
+
+    @property
+    def faced(self) -> tuple[Material, Kind]:
+        """What is on the cell in front of the player."""
+        (x, y), (dx, dy) = self.position, OFFSETS[self.facing]
+        if not (0 <= x + dx < SIZE and 0 <= y + dy < SIZE):
+            return Material.OUTSIDE, Kind.NOBODY
+        material: int = self._world["materials"].item(x + dx, y + dy)
+        kind: int = self._world["occupants"].item(x + dx, y + dy)
+        return _MATERIALS[material], _KINDS[kind]
+
+    @property
+    def sleeping(self) -> bool:
+        return bool(self._player["sleeping"])
+
+    @property
+    def daylight(self) -> float:
+        """From 0 at midnight to 1 at noon."""
+        return float(DAYLIGHT[self.steps % DAY])
+
+    @property
+    def inventory(self) -> list[int]:
+        """Amounts by `Item`, vitals included."""
+        amounts: list[int] = self._inventory.tolist()
+        return amounts
+
+    @property
+    def achievements(self) -> list[int]:
+        """Counts by `Achievement`."""
+        counts: list[int] = self._player["achievements"].tolist()
+        return counts
+
+    @property
+    def outcome(self) -> Outcome:
+        """Whether the last action worked, or else why it did nothing."""
+        return _OUTCOMES[int(self._player["outcome"])]
+
+    @property
+    def dead(self) -> bool:
+        return bool(self._inventory.item(Item.HEALTH) == 0)
+
+    @property
+    def cause_of_death(self) -> Harm | None:
+        return Harm(self._player["last_harm"]) if self.dead else None
+
+    def view(self, columns: int = VIEW_COLUMNS, rows: int = VIEW_ROWS) -> View:
+        columns = whole_number("columns", columns, 1, 2 * SIZE + 1)
+        rows = whole_number("rows", rows, 1, 2 * SIZE + 1)
+        codes = np.empty((2, rows, columns), np.uint8)
+        look(self._world, columns, rows, codes.ravel())
+        return View(codes[0], codes[1])
+
+    def frame(self, size: int = 64) -> NDArray[np.uint8]:
+        """The original's picture, `size` pixels a side. The first call loads its kernel."""
+        size = whole_number("size", size, textures.SMALLEST, textures.LARGEST)
+        frame: Array = np.empty((size, size, 3), np.uint8)
+        draw(self._world, textures.atlas(size), frame)
+        return frame
+
+    def snapshot(self) -> bytes:
+        return snapshots.pack(VERSION, self._worlds)
+
+    def restore(self, snapshot: bytes) -> None:
+        """Go back to a snapshot. One that is refused leaves the game as it was."""
+        [worlds] = snapshots.unpack(snapshot, VERSION, self._worlds)
+        if not is_sound(worlds[0]):
+            raise snapshots.damaged()
+        self._worlds.view(np.uint8)[:] = worlds.view(np.uint8)
