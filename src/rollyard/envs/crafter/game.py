@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from rollyard.batch import snapshots
 from rollyard.batch.options import LAST_SEED, whole_number
-from rollyard.batch.records import Array
-from rollyard.envs.crafter.engine import noise, textures
+from rollyard.envs.crafter.engine import textures
 from rollyard.envs.crafter.engine.episode import begin, play
-from rollyard.envs.crafter.engine.picture import draw
+from rollyard.envs.crafter.engine.picture import frame_of
 from rollyard.envs.crafter.engine.rules import (
     DAY,
     OFFSETS,
@@ -26,10 +25,10 @@ from rollyard.envs.crafter.engine.rules import (
     Outcome,
 )
 from rollyard.envs.crafter.engine.soundness import is_sound
-from rollyard.envs.crafter.engine.state import VERSION, Land, World
+from rollyard.envs.crafter.engine.state import VERSION, World
 from rollyard.envs.crafter.engine.symbolic import look
 from rollyard.envs.crafter.engine.tables import DAYLIGHT
-from rollyard.envs.crafter.engine.worldgen import generate
+from rollyard.envs.crafter.engine.worldgen import lands
 
 # An index into these is several times as fast as a call of the enum.
 _DIRECTIONS, _OUTCOMES = tuple(Direction), tuple(Outcome)
@@ -59,8 +58,7 @@ class Game:
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
-        land = np.zeros(1, Land.dtype)[0]
-        generate(land, np.uint64(whole_number("seed", seed, 0, LAST_SEED)), noise.table())  # type: ignore[arg-type]
+        [land] = lands([whole_number("seed", seed, 0, LAST_SEED)])
         begin(self._world, land)
 
     def step(self, action: int) -> float:
@@ -134,9 +132,7 @@ class Game:
     def frame(self, size: int = 64) -> NDArray[np.uint8]:
         """The original's picture, `size` pixels a side. The first call loads its kernel."""
         size = whole_number("size", size, textures.SMALLEST, textures.LARGEST)
-        frame: Array = np.empty((size, size, 3), np.uint8)
-        draw(self._world, textures.atlas(size), frame)
-        return frame
+        return frame_of(self._world, size)
 
     def snapshot(self) -> bytes:
         return snapshots.pack(VERSION, self._worlds)

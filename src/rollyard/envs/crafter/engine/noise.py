@@ -80,7 +80,7 @@ class Table(NamedTuple):
 
 
 @cache
-def table() -> Table:
+def tabulate() -> Table:
     points = np.empty((len(Field), SIZE, SIZE, 3))
     for field, (xs, ys, z) in SAMPLES.items():
         points[field, ..., 0], points[field, ..., 1], points[field, ..., 2] = xs[:, None], ys, z
@@ -90,7 +90,7 @@ def table() -> Table:
     terms, vertices = np.empty(most, Term.dtype), np.empty((2**16, 3), np.uint8)
     numbers = np.full((_SPAN, _SPAN, _SPAN), -1, np.int32)
     scratch = np.empty(3), np.empty((MOST_VERTICES, 3), np.int64), np.empty((MOST_VERTICES, 3))
-    count = _tabulate(points, Table(starts, terms, term_vertices, vertices), numbers, *scratch)
+    count = _fill(points, Table(starts, terms, term_vertices, vertices), numbers, *scratch)
     return Table(starts, terms, term_vertices, vertices[:count])
 
 
@@ -129,7 +129,7 @@ def _scramble(seed: int) -> int:
 
 
 @kernel
-def _tabulate(
+def _fill(
     points: Array, table: Table, numbers: Array, inside: Array, vertices: Array, offsets: Array
 ) -> int:
     """Fill `table`, numbering the vertices as they are met, and return how many there are."""

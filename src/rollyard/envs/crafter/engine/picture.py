@@ -1,5 +1,8 @@
 """What the player sees, as pixels. Drawing only reads the world."""
 
+from typing import Any
+
+import numpy as np
 from numpy import float32, int32, uint64
 
 from rollyard.batch.compiler import kernel, rule
@@ -12,10 +15,17 @@ from rollyard.envs.crafter.engine.textures import (
     SLEEPING_SPRITE,
     STATIC_STARTS,
     Atlas,
+    atlas,
 )
 
 _ONE, _HALF, _SATURATION = float32(1), float32(0.5), float32(0.4)
 _NIGHT_RED, _NIGHT_GREEN, _NIGHT_BLUE = float32(0), float32(16), float32(64)
+
+
+def frame_of(world: Any, size: int) -> Array:
+    frame = np.empty((size, size, 3), np.uint8)
+    draw(world, atlas(size), frame)
+    return frame
 
 
 @kernel

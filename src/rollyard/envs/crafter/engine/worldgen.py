@@ -1,12 +1,13 @@
 """The land that a seed gives: lakes, mountains, ores and the first creatures."""
 
+from collections.abc import Sequence
 from math import exp
 
 import numpy as np
 
 from rollyard.batch.compiler import kernel, rule
 from rollyard.batch.records import Array
-from rollyard.envs.crafter.engine.noise import Field, Table, noise, pick_gradients
+from rollyard.envs.crafter.engine.noise import Field, Table, noise, pick_gradients, tabulate
 from rollyard.envs.crafter.engine.rng import Rng, below, seed_first_episode, uniform
 from rollyard.envs.crafter.engine.rules import CENTRE, SIZE, Kind, Material
 from rollyard.envs.crafter.engine.state import Land, chunk_of
@@ -17,6 +18,14 @@ _CLEARING_AT_MOST = 1 / (1 + np.exp(_FROM_CENTRE - 6)) + 1e-12
 
 _SHORE, _LAKE, _DEEP = 0.25, 0.3, 0.35
 _FOOTHILL, _HILL, _PEAK = 0.15, 0.18, 0.3
+
+
+def lands(seeds: Sequence[int]) -> Array:
+    """An array of `Land`, one for each seed."""
+    made = np.zeros(len(seeds), Land.dtype)
+    for land, seed in zip(made, np.array(seeds, np.uint64), strict=True):
+        generate(land, seed, tabulate())
+    return made
 
 
 @kernel

@@ -1,0 +1,174 @@
+"""Many worlds of one engine, stepped in one compiled call."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy import uint64
+
+from rollyard.batch import snapshots
+from rollyard.batch.compiler import kernel, rule
+from rollyard.batch.engine import Engine
+from rollyard.batch.records import Array, Bool, Int64, Record, UInt64
+from rollyard.batch.threads import claim, finish, share
+from rollyard.core.errors import UsageError
+
+_LEAST_GRAINS = 8
+"""A thread is not worth waking for less work than this."""
+
+
+class Autoreset(IntEnum):
+    NEVER = 0
+    NEXT_STEP = 1
+    SAME_STEP = 2
+
+
+class Episode(Record):
+    next_seed: UInt64
+    steps: Int64
+    is_over: Bool
+    """Whether the next call resets this world, and ignores its action."""
+
+
+class Results(NamedTuple):
+    """One row a world. The final rows are valid, until the next step, where `SAME_STEP` reset."""
+
+    observations: Array
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    infos: Array
+    final_observations: Array
+    final_infos: Array
+
+
+class Worlds:
+    """A world's episodes depend on its first seed and its actions, and on nothing else."""
+
+    def __init__(self, engine: Engine, count: int, autoreset: Autoreset, threads: int) -> None:
+        self.engine = engine
+        self.has_begun = False
+        self._worlds = np.zeros(count, engine.world)
+        self._episodes = np.zeros(count, Episode.dtype)
+        self._autoreset = autoreset
+        self._threads = max(1, min(threads, count // (_LEAST_GRAINS * engine.grain)))
+        self._observation = _dtype_of(engine.observation_space)
+        self._finals = np.zeros(count, self._observation), np.zeros(count, engine.info)
+
+    def reset(self, seeds: Sequence[int | None]) -> Results:
+        """Start new episodes. A seed of `None` goes on to that world's next one."""
+        for episode, seed in zip(self._episodes, seeds, strict=True):
+            if seed is not None:
+                episode["next_seed"] = seed
+        self._episodes["is_over"] = True
+        results = self._advance(np.zeros(len(seeds), np.int64))
+        self.has_begun = True
+        return results
+
+    def step(self, actions: Array) -> Results:
+        """`actions` must be valid, one a world, in a writable and contiguous array of int64."""
+        self._require_reset("step")
+        return self._advance(actions)
+
+    def render(self) -> list[Array]:
+        self._require_reset("render")
+        return [self.engine.render(world) for world in self._worlds]
+
+    def snapshot(self) -> bytes:
+        self._require_reset("snapshot")
+        return snapshots.pack(self._version, self._worlds, self._episodes)
+
+    def restore(self, snapshot: bytes) -> None:
+        worlds, episodes = snapshots.unpack(snapshot, self._version, self._worlds, self._episodes)
+        if not all(map(self.engine.is_sound, worlds)):
+            raise snapshots.damaged()
+        self._worlds, self._episodes, self.has_begun = worlds, episodes, True
+
+    @property
+    def _version(self) -> str:
+        return f"{self.engine.version}, {self._autoreset.name}"
+
+    def _require_reset(self, method: str) -> None:
+        if not self.has_begun:
+            raise UsageError(f"no episode has begun. Call reset() before {method}().")
+
+    def _advance(self, actions: Array) -> Results:
+        engine, count = self.engine, len(actions)
+        results = Results(
+            np.empty(count, self._observation),
+            np.zeros(count),
+            np.zeros(count, np.bool_),
+            np.zeros(count, np.bool_),
+            np.empty(count, engine.info),
+            *self._finals,
+        )
+        advance = _compile(engine.reset, engine.step, engine.observe, engine.describe)
+        limits = engine.max_steps, self._autoreset.value, engine.grain
+        state = self._worlds, self._episodes, engine.settings
+        share(advance, count, self._threads, *state, *limits, actions, results)
+        return results
+
+
+@cache
+def _compile(
+    reset: Callable[..., None],
+    step: Callable[..., tuple[float, bool]],
+    observe: Callable[..., None],
+    describe: Callable[..., None],
+) -> Callable[..., None]:
+    def advance(
+        progress: Array,
+        worlds: Array,
+        episodes: Array,
+        settings: Any,
+        max_steps: int,
+        autoreset: int,
+        grain: int,
+        actions: Array,
+        out: Results,
+    ) -> None:
+        mine, first = 0, claim(progress, grain)
+        while first < len(worlds):
+            for i in range(first, min(first + grain, len(worlds))):
+                world, episode = worlds[i], episodes[i]
+                must_reset = episode.is_over
+                if not must_reset:
+                    out.rewards[i], out.terminated[i] = step(world, settings, actions[i])
+                    episode.steps += 1
+                    out.truncated[i] = episode.steps >= max_steps and not out.terminated[i]
+                    has_ended = out.terminated[i] or out.truncated[i]
+                    episode.is_over = has_ended and autoreset == Autoreset.NEXT_STEP
+                    must_reset = has_ended and autoreset == Autoreset.SAME_STEP
+                    if must_reset:
+                        observe(world, settings, out.final_observations[i])
+                        describe(world, settings, out.final_infos[i])
+                if must_reset:
+                    reset(world, settings, _begin(episode))
+                observe(world, settings, out.observations[i])
+                describe(world, settings, out.infos[i])
+                mine += 1
+            first = claim(progress, grain)
+        finish(progress, mine, len(worlds))
+
+    return kernel(advance, reset, step, observe, describe)
+
+
+@rule
+def _begin(episode: Episode) -> int:
+    """Return the episode's seed, and make the next from it by SplitMix64, kept under 2**63."""
+    seed = episode.next_seed
+    code = seed + uint64(0x9E3779B97F4A7C15)
+    code = (code ^ code >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+    code = (code ^ code >> uint64(27)) * uint64(0x94D049BB133111EB)
+    episode.next_seed = int((code ^ code >> uint64(31)) >> uint64(1))
+    episode.steps, episode.is_over = 0, False
+    return seed
+
+
+def _dtype_of(space: Space[Any]) -> np.dtype[Any]:
+    if isinstance(space, spaces.Dict):
+        return np.dtype([(key, _dtype_of(part)) for key, part in space.items()], align=True)
+    return np.dtype((space.dtype, space.shape or ()))
