@@ -1,0 +1,1 @@
+"""Talking to language models, on a server or in this process."""

@@ -1,0 +1,242 @@
+"""An episode as chat messages. It calls no model, so any player's episode can be told this way."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rollyard.chat.replies import Attempt, Reply
+from rollyard.core.json import JsonObject
+from rollyard.core.pictures import data_url
+from rollyard.core.policy import Briefing, Decision
+from rollyard.core.step import Call, Step
+from rollyard.policies.tool_prompt import CALL_FORM, tool_prompt, written_call
+
+_PROBLEMS = {
+    "no_call": "Your reply had no tool call.",
+    "empty_reply": "Your reply was empty.",
+    "cut_off": "Your reply was cut off at the length limit, so be brief.",
+    "broken_call": "Your tool call could not be read: its arguments must be a valid JSON object.",
+    "rejected_call": "Your tool call was malformed, or did not fit the tool.",
+    "call_in_reasoning": "Your tool call was inside your reasoning, where it does nothing.",
+}
+_LOST_CALL = "Error: one more call could not be read, and was not run."
+_GAP = "[Earlier turns are left out.]"
+_PICTURES = "The pictures that came with that result:"
+# Strict servers refuse a message with no content.
+_NOTHING = "(nothing)"
+
+
+@dataclass(frozen=True, slots=True)
+class _Shown:
+    """What the model is told at once: text, and pictures as content parts."""
+
+    text: str
+    pictures: tuple[JsonObject, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Turn:
+    """The assistant's message and what came of it. `news` is false if the world did not answer."""
+
+    messages: list[JsonObject]
+    news: bool
+
+
+class Conversation:
+    """Alternate `hear` and `say`, starting with `hear`.
+
+    A message is never changed once it is made, and each request holds the same objects as the
+    last. A window keeps the instructions, the opening observation (which may hold the task), and
+    whole turns, so that roles alternate and each call keeps its result.
+    """
+
+    def __init__(
+        self, briefing: Briefing, *, native: bool, pictures: bool, history: int | None = None
+    ) -> None:
+        self._briefing = briefing
+        self._native = native
+        self._pictures = pictures
+        instructions = [briefing.instructions]
+        if briefing.tools and not native:
+            instructions.append(tool_prompt(briefing.tools, replies=briefing.replies))
+        system = _sound("\n\n".join(filter(None, instructions)))
+        self._system = [{"role": "system", "content": system}] if system else []
+        self._turns: deque[_Turn] = deque(maxlen=briefing.history if history is None else history)
+        self._count = 0
+        self._ids: set[str] = set()
+        self._said: Reply | None = None
+        self._assistant: JsonObject = {}
+        self._opening = self._news = self._complaint = _Shown("")
+        self._first: JsonObject = {}
+        self._first_with_gap: JsonObject = {}
+
+    def hear(self, steps: Sequence[Step]) -> None:
+        """Take in the opening observation, or what came of the last decision."""
+        results = [self._show(step) for step in steps]
+        if self._said is None:
+            self._open(_joined(results))
+            return
+        reply = self._said
+        notes = []
+        if reply.unusable:
+            notes.append(_Shown(self._correction(reply.unusable)))
+        elif reply.lost_call or (not self._native and _has_broken(reply)):
+            notes.append(_Shown(_LOST_CALL))
+        shown = _joined(results + notes)
+        if self._native and reply.attempts:
+            answers = self._tool_messages(reply, results, shown)
+        else:
+            answers = [_user(shown)]
+        news = any(not step.refused for step in steps)
+        self._turns.append(_Turn([self._assistant, *answers], news))
+        self._count += 1
+        self._news, self._complaint = (shown, _Shown("")) if news else (self._news, shown)
+
+    def say(self, said: Reply | Decision) -> Decision:
+        """Take in a model's reply, or another player's decision. Calls come back with ids."""
+        reply = _as_reply(said) if isinstance(said, Decision) else said
+        attempts = [
+            replace(attempt, id=self._id_for(attempt, index))
+            for index, attempt in enumerate(reply.attempts)
+        ]
+        self._said = replace(reply, attempts=attempts)
+        self._assistant = self._message(self._said)
+        if reply.unusable:
+            return Decision(unusable=reply.unusable)
+        if not attempts:
+            return Decision(reply=reply.text)
+        return Decision(
+            [
+                Call(each.tool, each.arguments, each.id)
+                for each in attempts
+                if each.arguments is not None
+            ]
+        )
+
+    def messages(self) -> list[JsonObject]:
+        """The messages of the next request."""
+        messages = [*self._system, self._lead()]
+        for turn in self._turns:
+            messages += turn.messages
+        return messages
+
+    def said(self) -> JsonObject:
+        """The assistant's message for the last `say`, as later requests hold it."""
+        return self._assistant
+
+    def drop_pictures(self) -> bool:
+        """Go on in text alone. Returns whether there were pictures to drop."""
+        had = any(isinstance(message.get("content"), list) for message in self.messages())
+        self._pictures = False
+        if self._opening.pictures:
+            self._open(_Shown(self._opening.text))
+        self._news, self._complaint = _Shown(self._news.text), _Shown(self._complaint.text)
+        for turn in self._turns:
+            turn.messages[:] = filter(None, map(_without_pictures, turn.messages))
+        return had
+
+    def _open(self, opening: _Shown) -> None:
+        self._opening = opening
+        self._first = _user(opening)
+        self._first_with_gap = _user(_joined([opening, _Shown(_GAP)]))
+
+    def _lead(self) -> JsonObject:
+        if self._count == len(self._turns):
+            return self._first
+        if any(turn.news for turn in self._turns):
+            return self._first_with_gap
+        # The window holds only corrections, or nothing; the model still needs to see the world.
+        parts = [self._opening, _Shown(_GAP), self._news]
+        return _user(_joined(parts if self._turns else [*parts, self._complaint]))
+
+    def _show(self, step: Step) -> _Shown:
+        pictures = step.observation.pictures if self._pictures else ()
+        parts = ({"type": "image_url", "image_url": {"url": data_url(each)}} for each in pictures)
+        return _Shown(_sound(step.observation.text), tuple(parts))
+
+    def _message(self, reply: Reply) -> JsonObject:
+        if self._native and reply.attempts:
+            calls = [_tool_call(attempt) for attempt in reply.attempts]
+            content = reply.prose or None
+            return {"role": "assistant", "content": content, "tool_calls": calls, **reply.carried}
+        lines = [reply.text]
+        if not reply.written:
+            lines += [written_call(each.tool, each.arguments or {}) for each in reply.attempts]
+        return {"role": "assistant", "content": "\n".join(filter(None, lines)) or _NOTHING}
+
+    def _tool_messages(
+        self, reply: Reply, results: list[_Shown], shown: _Shown
+    ) -> list[JsonObject]:
+        remaining = iter(results)
+        error = f"Error: {self._correction(reply.unusable or 'broken_call')}"
+        texts = [
+            error if each.arguments is None else next(remaining).text for each in reply.attempts
+        ]
+        if reply.lost_call and not reply.unusable:
+            texts[-1] += f"\n\n{_LOST_CALL}"
+        messages = [
+            {"role": "tool", "tool_call_id": attempt.id, "content": text or _NOTHING}
+            for attempt, text in zip(reply.attempts, texts, strict=True)
+        ]
+        # OpenAI takes pictures only from the user.
+        return [*messages, _user(_Shown(_PICTURES, shown.pictures))] if shown.pictures else messages
+
+    def _correction(self, cause: str) -> str:
+        problem = _PROBLEMS.get(cause, "Your reply could not be used.")
+        if not self._briefing.tools:
+            return f"{problem} Give your answer."
+        ask = "Give your answer, or call a tool" if self._briefing.replies else "Call a tool"
+        return f"{problem} {ask}." if self._native else f"{problem} {ask}: {CALL_FORM}"
+
+    def _id_for(self, attempt: Attempt, index: int) -> str:
+        chosen = attempt.id
+        while not chosen or chosen in self._ids:
+            # Nine letters and digits, which is all that Mistral's templates accept.
+            chosen = f"c{self._count:05d}{index:03d}"
+            index += 1
+        self._ids.add(chosen)
+        return chosen
+
+
+def _as_reply(decision: Decision) -> Reply:
+    text = _sound(decision.reply or "")
+    attempts = [Attempt(call.tool, call.arguments, call.id) for call in decision.calls]
+    return Reply(text, text, attempts, unusable=decision.unusable)
+
+
+def _has_broken(reply: Reply) -> bool:
+    return any(attempt.arguments is None for attempt in reply.attempts)
+
+
+def _tool_call(attempt: Attempt) -> JsonObject:
+    """A server would refuse a name or arguments that it could not have produced itself."""
+    function = {
+        "name": re.sub(r"[^A-Za-z0-9_-]", "_", attempt.tool[:64]),
+        "arguments": json.dumps(attempt.arguments or {}, ensure_ascii=False),
+    }
+    return {"id": attempt.id, "type": "function", "function": function, **attempt.carried}
+
+
+def _joined(parts: Sequence[_Shown]) -> _Shown:
+    text = "\n\n".join(part.text for part in parts if part.text)
+    return _Shown(text, tuple(picture for part in parts for picture in part.pictures))
+
+
+def _user(shown: _Shown) -> JsonObject:
+    text = shown.text or _NOTHING
+    content = [{"type": "text", "text": text}, *shown.pictures] if shown.pictures else text
+    return {"role": "user", "content": content}
+
+
+def _without_pictures(message: JsonObject) -> JsonObject | None:
+    if not isinstance(message.get("content"), list):
+        return message
+    text = message["content"][0]["text"]
+    return None if text is _PICTURES else _user(_Shown(text))
+
+
+def _sound(text: str) -> str:
+    """A lone surrogate cannot be sent or stored."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,111 @@
+"""The language-model policy: a conversation for each episode, and one model for them all."""
+
+import logging
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from rollyard.chat.client import ServerModel
+from rollyard.chat.endpoints import endpoint_for
+from rollyard.chat.local import LocalModel
+from rollyard.chat.replies import read_reply
+from rollyard.chat.requests import request_fields
+from rollyard.chat.settings import ModelSettings
+from rollyard.core.errors import FatalFault, UsageError
+from rollyard.core.json import JsonObject
+from rollyard.core.model import Exchange
+from rollyard.core.policy import Decision, Player, Policy, Seat
+from rollyard.core.step import Step
+from rollyard.policies.conversation import Conversation
+
+log = logging.getLogger(__name__)
+
+_NOT_PLAY = {"api_key", "headers", "inference_url", "request_timeout", "retries"}
+
+
+class LanguagePolicy(Policy):
+    def __init__(self, settings: ModelSettings) -> None:
+        self.name = f"{settings.provider}:{settings.model}" if settings.provider else settings.model
+        self._settings = settings
+        self._shown = settings.model_dump(mode="json", exclude=_NOT_PLAY, exclude_defaults=True)
+        self._model: LocalModel | ServerModel
+        self._native: bool | None
+        if settings.provider == "hf":
+            self._model = LocalModel(settings)
+            self._native = None
+            self._pictures = False
+        else:
+            endpoint = endpoint_for(settings)
+            self._model = ServerModel(
+                endpoint, timeout=settings.request_timeout, retries=settings.retries
+            )
+            self._native = settings.tool_style != "prompt"
+            self._pictures = settings.pictures != "off"
+            self._shown["inference_url"] = endpoint.shown
+
+    def settings(self) -> JsonObject:
+        return dict(self._shown)
+
+    async def open(self) -> None:
+        if isinstance(self._model, LocalModel):
+            knows_tools = await self._model.open()
+            if self._settings.tool_style == "native" and not knows_tools:
+                await self._model.close()
+                raise UsageError(
+                    f"the chat template of '{self._settings.model}' knows no tools. "
+                    "Pass --tool-style prompt."
+                )
+            self._native = knows_tools and self._settings.tool_style != "prompt"
+
+    async def close(self) -> None:
+        await self._model.close()
+
+    def start(self, seat: Seat) -> Player:
+        if self._native is None:
+            raise RuntimeError("an hf: policy must be opened before its first episode")
+        briefing = seat.briefing
+        conversation = Conversation(
+            briefing, native=self._native, pictures=self._pictures, history=self._settings.history
+        )
+        tools = briefing.tools if self._native else ()
+        fields = request_fields(self._settings, tools, replies=briefing.replies)
+        return _Speaker(self, seat, conversation, fields)
+
+    async def _ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
+        if "seed" not in self._settings.extra_body:
+            fields = {**fields, "seed": seed}
+        try:
+            return await self._model.complete({**fields, "messages": conversation.messages()})
+        except FatalFault as fault:
+            optional = fault.cause == "pictures_refused" and self._settings.pictures == "auto"
+            if not (optional and conversation.drop_pictures()):
+                raise
+        if self._pictures:
+            self._pictures = False
+            log.warning("%s takes no pictures, so it plays on the text alone.", self.name)
+        return await self._model.complete({**fields, "messages": conversation.messages()})
+
+
+class _Speaker:
+    def __init__(
+        self, policy: LanguagePolicy, seat: Seat, conversation: Conversation, fields: JsonObject
+    ) -> None:
+        self._policy = policy
+        self._seat = seat
+        self._conversation = conversation
+        self._fields = fields
+        self._schemas = {tool.name: tool.parameters for tool in seat.briefing.tools}
+        self._turn = 0
+
+    async def act(self, steps: Sequence[Step]) -> Decision:
+        self._conversation.hear(steps)
+        seed = _turn_seed(self._seat.seed, self._turn)
+        self._turn += 1
+        exchange = await self._policy._ask(self._conversation, self._fields, seed)
+        self._seat.record(exchange)
+        reply = read_reply(exchange.response, self._schemas, replies=self._seat.briefing.replies)
+        return self._conversation.say(reply)
+
+
+def _turn_seed(seed: int, turn: int) -> int:
+    """Hashed, so that episodes share no run of seeds; and below 2**31, as some servers ask."""
+    return int.from_bytes(blake2b(f"{seed}:{turn}".encode(), digest_size=4).digest()) >> 1

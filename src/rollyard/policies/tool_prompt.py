@@ -1,0 +1,72 @@
+"""Tools in words, for a model or a server that has no function tools. Every token counts."""
+
+import json
+from collections.abc import Sequence
+
+from rollyard.core.json import JsonObject
+from rollyard.core.policy import ToolSchema
+
+CALL_FORM = '{"name": "TOOL", "arguments": {...}}'
+
+_SPELT_OUT = {"type", "enum", "const", "anyOf", "items", "properties", "required", "default"}
+_SILENT = {"title", "description", "additionalProperties"}
+
+
+def tool_prompt(tools: Sequence[ToolSchema], *, replies: bool) -> str:
+    lines = ["Tools:"]
+    for tool in tools:
+        description = " ".join(tool.description.split())
+        lines.append(f"- {tool.name}({_fields(tool.parameters)}) {description}".rstrip())
+        for name, schema in tool.parameters.get("properties", {}).items():
+            if isinstance(schema, dict) and schema.get("description"):
+                lines.append(f"  {name}: {' '.join(schema['description'].split())}")
+    if replies:
+        lines.append(f"To call a tool, reply with only {CALL_FORM}. Any other text is your answer.")
+    else:
+        lines.append(f"Reply with only a tool call, in JSON: {CALL_FORM}")
+    return "\n".join(lines)
+
+
+def written_call(tool: str, arguments: JsonObject) -> str:
+    """A call in the form that the prompt asks for."""
+    return _json({"name": tool, "arguments": arguments})
+
+
+def _fields(schema: JsonObject, *, described: bool = False) -> str:
+    fields = []
+    for name, each in schema.get("properties", {}).items():
+        details = each if isinstance(each, dict) else {}
+        optional = name not in schema.get("required", ()) and "default" not in details
+        field = f"{name}{'?' * optional}: {_type(details)}"
+        if "default" in details:
+            field += f" = {_json(details['default'])}"
+        if described and details.get("description"):
+            field += f" ({' '.join(details['description'].split())})"
+        fields.append(field)
+    return ", ".join(fields)
+
+
+def _type(schema: object) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if "enum" in schema or "const" in schema:
+        kind = "|".join(map(_json, schema.get("enum") or [schema.get("const")]))
+    elif "anyOf" in schema:
+        kind = "|".join(map(_type, schema["anyOf"]))
+    elif "items" in schema:
+        kind = f"list[{_type(schema['items'])}]"
+    elif "properties" in schema:
+        kind = f"{{{_fields(schema, described=True)}}}"
+    elif isinstance(schema.get("additionalProperties"), dict):
+        kind = f"map[string, {_type(schema['additionalProperties'])}]"
+    else:
+        named = schema.get("type", "any")
+        kind = "|".join(named) if isinstance(named, list) else named
+    limits = [
+        f"{key} {_json(each)}" for key, each in schema.items() if key not in _SPELT_OUT | _SILENT
+    ]
+    return f"{kind} ({', '.join(limits)})" if limits else kind
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
