@@ -1,0 +1,53 @@
+"""Write an environment once, roll out any policy in it, and keep every episode."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from rollyard.core.version import __version__
+
+if TYPE_CHECKING:
+    from rollyard.core.env import Env
+    from rollyard.core.errors import Fault, RollyardError, ToolError, UsageError
+    from rollyard.core.policy import Decision, Policy, Seat
+    from rollyard.core.record import Episode, Result
+    from rollyard.core.spec import make
+    from rollyard.core.step import Call, Observation, Step
+    from rollyard.core.tasks import Task, Tasks
+    from rollyard.core.tools import Script, player, tool
+    from rollyard.policies.find import language_model
+    from rollyard.runs.evaluate import evaluate, evaluate_async
+    from rollyard.runs.report import Report
+    from rollyard.runs.store import Store
+
+# Each name loads its module when first used, which keeps the command line quick to start.
+_HOMES = {
+    "core.env": ["Env"],
+    "core.errors": ["Fault", "RollyardError", "ToolError", "UsageError"],
+    "core.policy": ["Decision", "Policy", "Seat"],
+    "core.record": ["Episode", "Result"],
+    "core.spec": ["make"],
+    "core.step": ["Call", "Observation", "Step"],
+    "core.tasks": ["Task", "Tasks"],
+    "core.tools": ["Script", "player", "tool"],
+    "policies.find": ["language_model"],
+    "runs.evaluate": ["evaluate", "evaluate_async"],
+    "runs.report": ["Report"],
+    "runs.store": ["Store"],
+}
+
+__all__ = [
+    "Call", "Decision", "Env", "Episode", "Fault", "Observation", "Policy", "Report", "Result",
+    "RollyardError", "Script", "Seat", "Step", "Store", "Task", "Tasks", "ToolError", "UsageError",
+    "__version__", "evaluate", "evaluate_async", "language_model", "make", "player", "tool",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"rollyard.{home}"), name)
+        raise AttributeError(f"module 'rollyard' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__

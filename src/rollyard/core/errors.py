@@ -10,8 +10,11 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from traceback import format_exception
 
 from pydantic import ValidationError
+
+from rollyard.core.keys import scrub
 
 
 class RollyardError(Exception):
@@ -49,6 +52,12 @@ class FatalFault(Fault):
 
 class ContextOverflow(Exception):
     """The conversation no longer fits the model's context."""
+
+
+def as_fault(error: BaseException, cause: str, culprit: str) -> Fault:
+    """An exception that nobody planned for, with its traceback and without any key."""
+    message = f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": ")
+    return Fault(cause, scrub(message), scrub("".join(format_exception(error))))
 
 
 def missing_extra(what: str, extra: str) -> UsageError:

@@ -1,19 +1,16 @@
 """Pictures in observations, and their encoded forms."""
 
-from __future__ import annotations
-
 import base64
 import io
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import NDArray
 
-Frame: TypeAlias = "NDArray[np.uint8]"
+Frame: TypeAlias = NDArray[np.uint8]
 """Height × width × RGB."""
 
-Picture: TypeAlias = "Frame | bytes"
+Picture: TypeAlias = Frame | bytes
 
 
 def data_url(picture: Picture) -> str:

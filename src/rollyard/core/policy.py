@@ -37,11 +37,15 @@ class Briefing:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """One turn's choice: calls, or else a plain reply, or else the cause of there being neither."""
+    """One turn's choice: calls, or else a plain reply, or else the cause of there being neither.
+
+    A player with nothing left to do sets `stop`, which truncates the episode.
+    """
 
     calls: Sequence[Call] = ()
     reply: str | None = None
     unusable: str | None = None
+    stop: bool = False
 
 
 @dataclass(frozen=True, slots=True)

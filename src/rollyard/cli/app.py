@@ -1,0 +1,60 @@
+"""The commands, and the one place where an error becomes a line and an exit status."""
+
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from rollyard.cli import evaluate, read
+from rollyard.core.version import __version__
+
+INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command("list")(read.list_envs)
+app.command("eval")(evaluate.evaluate)
+app.command()(read.runs)
+app.command()(read.show)
+app.command()(read.export)
+
+
+@app.callback(invoke_without_command=True)
+def rollyard(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Roll out any policy in any environment, and keep every episode."""
+    if version or context.invoked_subcommand is None:
+        typer.echo(f"rollyard {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> NoReturn:
+    try:
+        status = app(prog_name="rollyard", standalone_mode=False)
+        sys.stdout.flush()
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except Exception as error:
+        if (explained := _explain(error)) is None:
+            raise
+        message, status = explained
+        print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _explain(error: Exception) -> tuple[str, int] | None:
+    from rollyard.cli.output import one_line
+    from rollyard.core.errors import RollyardError, UsageError
+
+    if isinstance(error, RollyardError):
+        return one_line(str(error)), 2 if isinstance(error, UsageError) else 1
+    # Typer's usage errors, whose base class has moved between its versions.
+    if hasattr(error, "format_message"):
+        return f"{one_line(error.format_message()).rstrip('.')}. See --help.", 2
+    return None

@@ -1,0 +1,69 @@
+"""One episode, turn by turn."""
+
+import json
+from textwrap import indent
+
+from pydantic import TypeAdapter
+from rich.console import Console
+
+from rollyard.cli.output import console, number, one_line, print_json, printable
+from rollyard.core.model import Exchange
+from rollyard.core.record import Episode, Turn
+from rollyard.runs.report import result_json
+
+
+def print_episode(episode: Episode, as_json: bool) -> None:
+    result = episode.result
+    if as_json:
+        whole = TypeAdapter(Episode).dump_python(episode, mode="json")
+        print_json(result_json(result) | whole["result"] | whole)
+        return
+    out = console()
+    if episode.briefing:
+        _section(out, "instructions", episode.briefing.instructions)
+    if episode.opening:
+        _section(out, "opening", episode.opening.text)
+    for position, turn in enumerate(episode.turns, 1):
+        out.print(f"turn {position}", style="bold")
+        _print_turn(out, turn)
+    if result.failure:
+        _section(out, "failure", f"{result.failure.traceback}{result.failure.message}")
+    facts = [f"{result.status} ({result.ending})", f"return {number(result.total_reward)}"]
+    facts += [f"task {result.task_id}"] * (result.task_id is not None)
+    facts += [f"final reward {number(result.final_reward)}"] * bool(result.final_reward)
+    facts += [f"{name} {number(value)}" for name, value in result.metrics.items()]
+    _section(out, result.id, ", ".join(facts))
+
+
+def _print_turn(out: Console, turn: Turn) -> None:
+    decision = turn.decision
+    for exchange in turn.exchanges:
+        if (said := _said(exchange)) and said != decision.reply:
+            _text(out, said, "  | ", "dim")
+    moves = [f"{c.tool}({json.dumps(c.arguments, ensure_ascii=False)})" for c in decision.calls]
+    moves = moves or ([] if decision.reply is None else [decision.reply])
+    for position, move in enumerate(moves):
+        _text(out, move, "  > ", "cyan")
+        for step in turn.steps[position : position + 1]:
+            _text(out, step.observation.text, "  ")
+            if step.reward or step.achievements:
+                gains = ", ".join((f"reward {step.reward:+g}", *step.achievements))
+                _text(out, gains, "  ", "green" if step.reward >= 0 else "red")
+    if decision.unusable:
+        _text(out, f"unusable: {decision.unusable}", "  ", "red")
+
+
+def _said(exchange: Exchange) -> str:
+    match exchange.response:
+        case {"choices": [{"message": {"content": str(content)}}, *_]}:
+            return content
+    return ""
+
+
+def _section(out: Console, title: str, text: str) -> None:
+    out.print(one_line(title), style="bold")
+    _text(out, text, "  ")
+
+
+def _text(out: Console, text: str, margin: str, style: str | None = None) -> None:
+    out.print(indent(printable(text), margin), style=style, soft_wrap=True)

@@ -1,0 +1,124 @@
+"""`rollyard eval`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rollyard.cli.flags import JsonFlag, StoreFlag, flag, json_object, load_env_file, pairs
+
+Text = str | None
+Number = int | None
+Real = float | None
+
+
+def evaluate(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="ENV|FILE.toml",
+            help="A name from `rollyard list`, file.py[:Class], module:Class or gym:ID; "
+            "or a file of settings, which flags override.",
+        ),
+    ],
+    policy: Annotated[
+        Text, flag("random (the default), scripted, openai:MODEL, groq:MODEL or hf:MODEL.")
+    ] = None,
+    seeds: Annotated[Text, flag("Such as 0-99 or 1,5,9. [default: each task, or 0-9]")] = None,
+    count: Annotated[Number, flag("Play this many seeds, in place of --seeds.")] = None,
+    seed: Annotated[Number, flag("The first seed of --count. [default: 0]")] = None,
+    seed_stride: Annotated[Number, flag("The gap between those seeds. [default: 1]")] = None,
+    repeats: Annotated[Number, flag("Episodes for each seed. [default: 1]")] = None,
+    options: Annotated[
+        list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")
+    ] = None,
+    split: Annotated[Text, flag("Play only the tasks of this split.")] = None,
+    max_turns: Annotated[Number, flag("Truncate episodes after this many turns.")] = None,
+    parallel: Annotated[Number, flag("Episodes to play at once.")] = None,
+    tool_timeout: Annotated[
+        Real, flag("Seconds until a tool counts as hung. [default: 60]")
+    ] = None,
+    run_id: Annotated[Text, flag("Name the run; or resume the run of this name.")] = None,
+    model: Annotated[Text, flag("A model's name, on the server at --inference-url.")] = None,
+    inference_url: Annotated[Text, flag("Any OpenAI-compatible server.", metavar="URL")] = None,
+    inference_api_key: Annotated[Text, flag("That server's key.", metavar="KEY")] = None,
+    header: Annotated[
+        list[str] | None, flag("A header for that server.", metavar="'NAME: VALUE'")
+    ] = None,
+    temperature: Annotated[Real, flag("The model's sampling temperature.")] = None,
+    top_p: Annotated[Real, flag("Sample from this share of the probability.")] = None,
+    max_tokens: Annotated[Number, flag("The most tokens in one reply.")] = None,
+    extra_body: Annotated[Text, flag("More fields for each request.", metavar="JSON")] = None,
+    history: Annotated[Number, flag("Show the model only this many past turns.")] = None,
+    tool_style: Annotated[
+        Text, flag("How the model learns of the tools.", metavar="auto|native|prompt")
+    ] = None,
+    pictures: Annotated[Text, flag("Whether to send it pictures.", metavar="auto|on|off")] = None,
+    logprobs: Annotated[bool, flag("Record each token's log probability.", "--logprobs")] = False,
+    request_timeout: Annotated[Real, flag("Seconds to wait for a reply. [default: 600]")] = None,
+    retries: Annotated[Number, flag("Retries after a server's fault. [default: 6]")] = None,
+    env_file: Annotated[Path | None, flag("Variables such as keys. [default: .env]")] = None,
+    store: StoreFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Play a policy in an environment, keep every episode, and report."""
+    load_env_file(env_file)
+    headers = pairs("--header", header, ":=", "'Name: value'")
+    flags: dict[str, Any] = {
+        "policy": policy,
+        "seeds": seeds,
+        "count": count,
+        "seed": seed,
+        "seed_stride": seed_stride,
+        "repeats": repeats,
+        "options": pairs("--set", options, "=", "KEY=VALUE"),
+        "split": split,
+        "max_turns": max_turns,
+        "parallel": parallel,
+        "tool_timeout": tool_timeout,
+        "run_id": run_id,
+        "model": model,
+        "inference_url": inference_url,
+        "api_key": inference_api_key,
+        "headers": {name: value.strip() for name, value in headers.items()},
+        "temperature": temperature,
+        "top_p": top_p,
+        "max_tokens": max_tokens,
+        "extra_body": json_object("--extra-body", extra_body),
+        "history": history,
+        "tool_style": tool_style,
+        "pictures": pictures,
+        "logprobs": logprobs or None,
+        "request_timeout": request_timeout,
+        "retries": retries,
+        "store": store,
+    }
+    raise typer.Exit(_run(target, flags, as_json))
+
+
+def _run(target: str, flags: dict[str, Any], as_json: bool) -> int:
+    import asyncio
+
+    from rollyard.cli.output import results_only
+    from rollyard.cli.progress import RunProgress
+    from rollyard.cli.reports import print_report
+    from rollyard.runs.config import eval_config
+    from rollyard.runs.evaluate import conduct
+    from rollyard.runs.store import Store
+
+    config = eval_config(target, flags)
+    seeds = config.chosen_seeds()
+    with results_only(), RunProgress() as progress:
+        running = conduct(
+            config.job(),
+            Store(config.store),
+            seeds=seeds,
+            repeats=config.repeats,
+            parallel=config.parallel,
+            run_id=config.run_id,
+            on_start=progress.start,
+            on_episode=progress.add,
+        )
+        report = asyncio.run(running)
+    print_report(report, as_json)
+    return 1 if report.failed else 0

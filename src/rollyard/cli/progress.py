@@ -1,0 +1,74 @@
+"""A run's progress on stderr: a live bar at a terminal, and a line now and then elsewhere."""
+
+import time
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+from rollyard.cli.output import console, number
+from rollyard.core.record import Result, Run
+from rollyard.runs.store import Tally
+
+_LINE_EVERY = 5.0
+
+
+class RunProgress:
+    def __init__(self) -> None:
+        self._console = console(stderr=True)
+        self._bar = Progress(
+            BarColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            console=self._console,
+            transient=True,
+            refresh_per_second=5,
+        )
+        self._run: Run | None = None
+        self._scored = self._failed = 0
+        self._total = 0.0
+        self._next_line = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def start(self, run: Run, before: Tally) -> None:
+        self._run, self._scored = run, before.episodes - before.failed
+        self._total = (before.mean_return or 0.0) * self._scored
+        done = f"; {self._scored:,} done before, {before.failed:,} to retry" * bool(before.episodes)
+        self._console.print(f"Run {run.id}: {run.planned:,} episodes{done}", soft_wrap=True)
+        self._task = self._bar.add_task(self._state(), total=run.planned, completed=self._scored)
+        self._next_line = time.monotonic() + _LINE_EVERY
+        if self._console.is_terminal:
+            self._bar.start()
+
+    def add(self, result: Result) -> None:
+        if result.total_reward is None:
+            self._failed += 1
+        else:
+            self._scored += 1
+            self._total += result.total_reward
+        if self._console.is_terminal:
+            self._bar.update(self._task, advance=1, description=self._state())
+        elif time.monotonic() > self._next_line:
+            self._next_line = time.monotonic() + _LINE_EVERY
+            self._console.print(self._state())
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+        if kind and self._run:
+            self._console.print(
+                f"Stopped at {self._state()}. To go on, run the same command with "
+                f"--run-id {self._run.id}",
+                soft_wrap=True,
+            )
+
+    def _state(self) -> str:
+        assert self._run
+        parts = [f"{self._scored + self._failed:,}/{self._run.planned:,} episodes"]
+        if self._scored:
+            parts.append(f"mean return {number(self._total / self._scored)}")
+        if self._failed:
+            parts.append(f"{self._failed:,} failed")
+        return ", ".join(parts)

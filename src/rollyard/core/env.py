@@ -1,0 +1,95 @@
+"""The class that an author writes."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
+
+from rollyard.core.errors import UsageError
+from rollyard.core.pictures import Frame
+from rollyard.core.step import Observation, Step
+from rollyard.core.tools import Tool, tools_of
+
+Isolation: TypeAlias = Literal["inline", "thread", "process"]
+
+
+class Env(ABC):
+    """An environment. A subclass's docstring is the agent's instructions.
+
+    Each episode gets a new instance, and the constructor's typed arguments are the options. To
+    offer tasks, the constructor sets `self.tasks` to a `Tasks`. Tools, `reset`, `reply`,
+    `final_reward` and `close` may be `async`.
+    """
+
+    version: ClassVar[str] = "0"
+    """Raise it when the rules change, so that old and new runs are not mixed."""
+    isolation: ClassVar[Isolation] = "thread"
+    """`inline` suits tools that take microseconds; `process`, code that may hang or crash."""
+    exact: ClassVar[bool] = True
+    """Whether options, seed and calls alone determine an episode."""
+    achievements: ClassVar[Sequence[str]] = ()
+    """All that can be unlocked, so that reports also show those that never were."""
+    tool_timeout: ClassVar[float] = 60.0
+    """The seconds after which a call counts as hung, unless the run says otherwise."""
+    max_turns: int = 100
+    """Where an episode is truncated, unless the run says otherwise."""
+    history_turns: int | None = None
+    """How many past turns a language model is shown. None shows them all."""
+
+    _tools: ClassVar[tuple[Tool, ...]] = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        found = tools_of(cls)
+        for name in found.keys() & vars(Env).keys():
+            raise UsageError(
+                f"{cls.__name__}.{name} cannot be a tool, as Env uses that name. "
+                f'Rename the method and mark it @tool(name="{name}").'
+            )
+        if cls.isolation not in get_args(Isolation):
+            raise UsageError(
+                f"{cls.__name__}.isolation is {cls.isolation!r}. Use inline, thread or process."
+            )
+        cls._tools = tuple(found.values())
+
+    @abstractmethod
+    def reset(self, seed: int) -> str | Observation | Awaitable[str | Observation]:
+        """Start an episode. All its randomness must come from `seed`."""
+
+    def reply(self, text: str) -> Step | Awaitable[Step]:
+        """Take a plain answer. An environment that leaves this out is played by tools alone."""
+        raise NotImplementedError
+
+    def final_reward(self) -> float | Awaitable[float]:
+        """Added to the return once the episode is over, whether it ended or was truncated."""
+        return 0.0
+
+    def metrics(self) -> Mapping[str, float]:
+        """Figures about the episode just played. A run reports the mean of each."""
+        return {}
+
+    @classmethod
+    def run_metrics(cls, rates: Mapping[str, float]) -> Mapping[str, float]:
+        """Figures about a whole run, given each achievement's rate from 0 to 1."""
+        return {}
+
+    def instructions(self) -> str:
+        """Override this if the instructions depend on the options or the task."""
+        return describe(type(self))
+
+    def tools(self) -> Sequence[Tool]:
+        """Override this if the options decide which tools are offered."""
+        return self._tools
+
+    def render(self) -> Frame | Sequence[Frame] | None:
+        """A frame of the present state, or one for each step that the last call took."""
+        return None
+
+    def close(self) -> Awaitable[None] | None:  # noqa: B027
+        """Let go of whatever the instance holds."""
+
+
+def describe(cls: type[Env]) -> str:
+    """The nearest docstring that an author wrote."""
+    written = (each.__doc__ for each in cls.__mro__ if issubclass(each, Env) and each is not Env)
+    return inspect.cleandoc(next(filter(None, written), ""))

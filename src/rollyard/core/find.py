@@ -1,0 +1,138 @@
+"""Finding an environment's class by any of its names."""
+
+import hashlib
+import importlib
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from rollyard.core.builtins import BUILTINS
+from rollyard.core.env import Env
+from rollyard.core.errors import RollyardError, UsageError, did_you_mean
+from rollyard.core.keys import scrub
+
+GYM_PREFIX = "gym:"
+
+_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<cls>\w+))?", re.IGNORECASE)
+_MODULE = re.compile(r"(?P<module>\w+(\.\w+)*):(?P<cls>\w+)")
+
+
+class Found(NamedTuple):
+    """`name` is for people. `address` finds the same class again, from any folder."""
+
+    cls: type[Env]
+    name: str
+    address: str
+
+
+def find(name: str) -> Found:
+    if name.startswith(GYM_PREFIX):
+        return Found(_class_in(_import("rollyard.envs.gym"), None), name, name)
+    if match := _FILE.fullmatch(name):
+        path = Path(match["path"]).expanduser().resolve()
+        cls = _class_in(_run_file(path), match["cls"])
+        return Found(cls, cls.__name__, f"{path}:{match['cls'] or cls.__name__}")
+    if match := _MODULE.fullmatch(name):
+        return Found(_class_in(_import(match["module"]), match["cls"]), match["cls"], name)
+    for builtin in BUILTINS:
+        if name.lower() in map(str.lower, (builtin.name, *builtin.aliases)):
+            cls = _class_in(_import(f"{builtin.package}.env"), None)
+            return Found(cls, builtin.name, builtin.name)
+    for plugin in plugins():
+        if name.lower() == plugin.name.lower():
+            return Found(_class_in(_import(plugin.module), plugin.attr), plugin.name, plugin.name)
+    known = [*names(), *(path.name for path in Path().glob("*.py"))]
+    raise UsageError(
+        f"no environment named '{name}'.{did_you_mean(name, known)} `rollyard list` shows them all."
+    )
+
+
+def plugins() -> list[EntryPoint]:
+    return sorted(entry_points(group="rollyard.envs"), key=lambda plugin: plugin.name)
+
+
+def names() -> list[str]:
+    return [builtin.name for builtin in BUILTINS] + [plugin.name for plugin in plugins()]
+
+
+@contextmanager
+def authors_code(doing: str) -> Iterator[None]:
+    """Report an exception in an author's code, before any episode, by its line."""
+    try:
+        yield
+    except RollyardError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [each for each in frames if not re.search(r"site-packages|^<", each.filename)]
+        where = (theirs or frames)[-1]
+        place = f" ({where.filename}, line {where.lineno})" * (not isinstance(error, SyntaxError))
+        message = f"{doing} raised {type(error).__name__}: {error}{place}"
+        raise UsageError(scrub(message)) from error
+
+
+def _import(module: str) -> ModuleType:
+    _look_in(Path.cwd())
+    with authors_code(f"importing {module}"):
+        try:
+            return importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+            raise UsageError(
+                f"no module named '{module}'. Install it, or name a file: path/to/env.py"
+            ) from None
+
+
+def _run_file(path: Path) -> ModuleType:
+    """A file runs once in a process, and again only if it was edited."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    name = f"rollyard_file_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
+    if name not in sys.modules:
+        _look_in(path.parent)
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            with authors_code(f"loading {path.name}"):
+                exec(compile(source, path, "exec"), vars(module))
+        except RollyardError:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _look_in(folder: Path) -> None:
+    # Last, so that a user's `email.py` cannot hide the standard library's.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _class_in(module: ModuleType, name: str | None) -> type[Env]:
+    where = module.__file__ if module.__name__.startswith("rollyard_file_") else module.__name__
+    offered = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Env) and value is not Env
+    }
+    if name in offered:
+        return offered[name]
+    if name:
+        raise UsageError(f"{where} has no Env class '{name}'.{did_you_mean(name, offered)}")
+    own = [cls for cls in dict.fromkeys(offered.values()) if cls.__module__ == module.__name__]
+    choices = [cls for cls in own if not inspect.isabstract(cls)] or own or [*offered.values()]
+    if not choices:
+        raise UsageError(f"{where} has no environment. Define a subclass of rollyard.Env in it.")
+    if len(choices) > 1:
+        listed = ", ".join(cls.__name__ for cls in choices)
+        raise UsageError(f"{where} has several environments: {listed}. Name one, as {where}:Class")
+    return choices[0]

@@ -1,0 +1,77 @@
+"""An environment's options: its constructor's arguments, as people type them."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from rollyard.core.env import Env
+from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.core.json import JsonObject
+from rollyard.core.keys import HIDDEN
+from rollyard.core.signature import Signature
+
+_KEY = re.compile(r"(api_?key|access_key|secret_key|(auth|access|api|hf)_token)$", re.IGNORECASE)
+
+
+@cache
+def signature_of(cls: type[Env]) -> Signature:
+    bare = cls.__init__ is object.__init__
+    return Signature((lambda self: None) if bare else cls.__init__, any_type=True)
+
+
+def parse_options(cls: type[Env], name: str, given: Mapping[str, object]) -> dict[str, Any]:
+    """Every option with a typed value, whether it was given as one, as text, or not at all."""
+    signature = signature_of(cls)
+    for key in given:
+        if key not in signature.names and not signature.takes_any:
+            offer = ", ".join(signature.names) or "none"
+            hint = did_you_mean(key, signature.names)
+            raise UsageError(f"{name} has no option '{key}'.{hint} Its options: {offer}.")
+    values = {key: _reading(signature, key, value) for key, value in given.items()}
+    try:
+        return signature.validate(values)
+    except ValidationError as error:
+        raise UsageError(
+            f"bad option for {name}: {complaints(error)}. Give it as --set NAME=VALUE."
+        ) from None
+
+
+def recordable(options: Mapping[str, object]) -> JsonObject:
+    """Options as JSON, without keys."""
+
+    def shown(value: object) -> object:
+        if isinstance(value, set | frozenset):
+            value = sorted(value, key=str)
+        return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")
+
+    return {
+        name: HIDDEN if _KEY.search(name) and isinstance(value, str) else shown(value)
+        for name, value in options.items()
+    }
+
+
+def _reading(signature: Signature, key: str, value: object) -> object:
+    """The first way to read typed text that fits the option: as it is, as JSON, or as a list."""
+    if not isinstance(value, str):
+        return value
+    readings: list[object] = [value]
+    with suppress(ValueError, RecursionError):
+        decoded = json.loads({"none": "null"}.get(value.lower(), value))
+        # With no type to go by, `3` and `true` are more likely meant as JSON than as text.
+        readings.insert(0 if signature.is_untyped(key) else 1, decoded)
+    readings.append([item.strip() for item in value.split(",") if item.strip()])
+    return next((each for each in readings if _fits(signature, key, each)), value)
+
+
+def _fits(signature: Signature, key: str, value: object) -> bool:
+    try:
+        signature.validate({key: value})
+    except ValidationError as error:
+        return all(each["loc"][0] != key for each in error.errors())
+    return True

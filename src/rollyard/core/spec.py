@@ -1,0 +1,93 @@
+"""An environment with its options settled: what it takes to make an instance, in any process."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rollyard.core.env import Env
+from rollyard.core.errors import UsageError
+from rollyard.core.find import GYM_PREFIX, Found, find
+from rollyard.core.options import parse_options
+from rollyard.core.tasks import Tasks
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    cls: type[Env]
+    name: str
+    address: str
+    """Empty for a class that another process could not import, such as a notebook's."""
+    options: Mapping[str, Any] = field(repr=False)
+    split: str | None = None
+
+    @staticmethod
+    def of(
+        env: str | type[Env], options: Mapping[str, object] | None = None, split: str | None = None
+    ) -> EnvSpec:
+        cls, name, address = find(env) if isinstance(env, str) else _locate(env)
+        if inspect.isabstract(cls):
+            missing = ", ".join(sorted(cls.__abstractmethods__))
+            raise UsageError(f"{name} lacks a method that it needs. Define: {missing}.")
+        given = dict(options or {})
+        if name.startswith(GYM_PREFIX):
+            given["id"] = name.removeprefix(GYM_PREFIX)
+        return EnvSpec(cls, name, address, parse_options(cls, name, given), split)
+
+    def build(self) -> Env:
+        # Copied, so that an episode that changes a list it was given cannot change the next.
+        env = self.cls(**{name: _own(value) for name, value in self.options.items()})
+        if self.split is not None:
+            if (tasks := tasks_of(env)) is None:
+                raise UsageError(f"{self.name} has no tasks, and so no splits. Leave out --split.")
+            vars(env)["tasks"] = tasks.split(self.split)
+        return env
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The class goes first: finding it runs its file, which may define the options' types.
+        cls = _ByAddress(self.address) if self.address else self.cls
+        return EnvSpec, (cls, self.name, self.address, self.options, self.split)
+
+
+@dataclass(frozen=True)
+class _ByAddress:
+    """Pickled, it comes back as the class that it names."""
+
+    address: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _class_at, (self.address,)
+
+
+def _class_at(address: str) -> type[Env]:
+    return find(address).cls
+
+
+def make(env: str | type[Env], /, *, split: str | None = None, **options: object) -> Env:
+    """An instance of an environment, by any of its names, for calling by hand."""
+    return EnvSpec.of(env, options, split).build()
+
+
+def tasks_of(env: Env) -> Tasks[Any] | None:
+    tasks = getattr(env, "tasks", None)
+    return tasks if isinstance(tasks, Tasks) else None
+
+
+def _own(value: object) -> object:
+    return copy.deepcopy(value) if isinstance(value, list | dict | set) else value
+
+
+def _locate(cls: type[Env]) -> Found:
+    if not (isinstance(cls, type) and issubclass(cls, Env)):
+        raise UsageError(f"{cls!r} is not an environment's name or class. Pass one of those.")
+    module = sys.modules.get(cls.__module__)
+    importable = (
+        getattr(module, cls.__qualname__, None) is cls
+        and getattr(module, "__spec__", None) is not None
+        and cls.__module__ != "__main__"
+    )
+    return Found(cls, cls.__name__, f"{cls.__module__}:{cls.__name__}" if importable else "")

@@ -1,0 +1,124 @@
+"""Tasks: typed rows with stable ids and splits, of which a seed picks one."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.core.json import JsonObject
+from rollyard.core.rows import read_rows
+
+
+class Task(BaseModel):
+    """One row. Subclass it to add typed fields. A row with no id gets its position, from 0."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    id: str = ""
+    split: str | None = None
+
+
+T = TypeVar("T", bound=Task)
+
+_loading = threading.Lock()
+
+
+class Tasks(Generic[T]):
+    """An environment's tasks, in a fixed order."""
+
+    def __init__(self, tasks: Iterable[T], source: str = "the environment") -> None:
+        self._source = source
+        self._splits: dict[str, Tasks[T]] = {}
+        self._tasks = tuple(
+            task if task.id else task.model_copy(update={"id": str(position)})
+            for position, task in enumerate(tasks)
+        )
+        if not self._tasks:
+            raise UsageError(f"{source} holds no tasks. Add at least one.")
+        ids: set[str] = set()
+        for task in self._tasks:
+            if task.id in ids:
+                raise UsageError(f"{source} has two tasks with id '{task.id}'. Make each unique.")
+            ids.add(task.id)
+
+    @staticmethod
+    def load(path: str | Path, row: type[T]) -> Tasks[T]:
+        """Read a JSONL, JSON, CSV or Parquet file. A process reads it once, until it changes."""
+        path = Path(path).expanduser().absolute()
+        stamp = None
+        with suppress(OSError):
+            stat = path.stat()
+            stamp = stat.st_mtime_ns, stat.st_size
+        with _loading:
+            return _load(path, row, stamp)
+
+    def pick(self, seed: int) -> T:
+        """Seed `s` is task `s`. Seeds past the last task start again from the first."""
+        return self._tasks[seed % len(self._tasks)]
+
+    def split(self, name: str) -> Tasks[T]:
+        """Those of one split, in any letter case."""
+        if name not in self._splits:
+            known = sorted({task.split.casefold() for task in self if task.split})
+            if name.casefold() not in known:
+                offer = f"It has: {', '.join(known)}." if known else "No task names its split."
+                hint = did_you_mean(name, known)
+                raise UsageError(f"{self._source} has no split '{name}'.{hint} {offer}")
+            chosen = (task for task in self if (task.split or "").casefold() == name.casefold())
+            self._splits[name] = Tasks(chosen, self._source)
+        return self._splits[name]
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the rows' values, which the way that their file was saved does not change."""
+        digest = hashlib.sha256()
+        for task in self:
+            digest.update(json.dumps(task.model_dump(), default=_in_order).encode())
+        return digest.hexdigest()[:16]
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._tasks)
+
+
+def _in_order(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    return getattr(value, "__qualname__", None) or str(value)
+
+
+@lru_cache(maxsize=16)
+def _load(path: Path, row: type[T], stamp: object) -> Tasks[Any]:
+    columns = [field.alias or name for name, field in row.model_fields.items()]
+    tasks = []
+    for place, values in read_rows(path, columns):
+        try:
+            tasks.append(_parse(row, values))
+        except ValidationError as error:
+            raise UsageError(f"{path}, {place}: {complaints(error)}. Mend this row.") from None
+    return Tasks(tasks, str(path))
+
+
+def _parse(row: type[T], values: JsonObject) -> T:
+    if values.get("id", "") is None:
+        del values["id"]
+    try:
+        return row.model_validate(values)
+    except ValidationError as error:
+        # A CSV cell holds a list or an object as JSON text.
+        for name in {each["loc"][0] for each in error.errors() if each["loc"]}:
+            if isinstance(name, str) and isinstance(values.get(name), str):
+                with suppress(ValueError):
+                    values[name] = json.loads(values[name])
+        return row.model_validate(values)

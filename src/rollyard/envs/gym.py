@@ -1,0 +1,126 @@
+"""Any Gymnasium environment, played through one tool: `gym:CartPole-v1`."""
+
+import json
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Annotated, Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from pydantic import Field
+
+import rollyard.gym  # noqa: F401  (registers rollyard's own ids)
+from rollyard.core.env import Env
+from rollyard.core.errors import UsageError
+from rollyard.core.pictures import Frame, Picture
+from rollyard.core.step import Observation, Step
+from rollyard.core.tools import Tool
+
+UNLIMITED_TURNS = 1000
+"""Where an environment with no step limit of its own is truncated."""
+
+
+class Gym(Env):
+    """Options go to `gymnasium.make`."""
+
+    def __init__(self, id: str, **options: Any) -> None:
+        try:
+            self.inner = gymnasium.make(id, disable_env_checker=True, **options)
+        except (gymnasium.error.Error, TypeError, ImportError) as error:
+            reason = str(error).partition(" was raised from")[0]
+            raise UsageError(f"Gymnasium cannot make '{id}': {reason}") from None
+        self.id = id
+        limit = self.inner.spec and self.inner.spec.max_episode_steps
+        self.max_turns = limit or UNLIMITED_TURNS
+        self.tool = _step_tool(_action_type(self.inner.action_space))
+
+    def instructions(self) -> str:
+        return (
+            f"Play Gymnasium's {self.id} for the most reward. Call `step` with an action from "
+            f"{self.inner.action_space}. Observations come from {self.inner.observation_space}."
+        )
+
+    def tools(self) -> Sequence[Tool]:
+        return (self.tool,)
+
+    def reset(self, seed: int) -> Observation:
+        return _observe(self.inner.reset(seed=seed)[0])
+
+    def step(self, action: Any) -> Step:
+        space = self.inner.action_space
+        if not isinstance(space, spaces.Discrete):
+            action = np.asarray(action, space.dtype).reshape(space.shape or ())
+        seen, reward, done, truncated, _ = self.inner.step(action)
+        return Step(_observe(seen), float(reward), done, truncated=truncated)
+
+    def render(self) -> Frame | None:
+        frame: Any = self.inner.render() if self.inner.render_mode == "rgb_array" else None
+        return None if frame is None else np.asarray(frame, np.uint8)
+
+    def close(self) -> None:
+        self.inner.close()
+
+
+@cache
+def _step_tool(bounds: tuple[type, tuple[tuple[float, float], ...], bool]) -> Tool:
+    def step(env: Gym, action: Any) -> Step:
+        """Take one action."""
+        return env.step(action)
+
+    number, limits, single = bounds
+    each: list[Any] = [
+        Annotated[number, Field(ge=_finite(low), le=_finite(high))] for low, high in limits
+    ]
+    if single:
+        kind = each[0]
+    elif len(set(limits)) == 1:
+        kind = Annotated[list[each[0]], Field(min_length=len(each), max_length=len(each))]  # type: ignore[valid-type]
+    else:
+        kind = tuple[*each]  # type: ignore[valid-type]
+    step.__annotations__["action"] = kind
+    return Tool(step)
+
+
+def _action_type(space: spaces.Space[Any]) -> tuple[type, tuple[tuple[float, float], ...], bool]:
+    """The kind of number, the limits of each, and whether an action is one number or a list."""
+    low: Any
+    high: Any
+    match space:
+        case spaces.Discrete():
+            low, high = space.start, space.start + space.n - 1
+        case spaces.MultiDiscrete():
+            low, high = space.start, space.start + space.nvec - 1
+        case spaces.MultiBinary():
+            low, high = np.zeros(space.shape, int), np.ones(space.shape, int)
+        case spaces.Box():
+            low, high = space.low, space.high
+        case _:
+            raise UsageError(
+                f"actions from {type(space).__name__} cannot be offered as a tool. "
+                "Wrap the environment in an Env of your own."
+            )
+    limits = tuple(zip(np.ravel(low).tolist(), np.ravel(high).tolist(), strict=True))
+    return type(limits[0][0]), limits, isinstance(space, spaces.Discrete)
+
+
+def _finite(limit: float) -> float | None:
+    return limit if math.isfinite(limit) else None
+
+
+def _observe(seen: object) -> Observation:
+    pictures: list[Picture] = []
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): plain(each) for key, each in value.items()}
+        if isinstance(value, tuple | list):
+            return [plain(each) for each in value]
+        if isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.shape[2:] == (3,):
+            pictures.append(value.copy())
+            return f"picture {len(pictures)}"
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+    value = plain(seen)
+    return Observation(json.dumps(value), {"observation": value}, pictures)

@@ -1,0 +1,63 @@
+"""Finding a policy by its name on the command line."""
+
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from rollyard.chat.settings import ModelSettings
+from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.core.policy import Policy
+from rollyard.core.spec import EnvSpec
+from rollyard.core.tools import players_of
+from rollyard.policies.random import RandomPolicy
+from rollyard.policies.scripted import ScriptedPolicy
+
+PROVIDERS = ("openai", "groq", "hf")
+
+
+def find_policy(name: str | None, env: EnvSpec, settings: Mapping[str, object]) -> Policy:
+    """`settings` are a language model's. With no name and no model, the policy is random."""
+    provider, _, model = (name or "").partition(":")
+    if provider.lower() in PROVIDERS:
+        named = {"provider": provider.lower()} | ({"model": model} if model else {})
+        for key, value in named.items():
+            if settings.get(key, value) != value:
+                raise UsageError(f"the policy {name} and {key} '{settings[key]}' differ. Give one.")
+        return _language_policy({**settings, **named})
+    if name is None and settings:
+        return _language_policy(settings)
+    players = players_of(env.cls)
+    known = {each.lower(): each for each in ("random", *players)}
+    if (chosen := known.get((name or "random").lower())) is None:
+        forms = ", ".join([*known.values(), *(f"{each}:MODEL" for each in PROVIDERS)])
+        hint = did_you_mean(name or "", known.values())
+        raise UsageError(f"no policy named '{name}' for {env.name}.{hint} Choose from: {forms}.")
+    if settings:
+        raise UsageError(
+            f"the {chosen} policy is not a language model, so it takes no "
+            f"{', '.join(settings)}. Leave that out, or name a model."
+        )
+    return ScriptedPolicy(chosen) if chosen in players else RandomPolicy()
+
+
+def language_model(model: str, **settings: object) -> Policy:
+    """A policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or a model at `inference_url`."""
+    provider, _, name = model.partition(":")
+    if name and provider.lower() in PROVIDERS:
+        return _language_policy({**settings, "provider": provider.lower(), "model": name})
+    return _language_policy({**settings, "model": model})
+
+
+def _language_policy(given: Mapping[str, object]) -> Policy:
+    # Imported here, as aiohttp would add a fifth of a second to every other policy's start.
+    from rollyard.policies.language import LanguagePolicy
+
+    for key in given.keys() - ModelSettings.model_fields.keys():
+        hint = did_you_mean(key, ModelSettings.model_fields)
+        raise UsageError(f"a language model has no setting '{key}'.{hint}")
+    if "model" not in given:
+        raise UsageError("no model is named. Give --model NAME, or --policy openai:NAME.")
+    try:
+        return LanguagePolicy(ModelSettings.model_validate(given))
+    except ValidationError as error:
+        raise UsageError(f"bad model setting: {complaints(error)}.") from None

@@ -1,0 +1,169 @@
+"""An object in a child process, with async methods that the parent calls over pipes.
+
+`multiprocessing` would run the user's main script again, or fork a process that has threads.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+from rollyard.core.errors import Fault, RollyardError, as_fault
+
+_CREATE = "__init__"
+_HEADER = 12
+"""Eight bytes of length, and four of the number that pairs an answer with its call."""
+
+
+class Child:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        self._process = process
+        self._numbers = itertools.count()
+        self._waiting: dict[int, asyncio.Future[bytes | None]] = {}
+        self._listener = asyncio.create_task(self._listen())
+
+    @staticmethod
+    async def start() -> Child:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", __name__),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            limit=1 << 22,
+            # Ctrl-C is then the parent's alone to handle, and one signal ends all that it started.
+            start_new_session=True,
+        )
+        return Child(process)
+
+    @property
+    def alive(self) -> bool:
+        return not self._listener.done()
+
+    @property
+    def idle(self) -> bool:
+        """Whether it lives, and has answered every call, even those that were given up on."""
+        return self.alive and not self._waiting
+
+    async def create(self, factory: Callable[..., object], *args: object) -> None:
+        """Make the object that later calls go to, in place of any before it."""
+        await self.call(_CREATE, factory, *args)
+
+    async def call(self, method: str, *args: object) -> Any:
+        assert self._process.stdin
+        answer = None
+        if self.alive:
+            number = next(self._numbers) % 2**32
+            self._process.stdin.write(_framed(number, (method, args)))
+            self._waiting[number] = asyncio.get_running_loop().create_future()
+            answer = await self._waiting[number]
+        if answer is None:
+            raise Fault("crash", f"the episode's process {_fate(self._process.returncode)}.")
+        value, error = pickle.loads(answer)
+        if error:
+            raise error
+        return value
+
+    async def kill(self) -> None:
+        if self._process.returncode is None:
+            _kill(self._process.pid)
+        await asyncio.shield(self._listener)
+
+    async def _listen(self) -> None:
+        assert self._process.stdout
+        with suppress(asyncio.IncompleteReadError):
+            while True:
+                header = await self._process.stdout.readexactly(_HEADER)
+                answer = await self._process.stdout.readexactly(int.from_bytes(header[:8]))
+                waiter = self._waiting.pop(int.from_bytes(header[8:]))
+                if not waiter.done():
+                    waiter.set_result(answer)
+        _kill(self._process.pid)
+        await self._process.wait()
+        for waiter in self._waiting.values():
+            if not waiter.done():
+                waiter.set_result(None)
+
+
+def _framed(number: int, message: object) -> bytes:
+    body: bytes = cloudpickle.dumps(message)
+    return len(body).to_bytes(8) + number.to_bytes(4) + body
+
+
+def _kill(group: int) -> None:
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(group, signal.SIGTERM)
+        else:
+            os.killpg(group, signal.SIGKILL)
+
+
+def _fate(code: int | None) -> str:
+    if code is not None and code < 0:
+        return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with status {code}"
+
+
+class _Server:
+    """The child's end."""
+
+    def __init__(self, requests: BinaryIO, answers: BinaryIO) -> None:
+        self._requests = requests
+        self._answers = answers
+        self._target: object = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        threading.Thread(target=self._read, args=(loop,), daemon=True).start()
+        await loop.create_future()
+
+    def _read(self, loop: asyncio.AbstractEventLoop) -> None:
+        while len(header := self._requests.read(_HEADER)) == _HEADER:
+            body = self._requests.read(int.from_bytes(header[:8]))
+            loop.call_soon_threadsafe(self._begin, int.from_bytes(header[8:]), body)
+        # The pipe closes however the parent died, and this thread sees it even if a tool hangs.
+        _kill(os.getpid())
+
+    def _begin(self, number: int, body: bytes) -> None:
+        task = asyncio.create_task(self._answer(number, body))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, number: int, body: bytes) -> None:
+        try:
+            method, args = pickle.loads(body)
+            if method == _CREATE:
+                self._target, value = args[0](*args[1:]), None
+            else:
+                value = await getattr(self._target, method)(*args)
+            answer = _framed(number, (value, None))
+        except RollyardError as error:
+            answer = _framed(number, (None, error))
+        except Exception as error:  # noqa: BLE001  (raised again in the parent)
+            answer = _framed(number, (None, as_fault(error, "crash", "the episode's process")))
+        with suppress(BrokenPipeError):
+            self._answers.write(answer)
+            self._answers.flush()
+
+
+def _main() -> None:
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # What an environment prints or reads must not meet the pipes.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    asyncio.run(_Server(requests, answers).serve())
+
+
+if __name__ == "__main__":
+    _main()

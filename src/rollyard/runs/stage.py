@@ -1,0 +1,207 @@
+"""One instance of an environment, held to the contract: every call checked, timed and answered."""
+
+import asyncio
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+from typing import Any, Protocol
+
+from pydantic import ValidationError
+
+from rollyard.core.env import Env
+from rollyard.core.errors import Fault, RollyardError, ToolError, as_fault, complaints, did_you_mean
+from rollyard.core.pictures import Frame
+from rollyard.core.policy import Briefing, Decision
+from rollyard.core.spec import EnvSpec, tasks_of
+from rollyard.core.step import Call, Observation, Step
+from rollyard.core.tools import Script, Tool
+from rollyard.runs.runners import Overdue, Runner
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    briefing: Briefing
+    observation: Observation
+    task_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Closing:
+    final_reward: float
+    metrics: dict[str, float]
+
+
+class Stage(Protocol):
+    """What the episode loop asks of an environment, wherever it runs. Each may raise `Fault`."""
+
+    async def open(self, seed: int) -> Opening: ...
+    async def call(self, call: Call) -> Step: ...
+    async def reply(self, text: str) -> Step: ...
+    async def script(self, name: str, seed: int) -> Decision: ...
+    async def render(self) -> list[Frame]: ...
+    async def finish(self) -> Closing: ...
+    async def close(self) -> None: ...
+
+
+class LocalStage:
+    """Hooks are looked up on the class, as `self.metrics = {}` is an easy thing to write."""
+
+    _env: Env
+    _tools: dict[str, Tool]
+    _seen: Observation
+
+    def __init__(self, spec: EnvSpec, runner: Callable[[], Runner], seconds: float | None) -> None:
+        self._spec = spec
+        self._runner = runner()
+        self._seconds = seconds
+        self._script: Script | None = None
+        self._closable = False
+
+    async def open(self, seed: int) -> Opening:
+        env = self._env = await self._run("reset_error", "the constructor", self._spec.build)
+        self._closable = True
+        seen = await self._run("reset_error", "reset", partial(type(env).reset, env, seed))
+        if not isinstance(seen, str | Observation | Step):
+            raise _wrong_type("reset", seen, "text or an Observation")
+        self._seen = _checked(seen, "reset").observation
+        briefing = await self._run("reset_error", "instructions or tools", partial(brief, env))
+        self._tools = {tool.name: tool for tool in type(env).tools(env)}
+        tasks = tasks_of(env)
+        return Opening(briefing, self._seen, tasks.pick(seed).id if tasks else None)
+
+    async def call(self, call: Call) -> Step:
+        if (tool := self._tools.get(call.tool)) is None:
+            name, known = call.tool[:100], ", ".join(self._tools) or "none"
+            message = f"there is no tool '{name}'.{did_you_mean(name, self._tools)} Tools: {known}."
+            return self._refuse("unknown_tool", message)
+        try:
+            arguments = tool.signature.validate(call.arguments)
+        except ValidationError as error:
+            message = f"bad arguments for {tool.name}: {complaints(error)}."
+            return self._refuse("bad_arguments", message)
+        return await self._step(f"tool {tool.name}", partial(tool.method, self._env, **arguments))
+
+    async def reply(self, text: str) -> Step:
+        if type(self._env).reply is Env.reply:
+            return self._refuse("no_call", "plain text is not an answer here. Call a tool.")
+        return await self._step("reply", partial(type(self._env).reply, self._env, text))
+
+    async def script(self, name: str, seed: int) -> Decision:
+        def advance() -> Call | str | None:
+            try:
+                if self._script is None:
+                    start = getattr(type(self._env), name)
+                    self._script = start(self._env, self._seen, Random(seed))
+                    return next(self._script)
+                return self._script.send(self._seen)
+            except StopIteration:
+                return None
+
+        match await self._run("policy_error", f"player {name}", advance):
+            case None:
+                return Decision(stop=True)
+            case Call() as call:
+                return Decision((call,))
+            case str() as text:
+                return Decision(reply=text)
+            case other:
+                raise _wrong_type(f"player {name}", other, "a Call or text")
+
+    async def render(self) -> list[Frame]:
+        drawn = await self._hook("render")
+        return [] if drawn is None else [drawn] if hasattr(drawn, "shape") else list(drawn)
+
+    async def finish(self) -> Closing:
+        reward = _finite(await self._hook("final_reward"), "bad_reward", "final_reward")
+        metrics = await self._hook("metrics")
+        if not hasattr(metrics, "items"):
+            raise _wrong_type("metrics", metrics, "a dict of numbers")
+        named = {str(k): _finite(v, "bad_metric", f"metric {k}") for k, v in metrics.items()}
+        return Closing(reward, named)
+
+    async def close(self) -> None:
+        try:
+            if self._closable:
+                self._closable = False
+                await self._hook("close")
+        finally:
+            self._runner.close()
+
+    async def _step(self, culprit: str, work: Callable[[], Any]) -> Step:
+        try:
+            step = _checked(await self._run("tool_error", culprit, work), culprit)
+        except ToolError as error:
+            return self._refuse("tool_refused", str(error))
+        self._seen = step.observation
+        return step
+
+    def _refuse(self, cause: str, message: str) -> Step:
+        step = Step.refusal(cause, message)
+        self._seen = step.observation
+        return step
+
+    async def _hook(self, name: str) -> Any:
+        hook = getattr(type(self._env), name)
+        if hook is getattr(Env, name):
+            return hook(self._env)
+        return await self._run("hook_error", name, partial(hook, self._env))
+
+    async def _run(self, cause: str, culprit: str, work: Callable[[], Any]) -> Any:
+        """The boundary around an author's code: whatever goes wrong in it leaves as a `Fault`."""
+        limit = None
+        try:
+            value = await self._runner.run(work, self._seconds)
+            if inspect.isawaitable(value):
+                async with asyncio.timeout(self._seconds) as limit:
+                    value = await value
+            return value
+        except (RollyardError, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if isinstance(error, ToolError) and cause == "tool_error":
+                raise
+            if isinstance(error, Overdue) or (limit and limit.expired()):
+                # Its thread may still be inside the instance, so `close` could hang as well.
+                self._closable = limit is not None
+                raise hung(culprit, self._seconds) from None
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            raise as_fault(error, cause, culprit) from None
+
+
+def brief(env: Env) -> Briefing:
+    cls = type(env)
+    tools = tuple(tool.schema for tool in cls.tools(env))
+    replies = cls.reply is not Env.reply
+    return Briefing(cls.instructions(env), tools, replies, env.max_turns, env.history_turns)
+
+
+def hung(culprit: str, seconds: float | None) -> Fault:
+    remedy = "If it is only slow, raise --tool-timeout."
+    return Fault("timeout", f"{culprit} did not return within {seconds:g} s. {remedy}")
+
+
+def _checked(value: object, culprit: str) -> Step:
+    step = Step(value) if isinstance(value, str | Observation) else value
+    if not isinstance(step, Step):
+        raise _wrong_type(culprit, value, "a Step")
+    if not isinstance(step.observation, Observation) or not isinstance(step.observation.text, str):
+        raise _wrong_type(culprit, step.observation, "text or an Observation in its Step")
+    if not math.isfinite(step.reward):
+        raise Fault("bad_reward", f"{culprit} gave a reward of {step.reward}, which is not finite.")
+    for name, part in (step.parts or {}).items():
+        _finite(part, "bad_reward", f"reward part {name} of {culprit}")
+    return step
+
+
+def _finite(value: Any, cause: str, what: str) -> float:
+    if not hasattr(value, "__float__") or not math.isfinite(value):
+        raise Fault(cause, f"{what} is {value!r}, which is not a finite number.")
+    return float(value)
+
+
+def _wrong_type(culprit: str, value: object, wanted: str) -> Fault:
+    return Fault("bad_return", f"{culprit} gave a {type(value).__name__}. It must give {wanted}.")

@@ -1,0 +1,104 @@
+"""Means with 95% intervals, gathered in constant memory."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import NormalDist
+
+from rollyard.core.record import Estimate
+
+Z = NormalDist().inv_cdf(0.975)
+
+
+class Mean:
+    """A mean over clusters of values. A seed's repeats are one cluster, as they are not
+    independent."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._clusters = 0
+        self._yes_or_no = True
+        # Sums are of differences from the first value, or large values would cancel.
+        self._origin = 0.0
+        self._sum = self._sum_sum = self._sum_size = self._size_size = 0.0
+
+    def add(self, cluster: Sequence[float]) -> None:
+        if not cluster:
+            return
+        if not self.count:
+            self._origin = cluster[0]
+        size = len(cluster)
+        total = sum(cluster) - size * self._origin
+        self.count += size
+        self._clusters += 1
+        self._yes_or_no = self._yes_or_no and {0, 1}.issuperset(cluster)
+        self._sum += total
+        self._sum_sum += total * total
+        self._sum_size += total * size
+        self._size_size += size * size
+
+    def estimate(self) -> Estimate | None:
+        """Wilson's interval for values that are all 0 or 1, and otherwise Student's."""
+        if not self.count:
+            return None
+        shift, clusters = self._sum / self.count, self._clusters
+        mean = (self._origin * self.count + self._sum) / self.count
+        squares = self._sum_sum - 2 * shift * self._sum_size + shift * shift * self._size_size
+        variance = max(squares, 0) / self.count**2
+        if self._yes_or_no:
+            # The number of independent values that would vary as much as these clusters do.
+            worth = mean * (1 - mean) / variance if variance > 1e-15 else clusters
+            return Estimate(mean, wilson(mean, min(worth, self.count)))
+        if clusters < 2 or not math.isfinite(variance):
+            return Estimate(mean)
+        reach = student(clusters - 1) * math.sqrt(variance * clusters / (clusters - 1))
+        return Estimate(mean, (mean - reach, mean + reach))
+
+
+def wilson(rate: float, count: float) -> tuple[float, float]:
+    pull = Z * Z / count
+    centre = (rate + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * rate * (1 - rate) + pull * pull / 4) / (1 + pull)
+    return 0.0 if rate == 0 else centre - reach, 1.0 if rate == 1 else centre + reach
+
+
+def student(freedom: int) -> float:
+    """The 97.5% point of Student's t, to 0.1%, by its Cornish-Fisher series."""
+    if freedom <= 3:
+        return (12.7062, 4.3027, 3.1824)[freedom - 1]
+    terms = (
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
+    )
+    return Z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def jackknife(whole: float, parts: Sequence[float]) -> Estimate:
+    """An interval for any figure, from its values with each group of episodes left out in turn."""
+    count = len(parts)
+    if count < 2:
+        return Estimate(whole)
+    centre = sum(parts) / count
+    error = math.sqrt((count - 1) / count * sum((part - centre) ** 2 for part in parts))
+    reach = student(count - 1) * error
+    return Estimate(whole, (whole - reach, whole + reach))
+
+
+class Quantiles:
+    """Exact to three significant figures, which bounds the memory."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[float] = Counter()
+
+    def add(self, values: Sequence[float]) -> None:
+        self._counts.update(float(f"{value:.3g}") for value in values)
+
+    def at(self, share: float) -> float | None:
+        rank = share * self._counts.total()
+        for value in sorted(self._counts):
+            rank -= self._counts[value]
+            if rank <= 0:
+                return value
+        return None

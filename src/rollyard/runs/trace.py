@@ -1,0 +1,189 @@
+"""An episode's turns as bytes: JSON lines of `[kind, value]`, compressed with zlib.
+
+Each event is written as it happens, so an environment may go on to change what it handed over.
+A model request repeats its history, so it is kept as its difference from the one before.
+"""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import PydanticSerializationError, from_json
+
+from rollyard.core.errors import Fault
+from rollyard.core.json import JsonObject, plain
+from rollyard.core.model import Exchange
+from rollyard.core.policy import Briefing, Decision
+from rollyard.core.record import Episode, Result, Turn
+from rollyard.core.step import Observation, Step
+
+_PICTURE = "sha256:"
+_PROMPT_IDS = "prompt_token_ids"
+_BUFFERED_LINES = 256
+
+
+@dataclass(slots=True)
+class _Splice:
+    """A list, as the first `head` and last `tail` items of the one before, and then `new`."""
+
+    head: int
+    tail: int
+    new: list[Any]
+
+    @staticmethod
+    def between(old: list[Any], now: list[Any]) -> "_Splice":
+        if now[: len(old)] == old:
+            return _Splice(len(old), 0, now[len(old) :])
+        pairs = enumerate(zip(old, now, strict=False))
+        head = next((at for at, (a, b) in pairs if a != b), len(now))
+        rest = now[head:]
+        sizes = range(min(len(old) - head, len(rest)), 0, -1)
+        tail = next((n for n in sizes if old[-n] == rest[0] and old[-n:] == rest[:n]), 0)
+        return _Splice(head, tail, rest[tail:])
+
+    def onto(self, old: list[Any]) -> list[Any]:
+        return old[: self.head] + old[len(old) - self.tail :] + self.new
+
+
+@dataclass(slots=True)
+class _Delta:
+    """An exchange, less what the same agent's last one already holds."""
+
+    agent: str
+    latency: float
+    attempts: int
+    keys: list[str]
+    changed: JsonObject
+    messages: _Splice
+    response: JsonObject
+    prompt_ids: _Splice | None = None
+
+
+@dataclass(slots=True)
+class _Last:
+    request: JsonObject = field(default_factory=dict)
+    messages: list[Any] = field(default_factory=list)
+    prompt_ids: list[int] = field(default_factory=list)
+
+
+_KINDS: dict[str, type] = {
+    "briefing": Briefing,
+    "opening": Observation,
+    "exchange": _Delta,
+    "decision": Decision,
+    "step": Step,
+}
+_READERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for kind, cls in _KINDS.items()}
+_WRITERS = {
+    cls: (f'["{kind}",'.encode(), _READERS[kind].serializer) for kind, cls in _KINDS.items()
+}
+
+
+class TraceWriter:
+    def __init__(self) -> None:
+        self.pictures: dict[str, str] = {}
+        """Data URLs by hash."""
+        self._lines: list[bytes] = []
+        self._compressed: list[bytes] = []
+        self._compressor: zlib._Compress | None = None
+        self._last: dict[str, _Last] = {}
+
+    def add(self, event: Briefing | Observation | Decision | Step | _Delta) -> None:
+        kind = type(event)
+        start, writer = _WRITERS.get(kind) or next(_WRITERS[c] for c in kind.mro() if c in _WRITERS)
+        try:
+            body = writer.to_json(event, exclude_defaults=True, fallback=plain, warnings="error")
+        except PydanticSerializationError as error:
+            reason = " ".join(str(error).split())[:300]
+            raise Fault("not_json", f"a {kind.__name__} cannot be stored: {reason}") from None
+        self._lines.append(b"%b%b]\n" % (start, body))
+        if len(self._lines) >= _BUFFERED_LINES:
+            self._compress()
+
+    def add_exchange(self, exchange: Exchange) -> None:
+        last = self._last.setdefault(exchange.agent, _Last())
+        request, response = dict(exchange.request), exchange.response
+        keys, messages = list(request), list(request.pop("messages"))
+        changed = {
+            k: v for k, v in request.items() if k not in last.request or last.request[k] != v
+        }
+        splice = _Splice.between(last.messages, messages)
+        splice.new = [_swap_pictures(message, self._keep_picture) for message in splice.new]
+        delta = _Delta(
+            exchange.agent, exchange.latency, exchange.attempts, keys, changed, splice, response
+        )
+        if isinstance(ids := response.get(_PROMPT_IDS), list):
+            delta.prompt_ids = _Splice.between(last.prompt_ids, ids)
+            delta.response = response | {_PROMPT_IDS: None}
+            last.prompt_ids = ids
+        last.request, last.messages = request, messages
+        self.add(delta)
+
+    def finish(self) -> bytes:
+        compressor = self._compress()
+        return b"".join([*self._compressed, compressor.flush()])
+
+    def _compress(self) -> "zlib._Compress":
+        self._compressor = self._compressor or zlib.compressobj(level=2)
+        self._compressed.append(self._compressor.compress(b"".join(self._lines)))
+        self._lines.clear()
+        return self._compressor
+
+    def _keep_picture(self, url: str) -> str:
+        if not url.startswith(("data:", _PICTURE)):
+            return url
+        digest = hashlib.sha256(url.encode()).hexdigest()
+        self.pictures[digest] = url
+        return _PICTURE + digest
+
+
+def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> Episode:
+    """`picture` gives the data URL for a hash. Damage raises `zlib.error` or `ValueError`."""
+
+    def restore(url: str) -> str:
+        return picture(url.removeprefix(_PICTURE)) if url.startswith(_PICTURE) else url
+
+    episode = Episode(result)
+    lasts: dict[str, _Last] = {}
+    waiting: list[Exchange] = []
+    for line in zlib.decompress(trace).split(b"\n")[:-1]:
+        kind, value = from_json(line)
+        match event := _READERS[kind].validate_python(value):
+            case Briefing():
+                episode.briefing = event
+            case Observation():
+                episode.opening = event
+            case _Delta():
+                waiting.append(_expand(event, lasts.setdefault(event.agent, _Last()), restore))
+            case Decision():
+                episode.turns.append(Turn(event, exchanges=waiting))
+                waiting = []
+            case Step():
+                episode.turns[-1].steps.append(event)
+    if waiting:
+        episode.turns.append(Turn(Decision(unusable=result.ending), exchanges=waiting))
+    return episode
+
+
+def _expand(delta: _Delta, last: _Last, restore: Callable[[str], str]) -> Exchange:
+    delta.messages.new = [_swap_pictures(message, restore) for message in delta.messages.new]
+    last.messages = delta.messages.onto(last.messages)
+    known = last.request | delta.changed | {"messages": last.messages}
+    last.request = {key: known[key] for key in delta.keys}
+    if delta.prompt_ids:
+        last.prompt_ids = delta.response[_PROMPT_IDS] = delta.prompt_ids.onto(last.prompt_ids)
+    return Exchange(last.request, delta.response, delta.latency, delta.attempts, delta.agent)
+
+
+def _swap_pictures(message: JsonObject, swap: Callable[[str], str]) -> JsonObject:
+    def swapped(part: Any) -> object:
+        match part:
+            case {"image_url": {"url": str(url)} as image}:
+                return {**part, "image_url": {**image, "url": swap(url)}}
+        return part
+
+    parts: Sequence[object] | None = message.get("content")
+    return message | {"content": [*map(swapped, parts)]} if isinstance(parts, list) else message
