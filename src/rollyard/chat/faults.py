@@ -23,7 +23,7 @@ _OVERFLOW = _any_of(
     r"context[ _](length|size|window) (is only|.{0,20}exceeded)",
     r"reduce the length of the messages",
     r"(prompt|input).{0,30} is too long",
-    r"input token count.{0,30} exceeds",
+    r"input token count.{0,30} exceeds|prompt has \d+ tokens, but",
     r"`inputs` (tokens \+|must have less)",
 )
 _NO_TOOLS = _any_of(

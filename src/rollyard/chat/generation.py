@@ -53,7 +53,9 @@ class Generator:
         self._template = Template(self._tokenizer, name)
         self.knows_tools = self._template.knows_tools
         self._inputs = inspect.signature(self._model.forward).parameters
-        if "past_key_values" not in self._inputs:
+        # transformers renamed this argument during version 5.
+        self._cache_name = "cache" if "cache" in self._inputs else "past_key_values"
+        if self._cache_name not in self._inputs:
             raise UsageError(f"hf: cannot run '{name}', as it keeps no key-value cache. Serve it.")
         config = self._model.config.get_text_config()
         self._context = getattr(config, "max_position_embeddings", None) or int(
@@ -193,15 +195,14 @@ class Generator:
         self, tokens: torch.Tensor, mask: torch.Tensor, cache: Any
     ) -> tuple[torch.Tensor, Any]:
         positions = (mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        optional = {"position_ids": positions, "logits_to_keep": 1}
+        optional = {self._cache_name: cache, "position_ids": positions, "logits_to_keep": 1}
         output = self._model(
             input_ids=tokens,
             attention_mask=mask,
-            past_key_values=cache,
             use_cache=True,
             **{name: value for name, value in optional.items() if name in self._inputs},
         )
-        return output.logits[:, -1].float(), output.past_key_values
+        return output.logits[:, -1].float(), getattr(output, self._cache_name)
 
 
 def _sample(row: Row, logits: torch.Tensor, draws: torch.Generator) -> None:

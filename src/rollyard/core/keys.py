@@ -31,7 +31,8 @@ def scrub(text: str, keys: Iterable[str] = ()) -> str:
             return True
         head, *rest = _MASK.split(word)
         return bool(rest) and any(
-            (len(head) > 1 and key.startswith(head)) or (len(rest[-1]) > 1 and key.endswith(rest[-1]))
+            (len(head) > 1 and key.startswith(head))
+            or (len(rest[-1]) > 1 and key.endswith(rest[-1]))
             for key in known
         )
 

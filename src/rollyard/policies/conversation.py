@@ -11,7 +11,7 @@ from rollyard.core.json import JsonObject
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.step import Call, Step
-from rollyard.policies.tool_prompt import CALL_FORM, tool_prompt, written_call
+from rollyard.policies.tool_prompt import example_call, tool_prompt, written_call
 
 _PROBLEMS = {
     "no_call": "Your reply had no tool call.",
@@ -188,7 +188,9 @@ class Conversation:
         if not self._briefing.tools:
             return f"{problem} Give your answer."
         ask = "Give your answer, or call a tool" if self._briefing.replies else "Call a tool"
-        return f"{problem} {ask}." if self._native else f"{problem} {ask}: {CALL_FORM}"
+        if self._native:
+            return f"{problem} {ask}."
+        return f"{problem} {ask}, such as:\n{example_call(self._briefing.tools)}"
 
     def _id_for(self, attempt: Attempt, index: int) -> str:
         chosen = attempt.id

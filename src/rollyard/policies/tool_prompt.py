@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from rollyard.core.json import JsonObject
 from rollyard.core.policy import ToolSchema
 
-CALL_FORM = '{"name": "TOOL", "arguments": {...}}'
-
 _SPELT_OUT = {"type", "enum", "const", "anyOf", "items", "properties", "required", "default"}
 _SILENT = {"title", "description", "additionalProperties"}
+_EXAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "null": None}
 
 
 def tool_prompt(tools: Sequence[ToolSchema], *, replies: bool) -> str:
@@ -20,16 +19,38 @@ def tool_prompt(tools: Sequence[ToolSchema], *, replies: bool) -> str:
         for name, schema in tool.parameters.get("properties", {}).items():
             if isinstance(schema, dict) and schema.get("description"):
                 lines.append(f"  {name}: {' '.join(schema['description'].split())}")
-    if replies:
-        lines.append(f"To call a tool, reply with only {CALL_FORM}. Any other text is your answer.")
-    else:
-        lines.append(f"Reply with only a tool call, in JSON: {CALL_FORM}")
-    return "\n".join(lines)
+    ask = "To call a tool, reply with only JSON" if replies else "Reply with only a call in JSON"
+    lines += [f"{ask}, such as:", example_call(tools)]
+    return "\n".join([*lines, "Any other text is your answer."] if replies else lines)
+
+
+def example_call(tools: Sequence[ToolSchema]) -> str:
+    """A real call, as a small model copies a placeholder just as it stands."""
+    tool = min(tools, key=lambda each: each.quits)
+    return written_call(tool.name, _example_object(tool.parameters))
 
 
 def written_call(tool: str, arguments: JsonObject) -> str:
     """A call in the form that the prompt asks for."""
     return _json({"name": tool, "arguments": arguments})
+
+
+def _example_object(schema: JsonObject) -> JsonObject:
+    properties = schema.get("properties", {})
+    return {name: _example(properties.get(name)) for name in schema.get("required", ())}
+
+
+def _example(schema: object) -> object:
+    if not isinstance(schema, dict):
+        return "..."
+    if options := schema.get("enum") or schema.get("examples"):
+        return options[0]
+    if schema.get("anyOf"):
+        return _example(schema["anyOf"][0])
+    if schema.get("type") == "object":
+        return _example_object(schema)
+    plain = _EXAMPLES.get(str(schema.get("type")), "...")
+    return schema.get("const", schema.get("minimum", plain))
 
 
 def _fields(schema: JsonObject, *, described: bool = False) -> str:

@@ -1,0 +1,101 @@
+"""SmolLM2-135M-Instruct plays whole episodes, in this process and behind `transformers serve`."""
+
+import pytest
+
+import rollyard
+from rollyard import Env, Step, tool
+from rollyard.core.errors import FatalFault
+from tests.chat.real_model import one_thread, smol_folder, transformers_serve  # noqa: F401
+
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+
+class Capital(Env):
+    """Answer in one sentence."""
+
+    def reset(self, seed: int) -> str:
+        country, self.city = [("France", "Paris"), ("the Italian Republic", "Rome")][seed]
+        return f"What is the capital of {country}?"
+
+    def reply(self, text: str) -> Step:
+        return Step("Thank you.", reward=self.city in text, done=True)
+
+
+class Bell(Env):
+    """Ring the bell."""
+
+    def reset(self, seed: int) -> str:
+        return 'Copy this JSON:\n{"name": "ring", "arguments": {}}'
+
+    @tool
+    def ring(self) -> Step:
+        """Ring the bell."""
+        return Step("It rings.", reward=1, done=True)
+
+
+class Novel(Capital):
+    """Answer in one sentence."""
+
+    def reset(self, seed: int) -> str:
+        return "word " * 9000
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with transformers_serve(tmp_path_factory.mktemp("serve") / "log") as url:
+        yield url
+
+
+@pytest.fixture(params=["hf", "served"])
+def smol(request):
+    if request.param == "hf":
+        return rollyard.language_model(f"hf:{smol_folder()}", temperature=0, max_tokens=24)
+    url = request.getfixturevalue("server")
+    return rollyard.language_model(
+        smol_folder(), inference_url=url, tool_style="prompt", temperature=0, max_tokens=24
+    )
+
+
+def test_a_real_model_answers_questions(smol, tmp_path):
+    report = rollyard.evaluate(Capital, smol, seeds=[0, 1], store=tmp_path)
+    assert (report.failed, report.mean_return) == (0, 1)
+    assert report.model.prompt_tokens > report.model.completion_tokens > 0
+
+
+def test_a_real_model_calls_a_tool(smol, tmp_path):
+    report = rollyard.evaluate(Bell, smol, seeds=[0], max_turns=2, store=tmp_path)
+    assert (report.failed, report.mean_return, report.usable_turns) == (0, 1, 1)
+
+
+def test_overflowing_a_real_context_truncates_the_episode(smol, tmp_path):
+    [result] = rollyard.evaluate(Novel, smol, seeds=[0], store=tmp_path).results()
+    assert (result.status, result.ending) == ("truncated", "context_overflow")
+
+
+def test_a_real_server_takes_function_tools_and_a_correction(server, tmp_path):
+    policy = rollyard.language_model(smol_folder(), inference_url=server, max_tokens=2)
+    report = rollyard.evaluate(Bell, policy, seeds=[0], max_turns=2, store=tmp_path)
+    assert (report.failed, report.turns, report.usable_turns) == (0, 2, 0)
+
+
+def test_a_model_that_a_real_server_lacks_stops_the_run(server, tmp_path):
+    policy = rollyard.language_model("other", inference_url=server)
+    with pytest.raises(FatalFault, match="Check the model's name"):
+        rollyard.evaluate(Bell, policy, seeds=[0], store=tmp_path)
+
+
+def test_sampled_episodes_are_the_same_alone_and_in_a_batch(tmp_path):
+    policy = rollyard.language_model(f"hf:{smol_folder()}", temperature=1, max_tokens=6)
+
+    def sampled(parallel):
+        report = rollyard.evaluate(
+            Capital, policy, seeds=[0, 1], repeats=2, parallel=parallel, store=tmp_path
+        )
+        with rollyard.Store(tmp_path) as store:
+            episodes = {
+                each.id.partition("/")[2]: store.episode(each.id) for each in report.results()
+            }
+        return {name: each.turns[0].exchanges[0].response for name, each in episodes.items()}
+
+    assert sampled(1) == sampled(4)
