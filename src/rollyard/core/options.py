@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -43,11 +44,13 @@ def parse_options(cls: type[Env], name: str, given: Mapping[str, object]) -> dic
 
 
 def recordable(options: Mapping[str, object]) -> JsonObject:
-    """Options as JSON, without keys."""
+    """Options as JSON, without keys, and with paths that hold from any folder."""
 
     def shown(value: object) -> object:
         if isinstance(value, set | frozenset):
             value = sorted(value, key=str)
+        elif isinstance(value, Path):
+            value = value.expanduser().absolute()
         return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")
 
     return {

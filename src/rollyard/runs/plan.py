@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
@@ -41,8 +42,10 @@ async def survey(spec: EnvSpec) -> Survey:
         try:
             briefing, tasks = brief(env), tasks_of(env)
         finally:
-            if inspect.isawaitable(closing := spec.cls.close(env)):
-                await closing
+            # It was never reset, so `close` may well miss what `reset` would have opened.
+            with suppress(Exception):
+                if inspect.isawaitable(closing := spec.cls.close(env)):
+                    await closing
     if not briefing.tools and not briefing.replies:
         raise UsageError(f"{spec.name} offers no way to act. Mark a method @tool, or define reply.")
     return Survey(len(tasks), tasks.digest) if tasks else Survey(None, None)

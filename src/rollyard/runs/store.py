@@ -104,7 +104,7 @@ class Store:
             row = db.execute("SELECT run FROM runs WHERE id = ?", (run_id,)).fetchone()
             run = change(row and _RUN.validate_json(row[0]))
             db.execute(
-                "INSERT INTO runs VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET run = excluded.run",
+                "INSERT INTO runs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET run = excluded.run",
                 (run.id, run.created_at, _RUN.dump_json(run).decode()),
             )
         return run

@@ -1,0 +1,121 @@
+import re
+import resource
+import signal
+import sqlite3
+from contextlib import closing
+
+import psutil
+import pytest
+
+from rollyard import Store, UsageError, evaluate
+from tests.support import Dice, cli, cli_json, comparable, started, until
+
+RUN = ("eval", "tests.support:Dice", "--count", 600, "--run-id", "r")
+SLOW = (*RUN, "--set", "pause=0.002")
+
+
+def unbroken():
+    return comparable(evaluate(Dice, "random", seeds="0-599").run.id)
+
+
+def reported(stderr):
+    return int(re.search(r"Stopped at (\d+)/600", stderr)[1])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_keeps_its_episodes_and_the_same_command_finishes_it(store, stop):
+    process = started(*SLOW)
+    seen = until(lambda: (count := store.tally("r").episodes) > 100 and count)
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(stop)
+    _, stderr = process.communicate(timeout=60)
+    kept = comparable("r")
+    assert seen <= len(kept) < 600
+    if stop == signal.SIGINT:
+        assert (process.returncode, reported(stderr)) == (130, len(kept))
+        assert "Traceback" not in stderr
+    until(lambda: not any(map(lives, workers)))
+    assert cli_json(*SLOW)["episodes"] == 600
+    assert comparable("r") == unbroken()
+
+
+def lives(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_a_disk_that_takes_no_more_stops_the_run_and_loses_nothing(store):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    done = cli(*SLOW, preexec_fn=small_disk)
+    assert done.returncode == 1
+    assert "Free some space" in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
+    assert 0 < reported(done.stderr) <= len(comparable("r")) < 600
+    assert cli_json(*SLOW)["episodes"] == 600
+    assert comparable("r") == unbroken()
+
+
+def test_several_processes_write_at_once_even_to_one_run(store):
+    processes = [started(*RUN), started(*RUN), started(*RUN[:-1], "other")]
+    for process in processes:
+        _, stderr = process.communicate(timeout=120)
+        assert process.returncode == 0, stderr
+    assert comparable("r") == comparable("other") == unbroken()
+
+
+def sql(statement):
+    def damage(file):
+        with closing(sqlite3.connect(file)) as db, db:
+            db.execute(statement)
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda file: file.write_bytes(b"not a database" * 100), "is damaged"),
+        (lambda file: file.write_bytes(file.read_bytes()[:10_000]), "is damaged"),
+        (sql("DROP TABLE traces"), "is damaged"),
+        (sql("UPDATE traces SET trace = x'00'"), "is damaged"),
+        (sql("UPDATE episodes SET result = '{'"), "is damaged"),
+        (sql("PRAGMA user_version = 99"), "Upgrade rollyard"),
+        (sql("PRAGMA application_id = 7"), "another program's database"),
+    ],
+)
+def test_a_damaged_store_is_explained_and_left_as_it_is(store, damage, words):
+    evaluate(Dice, "random", run_id="r")
+    file = store.folder / "store.sqlite"
+    damage(file)
+    before = file.read_bytes()
+    with pytest.raises(UsageError, match=words):
+        store.episode("r/0")
+    assert file.read_bytes() == before
+
+
+def test_reading_an_absent_store_creates_nothing(store):
+    assert store.runs() == []
+    with pytest.raises(UsageError, match="no run 'r'"):
+        store.report("r")
+    assert not store.folder.exists()
+
+
+def test_an_unknown_run_or_episode_gets_a_hint(store):
+    evaluate(Dice, "random", run_id="first", seeds=[2**63 - 1])
+    assert store.episode(f"first/{2**63 - 1}").result.turns == 5
+    with pytest.raises(UsageError, match="Did you mean 'first'"):
+        store.run("frist")
+    with pytest.raises(UsageError, match="seeds are 922"):
+        store.episode("first/3")
+
+
+def test_the_store_is_named_by_an_argument_or_a_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROLLYARD_STORE", "by variable?")
+    evaluate(Dice, "random", run_id="a")
+    evaluate(Dice, "random", run_id="b", store="by/argument")
+    assert [run.id for run in Store(tmp_path / "by variable?").runs()] == ["a"]
+    assert [run.id for run in Store("by/argument").runs()] == ["b"]
