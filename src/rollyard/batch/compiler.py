@@ -1,9 +1,10 @@
-"""The two decorators that a compiled world is written with: `rule` and `kernel`."""
+"""The decorators that a compiled world is written with: `rule`, `inlined` and `kernel`."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from inspect import getfile
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,6 +12,7 @@ from numba import njit
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def rule(function: F) -> F:
@@ -18,8 +20,12 @@ def rule(function: F) -> F:
 
     A rule cannot allocate, and so spends no time on counting references to its arrays.
     """
-    register_jitable(_nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)  # type: ignore[no-untyped-call]
-    return function
+    return _register(function, forceinline=False)
+
+
+def inlined(function: F) -> F:
+    """A rule that is always copied into its callers. For small ones, as it slows compilation."""
+    return _register(function, forceinline=True)
 
 
 def kernel(function: F, *rules: Callable[..., Any]) -> F:
@@ -29,26 +35,27 @@ def kernel(function: F, *rules: Callable[..., Any]) -> F:
     the source in that file's folder, in this one, and in the folders of `rules`, which are the
     rules that `function` closes over. An engine must therefore keep to one folder.
     """
-    folders = {Path(each.__code__.co_filename).parent for each in (kernel, function, *rules)}
+    folders = {Path(__file__).parent, *(Path(getfile(each)).parent for each in (function, *rules))}
     name = "_".join([function.__name__, *(each.__name__ for each in rules)])
     version = sha256(b"".join(sorted(map(_digest, folders)))).hexdigest()[:12]
     function.__qualname__ = f"{name}_v{version}"
-    options: dict[str, Any] = {
-        "nogil": True,
-        "_nrt": True,
-        "error_model": "numpy",
-        "no_cfunc_wrapper": True,
-    }
+    options = {**_OPTIONS, "nogil": True, "_nrt": True}
     try:
         compiled: Any = njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
         return cast(F, njit(**options)(function))
-    stem = Path(function.__code__.co_filename).stem
+    stem = Path(getfile(function)).stem
     for path in Path(compiled.stats.cache_path).glob(f"{stem}.{name}_v{'?' * 12}-*.nb[ic]"):
         if version not in path.name:
             with suppress(OSError):
                 path.unlink()
     return cast(F, compiled)
+
+
+def _register(function: F, forceinline: bool) -> F:
+    options = {**_OPTIONS, "_nrt": False, "forceinline": forceinline}
+    register_jitable(**options)(function)
+    return function
 
 
 @cache

@@ -50,4 +50,19 @@ def _overwrite(_context: Any, target: Any, source: Any) -> Any:
     return types.none(target, source), build
 
 
+def _copy_bytes(_context: Any, target: Any, source: Any) -> Any:
+    """Copy all of one contiguous array to the start of another, faster than a loop would."""
+    if not (target.layout == source.layout == "C"):
+        return None
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        to = context.make_array(target)(context, builder, arguments[0])
+        start = context.make_array(source)(context, builder, arguments[1])
+        cgutils.raw_memcpy(builder, to.data, start.data, start.nitems, start.itemsize)  # type: ignore[no-untyped-call]
+        return context.get_dummy_value()
+
+    return types.none(target, source), build
+
+
 overwrite: Any = intrinsic(_overwrite)
+copy_bytes: Any = intrinsic(_copy_bytes)

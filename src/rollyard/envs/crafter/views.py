@@ -48,7 +48,7 @@ def _engine(
     return batched.engine(
         pixels=one_of("observation", observation, ["symbolic", "pixels"]) == "pixels",
         semantic=semantic,
-        pool=0 if world_pool is None else whole_number("world_pool", world_pool, 0, 2**20),
+        pool=0 if world_pool is None else whole_number("world_pool", world_pool, 0, 100_000),
         max_steps=whole_number("max_steps", max_steps, 1),
         render_size=whole_number("render_size", render_size, textures.SMALLEST, textures.LARGEST),
     )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rollyard.batch.compiler import rule
+from rollyard.batch.compiler import inlined, rule
 from rollyard.envs.crafter.engine.rng import below, uniform
 from rollyard.envs.crafter.engine.rules import SIZE, Kind, Material
 from rollyard.envs.crafter.engine.state import (
@@ -43,7 +43,7 @@ def balance(world: World) -> None:
         _adjust(world, world.touched[i], _COWS, 1, cows)
 
 
-@rule
+@inlined
 def _adjust(world: World, chunk: int, species: Species, fewest: int, most: int) -> None:
     count, area = world.census[species.kind, chunk], world.areas[species.habitat, chunk]
     if count < fewest and area >= species.least_area:

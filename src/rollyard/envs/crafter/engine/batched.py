@@ -8,7 +8,7 @@ from gymnasium import spaces
 from rollyard.batch.compiler import kernel, rule
 from rollyard.batch.engine import Engine
 from rollyard.batch.records import Array, Record, UInt64
-from rollyard.envs.crafter.engine import noise, textures
+from rollyard.envs.crafter.engine import textures
 from rollyard.envs.crafter.engine.episode import begin, play
 from rollyard.envs.crafter.engine.picture import draw, frame_of
 from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, SIZE, Action, Item
@@ -23,7 +23,6 @@ _LAND = Land.dtype
 
 
 class Settings(NamedTuple):
-    noise: noise.Table
     pool: Array
     atlas: textures.Atlas | None
 
@@ -49,7 +48,7 @@ def engine(*, pixels: bool, semantic: bool, pool: int, max_steps: int, render_si
     return Engine(
         version=f"{VERSION}, pool of {pool}",
         world=World.dtype,
-        settings=Settings(noise.tabulate(), lands(range(pool)), atlas),
+        settings=Settings(lands(range(pool)), atlas),
         max_steps=max_steps,
         reset=reset,
         step=step,
@@ -70,13 +69,13 @@ def reset(world: World, settings: Settings, seed: int) -> None:
     if len(settings.pool) > 0:
         begin(world, settings.pool[seed % np.uint64(len(settings.pool))])
     else:
-        _begin_afresh(world, settings.noise, seed)
+        _begin_afresh(world, seed)
 
 
 @kernel
-def _begin_afresh(world: World, table: noise.Table, seed: int) -> None:
+def _begin_afresh(world: World, seed: int) -> None:
     land = np.zeros(1, _LAND)
-    generate(land[0], seed, table)
+    generate(land[0], seed)
     begin(world, land[0])
 
 

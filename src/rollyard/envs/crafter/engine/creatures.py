@@ -1,8 +1,8 @@
 """What cows, zombies, skeletons, arrows and plants do on their turn."""
 
-from rollyard.batch.compiler import rule
+from rollyard.batch.compiler import inlined, rule
 from rollyard.envs.crafter.engine.rng import below, uniform
-from rollyard.envs.crafter.engine.rules import Direction, Harm, Kind, Material
+from rollyard.envs.crafter.engine.rules import ACTIVE_WITHIN, Direction, Harm, Kind, Material
 from rollyard.envs.crafter.engine.state import (
     Creature,
     World,
@@ -20,17 +20,19 @@ from rollyard.envs.crafter.engine.state import (
 )
 from rollyard.envs.crafter.engine.tables import DX, DY, STILL, UNBLOCKED, WALKABLE
 
-ACTIVE_WITHIN = 17
 RIPE_AFTER = 300
 
 
 @rule
 def take_turns(world: World, count: int) -> None:
     """Of the first `count` creatures, those near the player act."""
+    # Listed first, with no branch for the processor to guess at.
+    active = 0
     for i in range(count):
-        creature: Creature = world.creatures[i]
-        if _distance(world, creature) > ACTIVE_WITHIN:
-            continue
+        world.active[active] = i
+        active += _distance(world, world.creatures[i]) <= ACTIVE_WITHIN
+    for i in range(active):
+        creature: Creature = world.creatures[world.active[i]]
         kind = creature.kind
         # An animal that has been killed leaves the map, but takes one last turn from there.
         if kind <= Kind.SKELETON and creature.health == 0:
@@ -47,13 +49,13 @@ def take_turns(world: World, count: int) -> None:
             _grow(world, creature)
 
 
-@rule
+@inlined
 def _graze(world: World, cow: Creature) -> None:
     if uniform(world.rng) < 0.5:
         _wander(world, cow)
 
 
-@rule
+@inlined
 def _hunt(world: World, zombie: Creature) -> None:
     if _distance(world, zombie) <= 8 and uniform(world.rng) < 0.9:
         _walk(world, zombie, _toward_player(world, zombie, uniform(world.rng) < 0.8))
@@ -68,7 +70,7 @@ def _hunt(world: World, zombie: Creature) -> None:
         zombie.timer = 5
 
 
-@rule
+@inlined
 def _skirmish(world: World, skeleton: Creature) -> None:
     skeleton.timer = max(0, skeleton.timer - 1)
     distance = _distance(world, skeleton)
@@ -126,7 +128,7 @@ def _grow(world: World, plant: Creature) -> None:
         remove(world, plant)
 
 
-@rule
+@inlined
 def _distance(world: World, creature: Creature) -> int:
     return distance_to_player(world, creature.x, creature.y)
 
@@ -145,12 +147,12 @@ def _opposite(direction: int) -> int:
     return STILL if direction == STILL else direction ^ 1
 
 
-@rule
+@inlined
 def _wander(world: World, creature: Creature) -> None:
     _walk(world, creature, below(world.rng, 4))
 
 
-@rule
+@inlined
 def _walk(world: World, creature: Creature, direction: int) -> bool:
     """Take a step if the way is free, and say whether it was."""
     x, y = creature.x + DX[direction], creature.y + DY[direction]
@@ -161,7 +163,7 @@ def _walk(world: World, creature: Creature, direction: int) -> bool:
     return True
 
 
-@rule
+@inlined
 def _move(world: World, creature: Creature, x: int, y: int) -> None:
     leave(world, creature.x, creature.y)
     creature.x, creature.y = x, y

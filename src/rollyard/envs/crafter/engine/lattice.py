@@ -1,27 +1,57 @@
 """Which vertices of OpenSimplex's three-dimensional lattice reach a point, and from where.
 
-A vertex is given relative to the corner of the point's cell. The algorithm sums over the vertices
-of the tetrahedron or octahedron that holds the point, and two more. Those two are chosen by rules
-of thumb that now and then miss a vertex in range, so no test of distance can stand in for them.
+A vertex reaches as far as the root of two. The algorithm sums over the vertices of the tetrahedron
+or octahedron that holds the point, and two more. Those two are chosen by rules of thumb that now
+and then miss a vertex in range, so no test of distance can stand in for them.
 """
 
 from math import floor
 
 import numpy as np
 
-from rollyard.batch.compiler import rule
+from rollyard.batch.compiler import inlined, rule
 from rollyard.batch.records import Array
 
 MOST_VERTICES = 8
 _STRETCH = -1 / 6
-_SQUISH = 1 / 3
+SQUISH = 1 / 3
 _LOWER = np.array([(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)])
 _UPPER = np.array([(1, 1, 0), (1, 0, 1), (0, 1, 1), (1, 1, 1)])
 _MIDDLE = np.concatenate([_LOWER[1:], _UPPER[:3]])
 
 
+Point = tuple[float, float, float]
+
+
+def near_boxes(xs: Array, ys: Array, zs: Array) -> tuple[Array, Array]:
+    """All the vertices in range of each box of points, and where each box's vertices start.
+
+    Plane `p` lies at `zs[p]`, and has a box for each pair of `xs[p, a]` and `ys[p, b]`.
+    """
+    counts, found = [], []
+    for across, down, z in zip(xs, ys, zs, strict=True):
+        # In thirds of a unit, vertex v lies at 3 * v + sum(v). This finds the points of that form.
+        ends = (across.min(), across.max()), (down.min(), down.max()), (z, z)
+        x, y, z = np.ix_(*(np.arange(int(3 * low) - 4, int(3 * high) + 6) for low, high in ends))
+        a, b, c = np.nonzero(((x - z) % 3 == 0) & ((y - z) % 3 == 0) & ((x + y - 5 * z) % 18 == 0))
+        thirds = np.stack([x.ravel()[a], y.ravel()[b], z.ravel()[c]], axis=1)
+        gap_x, gap_y = _gaps(across, thirds[:, 0] / 3), _gaps(down, thirds[:, 1] / 3)
+        left = 2 - (thirds[:, 2] / 3 - ends[2][0]) ** 2
+        in_range = (gap_y**2 < (left - gap_x**2)[:, None]).reshape(-1, len(thirds))
+        vertices = (thirds - thirds.sum(axis=1, keepdims=True) // 6) // 3
+        counts.append(in_range.sum(axis=1))
+        found.append(vertices[np.flatnonzero(in_range) % len(thirds)])
+    starts = np.concatenate([[0], *counts]).cumsum()
+    return starts.astype(np.uint16), np.concatenate(found).astype(np.int8)
+
+
+def _gaps(spans: Array, places: Array) -> Array:
+    gaps: Array = np.maximum(0, np.maximum(spans[:, :1] - places, places - spans[:, -1:]))
+    return gaps
+
+
 @rule
-def surround(point: Array, inside: Array, vertices: Array, offsets: Array) -> int:
+def surround(point: Point, vertices: Array, offsets: Array) -> int:
     """Fill in the vertices of a point and its offsets from them, and return their number.
 
     The order of the vertices and of every operation is the `opensimplex` package's. Its noise is
@@ -29,8 +59,11 @@ def surround(point: Array, inside: Array, vertices: Array, offsets: Array) -> in
     """
     stretch = (point[0] + point[1] + point[2]) * _STRETCH
     corner = (floor(point[0] + stretch), floor(point[1] + stretch), floor(point[2] + stretch))
-    for axis in range(3):
-        inside[axis] = point[axis] + stretch - corner[axis]
+    inside = (
+        point[0] + stretch - corner[0],
+        point[1] + stretch - corner[1],
+        point[2] + stretch - corner[2],
+    )
     depth = inside[0] + inside[1] + inside[2]
     late_axis, late = 1, 0
     if depth <= 1:
@@ -45,7 +78,7 @@ def surround(point: Array, inside: Array, vertices: Array, offsets: Array) -> in
     else:
         count = _copy(_MIDDLE, vertices) + 2
         late_axis, late = _beyond_octahedron(inside, vertices[6], vertices[7])
-    corner_squish = (corner[0] + corner[1] + corner[2]) * _SQUISH
+    corner_squish = (corner[0] + corner[1] + corner[2]) * SQUISH
     for i in range(count):
         layer = vertices[i, 0] + vertices[i, 1] + vertices[i, 2]
         for axis in range(3):
@@ -53,7 +86,7 @@ def surround(point: Array, inside: Array, vertices: Array, offsets: Array) -> in
             # For a few far vertices, the package subtracts part of the way after the squish.
             after = late if axis == late_axis and steps == 2 and layer + late == 4 else 0
             offset = point[axis] - (corner[axis] + corner_squish)
-            offsets[i, axis] = offset - (steps - after) - layer * _SQUISH - after
+            offsets[i, axis] = offset - (steps - after) - layer * SQUISH - after
             vertices[i, axis] += corner[axis]
     return count
 
@@ -81,7 +114,7 @@ def _beyond_tetrahedron(
 
 
 @rule
-def _beyond_octahedron(inside: Array, first: Array, second: Array) -> tuple[int, int]:
+def _beyond_octahedron(inside: Point, first: Array, second: Array) -> tuple[int, int]:
     """The two more vertices. Returns the axis and the steps that are subtracted late."""
     # Each axis has a pair of opposite vertices. The point leans to the upper one if positive.
     lean = (inside[1] + inside[2] - 1, inside[0] + inside[2] - 1, inside[0] + inside[1] - 1)
@@ -104,13 +137,13 @@ def _beyond_octahedron(inside: Array, first: Array, second: Array) -> tuple[int,
     return lower, 2
 
 
-@rule
+@inlined
 def _set(vertex: Array, elsewhere: int, axis: int, there: int) -> None:
     for each in range(3):
         vertex[each] = there if each == axis else elsewhere
 
 
-@rule
+@inlined
 def _copy(shape: Array, vertices: Array) -> int:
     for i in range(len(shape)):
         for axis in range(3):

@@ -1,19 +1,22 @@
-"""OpenSimplex noise at the map's cells, equal to the `opensimplex` package's to the last bit.
+"""OpenSimplex noise at the map's cells: a quick estimate, and the exact value for close calls.
 
-Where a field is sampled does not depend on the seed. So each cell's lattice vertices, offsets and
-weights are tabulated once, and a world only has to pick a gradient for each vertex.
+The estimate adds each lattice vertex in range to a whole block of cells at once, which vectorises,
+and a block is only filled when one of its cells is asked for. The exact value equals the
+`opensimplex` package's to the last bit.
 """
 
 from enum import IntEnum
-from functools import cache
-from typing import NamedTuple
+from typing import Annotated
 
 import numpy as np
 
-from rollyard.batch.compiler import kernel, rule
-from rollyard.batch.records import Array, Float64, Record
-from rollyard.envs.crafter.engine.lattice import MOST_VERTICES, surround
+from rollyard.batch.compiler import inlined, rule
+from rollyard.batch.records import Array, Record
+from rollyard.envs.crafter.engine.lattice import MOST_VERTICES, SQUISH, near_boxes, surround
 from rollyard.envs.crafter.engine.rules import SIZE
+
+TOLERANCE = 2e-4
+"""No estimate is further than this from the exact value, which leaves out a few faint vertices."""
 
 
 class Field(IntEnum):
@@ -49,54 +52,47 @@ SAMPLES = {
     Field.TREE: (_CELLS / 7, _CELLS / 7, 5),
 }
 """A field's x in each column of the map, its y in each row, and its z."""
+_XS, _YS, _ZS = (np.array(axis, np.float64) for axis in zip(*SAMPLES.values(), strict=True))
+
+_WIDE, _TALL = 4, 8
+_BLOCK = _WIDE * _TALL
+_BLOCKS_DOWN = SIZE // _TALL
+_BLOCKS = len(Field) * SIZE * SIZE // _BLOCK
+_STARTS, _VERTICES = near_boxes(
+    _XS.reshape(len(Field), -1, _WIDE), _YS.reshape(len(Field), -1, _TALL), _ZS
+)
 
 _GRADIENTS = np.array(
     [
-        (sign_x * x, sign_y * y, sign_z * z, 0)
+        (sign_x * x, sign_y * y, sign_z * z)
         for sign_z in (1, -1)
         for sign_y in (1, -1)
         for sign_x in (-1, 1)
         for x, y, z in ((11, 4, 4), (4, 11, 4), (4, 4, 11))
     ],
     np.float64,
-)
-_SPAN = 64
-"""More than the fields cover of any axis of the lattice, so remainders tell vertices apart."""
+)[np.arange(256) % 24]
+_SCALE = 103
 
 
-class Term(Record):
-    weight: Float64
-    dx: Float64
-    dy: Float64
-    dz: Float64
+class Noise(Record):
+    """All the fields of one seed, and room to work in."""
 
-
-class Table(NamedTuple):
-    starts: Array
-    """Where the terms of each field and cell begin, which is where the last one's end."""
-    terms: Array
-    term_vertices: Array
-    vertices: Array
-
-
-@cache
-def tabulate() -> Table:
-    points = np.empty((len(Field), SIZE, SIZE, 3))
-    for field, (xs, ys, z) in SAMPLES.items():
-        points[field, ..., 0], points[field, ..., 1], points[field, ..., 2] = xs[:, None], ys, z
-    points = points.reshape(-1, 3)
-    most = len(points) * MOST_VERTICES
-    starts, term_vertices = np.zeros(len(points) + 1, np.uint32), np.empty(most, np.uint16)
-    terms, vertices = np.empty(most, Term.dtype), np.empty((2**16, 3), np.uint8)
-    numbers = np.full((_SPAN, _SPAN, _SPAN), -1, np.int32)
-    scratch = np.empty(3), np.empty((MOST_VERTICES, 3), np.int64), np.empty((MOST_VERTICES, 3))
-    count = _fill(points, Table(starts, terms, term_vertices, vertices), numbers, *scratch)
-    return Table(starts, terms, term_vertices, vertices[:count])
+    xs: Annotated[Array, np.float64, _BLOCK]
+    ys: Annotated[Array, np.float64, _BLOCK]
+    sums: Annotated[Array, np.float64, _BLOCK]
+    estimates: Annotated[Array, np.float64, (_BLOCKS, _BLOCK)]
+    is_filled: Annotated[Array, np.uint8, _BLOCKS]
+    order: Annotated[Array, np.uint8, 256]
+    vertices: Annotated[Array, np.int64, (MOST_VERTICES, 3)]
+    offsets: Annotated[Array, np.float64, (MOST_VERTICES, 3)]
 
 
 @rule
-def pick_gradients(table: Table, seed: int, order: Array, gradients: Array) -> None:
-    """Shuffle 0 to 255 into `order`, and hash each vertex through it to a gradient."""
+def seed_noise(noise: Noise, seed: int) -> None:
+    for block in range(_BLOCKS):
+        noise.is_filled[block] = False
+    order = noise.order
     for i in range(256):
         order[i] = i
     for _ in range(3):
@@ -106,49 +102,72 @@ def pick_gradients(table: Table, seed: int, order: Array, gradients: Array) -> N
         # Reduced first, as the package adds 31 to a Python integer, which cannot overflow.
         other = (seed % (i + 1) + 31) % (i + 1)
         order[i], order[other] = order[other], order[i]
-    for i in range(len(table.vertices)):
-        code = order[table.vertices[i, 0]]
-        code = order[np.uint8(code + table.vertices[i, 1])]
-        gradients[i] = order[np.uint8(code + table.vertices[i, 2])] % len(_GRADIENTS)
+
+
+@inlined
+def exceeds(noise: Noise, field: Field, x: int, y: int, threshold: float) -> bool:
+    """Whether the exact value is above `threshold`."""
+    value = estimate(noise, field, x, y)
+    if abs(value - threshold) <= TOLERANCE:
+        value = exact(noise, field, x, y)
+    return value > threshold
+
+
+@inlined
+def estimate(noise: Noise, field: Field, x: int, y: int) -> float:
+    block = (field.value * SIZE + x) // _WIDE * _BLOCKS_DOWN + y // _TALL
+    if not noise.is_filled[block]:
+        _fill(noise, block, field, x - x % _WIDE, y - y % _TALL)
+    value: float = noise.estimates[block, x % _WIDE * _TALL + y % _TALL]
+    return value
 
 
 @rule
-def noise(table: Table, gradients: Array, field: Field, x: int, y: int) -> float:
-    cell = np.uint64((field.value * SIZE + x) * SIZE + y)
+def exact(noise: Noise, field: Field, x: int, y: int) -> float:
+    point = _XS[field, x], _YS[field, y], _ZS[field]
     value = 0.0
-    for i in range(table.starts[cell], table.starts[cell + np.uint64(1)]):
-        term: Term = table.terms[i]
-        slope = _GRADIENTS[gradients[table.term_vertices[i]]]
-        value += term.weight * (slope[0] * term.dx + slope[1] * term.dy + slope[2] * term.dz)
-    return value / 103
+    for i in range(surround(point, noise.vertices, noise.offsets)):
+        dx, dy, dz = noise.offsets[i, 0], noise.offsets[i, 1], noise.offsets[i, 2]
+        gx, gy, gz = _gradient(noise, noise.vertices[i])
+        value += _fade(2 - dx * dx - dy * dy - dz * dz) * (gx * dx + gy * dy + gz * dz)
+    return value / _SCALE
 
 
 @rule
+def _fill(noise: Noise, block: int, field: Field, left: int, top: int) -> None:
+    for x in range(_WIDE):
+        for y in range(_TALL):
+            cell = x * _TALL + y
+            noise.xs[cell], noise.ys[cell] = _XS[field, left + x], _YS[field, top + y]
+            noise.sums[cell] = 0
+    for i in range(_STARTS[block], _STARTS[block + 1]):
+        vertex = _VERTICES[i]
+        gx, gy, gz = _gradient(noise, vertex)
+        squish = (vertex[0] + vertex[1] + vertex[2]) * SQUISH
+        vx, vy, dz = vertex[0] + squish, vertex[1] + squish, _ZS[field] - vertex[2] - squish
+        for cell in range(_BLOCK):
+            dx, dy = noise.xs[cell] - vx, noise.ys[cell] - vy
+            fade = _fade(2 - dz * dz - dx * dx - dy * dy)
+            noise.sums[cell] += fade * (gz * dz + gx * dx + gy * dy)
+    for cell in range(_BLOCK):
+        noise.estimates[block, cell] = noise.sums[cell] * (1 / _SCALE)
+    noise.is_filled[block] = True
+
+
+@inlined
+def _gradient(noise: Noise, vertex: Array) -> tuple[float, float, float]:
+    code = noise.order[np.uint8(vertex[0])]
+    code = noise.order[np.uint8(code + vertex[1])]
+    code = noise.order[np.uint8(code + vertex[2])]
+    return _GRADIENTS[code, 0], _GRADIENTS[code, 1], _GRADIENTS[code, 2]
+
+
+@inlined
+def _fade(reach: float) -> float:
+    reach = reach if reach > 0 else 0.0
+    return (reach * reach) * (reach * reach)
+
+
+@inlined
 def _scramble(seed: int) -> int:
     return seed * 6364136223846793005 + 1442695040888963407
-
-
-@kernel
-def _fill(
-    points: Array, table: Table, numbers: Array, inside: Array, vertices: Array, offsets: Array
-) -> int:
-    """Fill `table`, numbering the vertices as they are met, and return how many there are."""
-    term_count = vertex_count = 0
-    for cell in range(len(points)):
-        for i in range(surround(points[cell], inside, vertices, offsets)):
-            dx, dy, dz = offsets[i, 0], offsets[i, 1], offsets[i, 2]
-            reach = 2 - dx * dx - dy * dy - dz * dz
-            if reach <= 0:
-                continue
-            place = vertices[i, 0] % _SPAN, vertices[i, 1] % _SPAN, vertices[i, 2] % _SPAN
-            if numbers[place] < 0:
-                numbers[place] = vertex_count
-                for axis in range(3):
-                    table.vertices[vertex_count, axis] = vertices[i, axis] % 256
-                vertex_count += 1
-            term: Term = table.terms[term_count]
-            term.weight, term.dx, term.dy, term.dz = (reach * reach) * (reach * reach), dx, dy, dz
-            table.term_vertices[term_count] = numbers[place]
-            term_count += 1
-        table.starts[cell + 1] = term_count
-    return vertex_count

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32, uint64
 
-from rollyard.batch.compiler import kernel, rule
-from rollyard.batch.records import Array
+from rollyard.batch.compiler import inlined, kernel, rule
+from rollyard.batch.records import Array, copy_bytes
 from rollyard.envs.crafter.engine.rules import VIEW_COLUMNS, VIEW_ROWS, Kind
 from rollyard.envs.crafter.engine.state import Player, World, daylight, material_at, occupant_at
 from rollyard.envs.crafter.engine.tables import ITEMS
@@ -39,8 +39,7 @@ def _draw(world: World, atlas: Atlas, frame: Array, size: int) -> None:
     player, unit = world.player, atlas.cells.shape[2]
     stride, border = 3 * size, (size - VIEW_COLUMNS * unit) // 2
     origin = border * stride + 3 * border
-    for i in range(len(frame)):
-        frame[i] = 0
+    _clear(frame)
     for row in range(VIEW_ROWS):
         for column in range(VIEW_COLUMNS):
             x, y = player.x + column - VIEW_COLUMNS // 2, player.y + row - VIEW_ROWS // 2
@@ -52,11 +51,14 @@ def _draw(world: World, atlas: Atlas, frame: Array, size: int) -> None:
             tile = atlas.items[item, player.inventory[item]]
             _paste(tile, frame[origin + unit * (row * stride + 3 * column) :], stride)
     for line in range(VIEW_ROWS * unit):
-        pixels = frame[origin + line * stride :]
+        # The border is shaded too, and cleared again, as whole lines vectorise better.
+        pixels = frame[(border + line) * stride :]
         static = atlas.static[_static_start(world, line) :]
         _light(pixels, daylight(world), atlas.vignette[line], static)
         if player.sleeping:
-            _dream(pixels, VIEW_COLUMNS * unit)
+            _dream(pixels, size)
+        _clear(pixels[: 3 * border])
+        _clear(pixels[3 * (border + VIEW_COLUMNS * unit) : stride])
 
 
 @rule
@@ -66,12 +68,16 @@ def _sprite(player: Player, kind: int) -> int:
     return SLEEPING_SPRITE if player.sleeping else PLAYER_SPRITES + player.facing
 
 
-@rule
+@inlined
+def _clear(pixels: Array) -> None:
+    for i in range(len(pixels)):
+        pixels[i] = 0
+
+
+@inlined
 def _paste(tile: Array, frame: Array, stride: int) -> None:
     for line in range(tile.shape[0]):
-        pixels = frame[line * stride :]
-        for i in range(tile.shape[1]):
-            pixels[i] = tile[line, i]
+        copy_bytes(frame[line * stride :], tile[line])
 
 
 @rule
@@ -105,17 +111,17 @@ def _dream(pixels: Array, width: int) -> None:
         pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2] = dark, dark, dark + 8
 
 
-@rule
+@inlined
 def _shade(level: int, dim: int32, grey: int32, tint: float32, day: float32) -> int32:
     night = _HALF * (float32(_mix(grey, float32(dim), _SATURATION)) + tint)
     return int32(day * float32(level) + (_ONE - day) * night)
 
 
-@rule
+@inlined
 def _mix(level: int | int32, other: float32, share: float32) -> int32:
     return int32(float32(level) + share * (other - float32(level)))
 
 
-@rule
+@inlined
 def _grey(red: int32, green: int32, blue: int32) -> int32:
     return int32(int32(19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16)

@@ -3,9 +3,9 @@
 from typing import Annotated
 
 import numpy as np
-from numpy import uint64
+from numpy import uint32, uint64
 
-from rollyard.batch.compiler import rule
+from rollyard.batch.compiler import inlined, rule
 from rollyard.batch.records import Array, Int64, Record
 
 WORDS = 624
@@ -18,6 +18,8 @@ _XXHASH_5 = uint64(2870177450012600261)
 class Rng(Record):
     used: Int64
     words: Annotated[Array, np.uint32, WORDS]
+    draws: Annotated[Array, np.uint32, WORDS]
+    """The words, tempered all at once, which vectorises."""
 
 
 @rule
@@ -29,14 +31,14 @@ def seed_first_episode(rng: Rng, seed: int) -> None:
     rng.used = WORDS
 
 
-@rule
+@inlined
 def uniform(rng: Rng) -> float:
     high = _next_word(rng) >> 5
     low = _next_word(rng) >> 6
     return (high * 2**26 + low) / 2**53
 
 
-@rule
+@inlined
 def below(rng: Rng, limit: int) -> int:
     """A whole number under `limit`, by masking and rejection. A limit of one draws nothing."""
     mask = 0
@@ -60,16 +62,12 @@ def _hash_with_one(seed: int) -> int:
     return 1546275796 if signed == -1 else signed
 
 
-@rule
+@inlined
 def _next_word(rng: Rng) -> int:
     if rng.used == WORDS:
         _twist(rng)
-    word = int(np.int64(rng.words[rng.used]))
     rng.used += 1
-    word ^= word >> 11
-    word ^= (word << 7) & 0x9D2C5680
-    word ^= (word << 15) & 0xEFC60000
-    return word ^ (word >> 18)
+    return int(np.int64(rng.draws[uint64(rng.used - 1)]))
 
 
 @rule
@@ -80,10 +78,20 @@ def _twist(rng: Rng) -> None:
     for i in range(WORDS - _MIDDLE, WORDS - 1):
         words[i] = words[i + _MIDDLE - WORDS] ^ _mix(words[i], words[i + 1])
     words[WORDS - 1] = words[_MIDDLE - 1] ^ _mix(words[WORDS - 1], words[0])
+    for i in range(WORDS):
+        rng.draws[i] = _temper(words[i])
     rng.used = 0
 
 
-@rule
+@inlined
+def _temper(word: uint32) -> uint32:
+    word = uint32(word ^ word >> 11)
+    word = uint32(word ^ (word << 7) & 0x9D2C5680)
+    word = uint32(word ^ (word << 15) & 0xEFC60000)
+    return uint32(word ^ word >> 18)
+
+
+@inlined
 def _mix(word: int, following: int) -> int:
     joined = (word & 0x80000000) | (following & 0x7FFFFFFF)
     return (joined >> 1) ^ ((joined & 1) * 0x9908B0DF)

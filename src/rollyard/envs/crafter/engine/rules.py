@@ -7,6 +7,8 @@ SIZE = 64
 CENTRE = SIZE // 2
 VIEW_COLUMNS, VIEW_ROWS = 9, 7
 DAY = 300
+ACTIVE_WITHIN = 17
+"""Creatures that are more steps than this from the player do nothing."""
 MOST = 9
 """No vital or item goes above this."""
 

@@ -10,10 +10,7 @@ import numpy as np
 from rollyard.batch.records import Array
 from rollyard.envs.crafter.engine.rng import WORDS
 from rollyard.envs.crafter.engine.rules import MOST, SIZE, Direction, Harm, Kind, Material, Outcome
-from rollyard.envs.crafter.engine.state import CHUNK, CHUNKS, CHUNKS_ACROSS
-
-_XS, _YS = np.indices((SIZE, SIZE))
-_CHUNK_OF = _XS // CHUNK * CHUNKS_ACROSS + _YS // CHUNK
+from rollyard.envs.crafter.engine.state import CHUNK_OF, CHUNKS
 
 
 def is_sound(world: np.void) -> bool:
@@ -70,7 +67,7 @@ def _chunks_are_sound(world: np.void) -> bool:
 
 
 def _count_by_chunk(grid: Array, codes: int) -> Array:
-    counts = np.bincount((grid.astype(int) * CHUNKS + _CHUNK_OF).ravel(), minlength=codes * CHUNKS)
+    counts = np.bincount((grid.astype(int) * CHUNKS + CHUNK_OF).ravel(), minlength=codes * CHUNKS)
     return counts.reshape(codes, CHUNKS)
 
 

@@ -4,10 +4,18 @@ from typing import Annotated
 
 import numpy as np
 
-from rollyard.batch.compiler import rule
+from rollyard.batch.compiler import inlined, rule
 from rollyard.batch.records import Array, Bool, Int8, Int16, Int64, Record, UInt64
 from rollyard.envs.crafter.engine.rng import Rng
-from rollyard.envs.crafter.engine.rules import DAY, SIZE, Achievement, Item, Kind, Material
+from rollyard.envs.crafter.engine.rules import (
+    ACTIVE_WITHIN,
+    DAY,
+    SIZE,
+    Achievement,
+    Item,
+    Kind,
+    Material,
+)
 from rollyard.envs.crafter.engine.tables import DAYLIGHT, HEALTH, ITEMS
 
 VERSION = "crafter 1"
@@ -16,11 +24,15 @@ VERSION = "crafter 1"
 CHUNK = 12
 CHUNKS_ACROSS = -(-SIZE // CHUNK)
 CHUNKS = CHUNKS_ACROSS**2
+CHUNK_OF = np.fromfunction(
+    lambda x, y: x // CHUNK * CHUNKS_ACROSS + y // CHUNK, (SIZE, SIZE), dtype=np.uint8
+)
 ACHIEVEMENTS = len(Achievement)
 
 CAPACITY = SIZE * SIZE + 256
 """A step starts with at most one creature a cell, and its dead keep their places to its end. It
 adds at most a plant, an arrow from each of the 60 cells in range, and three creatures a chunk."""
+_ACTIVE_CELLS = 2 * ACTIVE_WITHIN * (ACTIVE_WITHIN + 1) + 1
 
 
 class Creature(Record):
@@ -71,40 +83,43 @@ class World(Land):
     """The chunks that anyone has stood in, in order of first touch."""
     touched_count: Int8
     has_dead: Bool
+    active: Annotated[Array, np.uint16, _ACTIVE_CELLS]
+    """Room to list the creatures that act in a step."""
     creature_count: Int16
     creatures: Annotated[Array, Creature.dtype, CAPACITY]
     """In order of creation, which is the order in which they act."""
 
 
-@rule
+@inlined
 def daylight(world: World) -> float:
     light: float = DAYLIGHT[world.steps % DAY]
     return light
 
 
-@rule
+@inlined
 def is_inside(x: int, y: int) -> bool:
     return 0 <= x < SIZE and 0 <= y < SIZE
 
 
-@rule
+@inlined
 def material_at(world: World, x: int, y: int) -> int:
     return world.materials[x, y] if is_inside(x, y) else Material.OUTSIDE.value
 
 
-@rule
+@inlined
 def occupant_at(world: World, x: int, y: int) -> int:
     return world.occupants[x, y] if is_inside(x, y) else Kind.NOBODY.value
 
 
-@rule
+@inlined
 def distance_to_player(world: World, x: int, y: int) -> int:
     return abs(x - world.player.x) + abs(y - world.player.y)
 
 
-@rule
+@inlined
 def chunk_of(x: int, y: int) -> int:
-    return x // CHUNK * CHUNKS_ACROSS + y // CHUNK
+    chunk: int = CHUNK_OF[x, y]
+    return chunk
 
 
 @rule
@@ -114,7 +129,7 @@ def set_material(world: World, x: int, y: int, material: int) -> None:
     world.materials[x, y] = material
 
 
-@rule
+@inlined
 def enter(world: World, kind: int, x: int, y: int) -> None:
     chunk = chunk_of(x, y)
     world.occupants[x, y] = kind
@@ -125,7 +140,7 @@ def enter(world: World, kind: int, x: int, y: int) -> None:
         world.touched_count += 1
 
 
-@rule
+@inlined
 def leave(world: World, x: int, y: int) -> None:
     world.census[world.occupants[x, y], chunk_of(x, y)] -= 1
     world.occupants[x, y] = Kind.NOBODY
@@ -183,6 +198,6 @@ def hurt(player: Player, damage: int, harm: int) -> None:
     player.inventory[Item.HEALTH] = max(0, player.inventory[Item.HEALTH] - damage)
 
 
-@rule
+@inlined
 def _stands_at(creature: Creature, x: int, y: int) -> bool:
     return creature.x == x and creature.y == y and creature.kind != Kind.NOBODY

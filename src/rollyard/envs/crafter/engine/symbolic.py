@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rollyard.batch.compiler import kernel, rule
+from rollyard.batch.compiler import inlined, kernel, rule
 from rollyard.batch.records import Array
 from rollyard.envs.crafter.engine.rules import (
     MOST,
@@ -13,7 +13,7 @@ from rollyard.envs.crafter.engine.rules import (
     Kind,
     Material,
 )
-from rollyard.envs.crafter.engine.state import World, daylight, material_at, occupant_at
+from rollyard.envs.crafter.engine.state import World, daylight, is_inside, material_at, occupant_at
 from rollyard.envs.crafter.engine.tables import ITEMS
 
 CELLS = VIEW_COLUMNS * VIEW_ROWS
@@ -53,9 +53,17 @@ def write_semantic(world: World, out: Array) -> None:
             out[x, y] = _SEMANTIC_CODES[world.occupants[x, y]] or world.materials[x, y]
 
 
-@rule
+@inlined
 def _look(world: World, columns: int, rows: int, out: Array) -> None:
     left, top = world.player.x - columns // 2, world.player.y - rows // 2
+    if is_inside(left, top) and is_inside(left + columns - 1, top + rows - 1):
+        # The same as below, but with no test for each cell.
+        for column in range(columns):
+            materials, occupants = world.materials[left + column], world.occupants[left + column]
+            for row in range(rows):
+                out[row * columns + column] = materials[top + row]
+                out[(rows + row) * columns + column] = occupants[top + row]
+        return
     for row in range(rows):
         for column in range(columns):
             out[row * columns + column] = material_at(world, left + column, top + row)

@@ -40,7 +40,7 @@ class Atlas(NamedTuple):
     items: Array
     """[item, amount, row, bytes of that row]"""
     vignette: Array
-    """How much of the night's static each pixel of the view gets."""
+    """How much of the night's static each pixel gets, in the frame's lines that hold the view."""
     static: Array
 
 
@@ -62,6 +62,8 @@ def atlas(size: int) -> Atlas:
 
     across, down = np.linspace(-1, 1, VIEW_COLUMNS * unit), np.linspace(-1, 1, VIEW_ROWS * unit)
     vignette = 1 - np.exp(-2 * (across**2 + down[:, None] ** 2))
+    spare = size - VIEW_COLUMNS * unit
+    vignette = np.pad(vignette, [(0, 0), (spare // 2, spare - spare // 2)])
     static = np.random.RandomState(0).uniform(32, 127, STATIC_STARTS + size)
     return Atlas(
         cells.reshape(*cells.shape[:3], -1),
