@@ -81,9 +81,17 @@ class Env(ABC):
         """Override this if the options decide which tools are offered."""
         return self._tools
 
-    def render(self) -> Frame | Sequence[Frame] | None:
-        """A frame of the present state, or one for each step that the last call took."""
+    def render(self) -> Frame | None:
+        """A picture of the present state. Drawing it must change nothing."""
         return None
+
+    def snapshot(self) -> bytes | None:
+        """The episode's whole state. Without it, a state is reached by playing its calls again."""
+        return None
+
+    def restore(self, snapshot: bytes) -> None:
+        """Go back to what `snapshot` gave, in an instance with the same options."""
+        raise NotImplementedError
 
     def close(self) -> Awaitable[None] | None:  # noqa: B027
         """Let go of whatever the instance holds."""

@@ -44,8 +44,9 @@ async def frames(run: Run, episode: Episode) -> AsyncIterator[Frame]:
     turns = episode.turns[:-1] if episode.result.failure else episode.turns
     try:
         await session.open()
-        for frame in await session.stage.render():
-            yield frame
+        if (frame := await session.stage.render()) is None:
+            return
+        yield frame
         for number, turn in enumerate(turns, 1):
             steps = await session.take(turn.decision)
             if [s.observation.text for s in steps] != [s.observation.text for s in turn.steps]:
@@ -53,9 +54,9 @@ async def frames(run: Run, episode: Episode) -> AsyncIterator[Frame]:
                     f"turn {number} of {episode.result.id} now plays differently, so it cannot be "
                     "drawn. Restore the environment to what it was, or play the run again."
                 )
-            if any(step.env_steps for step in steps):
-                for frame in await session.stage.render():
-                    yield frame
+            moved = any(step.env_steps for step in steps)
+            if moved and (frame := await session.stage.render()) is not None:
+                yield frame
     finally:
         await session.stage.close()
         await stages.close()

@@ -52,7 +52,7 @@ class _ProcessStage:
     async def script(self, name: str, seed: int) -> Decision:
         return await self._ask(f"player {name}", "script", name, seed)
 
-    async def render(self) -> list[Frame]:
+    async def render(self) -> Frame | None:
         return await self._ask("render", "render")
 
     async def finish(self) -> Closing:
