@@ -103,7 +103,7 @@ def test_a_file_is_read_once_until_it_changes():
 
 
 def test_a_task_without_an_id_keeps_its_position_in_any_split():
-    tasks = Tasks([Task(split="train"), Task(split="Test"), Task(split="test")])
+    tasks = Tasks([Task(split="train"), Task(split=" Test "), Task(split="test")])
     assert [tasks.split("TEST").pick(seed).id for seed in range(3)] == ["1", "2", "1"]
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.json import JsonObject
@@ -24,7 +24,7 @@ class Task(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     id: str = ""
-    split: str | None = None
+    split: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)] | None = None
 
 
 T = TypeVar("T", bound=Task)
@@ -67,13 +67,14 @@ class Tasks(Generic[T]):
 
     def split(self, name: str) -> Tasks[T]:
         """Those of one split, in any letter case."""
+        name = name.lower()
         if name not in self._splits:
-            known = sorted({task.split.casefold() for task in self if task.split})
-            if name.casefold() not in known:
+            known = sorted({task.split for task in self if task.split})
+            if name not in known:
                 offer = f"It has: {', '.join(known)}." if known else "No task names its split."
                 hint = did_you_mean(name, known)
                 raise UsageError(f"{self._source} has no split '{name}'.{hint} {offer}")
-            chosen = (task for task in self if (task.split or "").casefold() == name.casefold())
+            chosen = (task for task in self if task.split == name)
             self._splits[name] = Tasks(chosen, self._source)
         return self._splits[name]
 

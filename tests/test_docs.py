@@ -1,0 +1,48 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import rollyard
+from rollyard.runs.config import eval_config
+from tests.support import GUESS, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def test_the_guess_example_is_played_at_random():
+    report = rollyard.evaluate(GUESS, "random", seeds="0-49")
+    assert report.failed == 0
+    assert 0.3 < report.mean_return < 0.9
+
+
+def test_the_manuals_environment_is_solved_by_its_player_from_the_manuals_settings():
+    Path("guess.py").write_text(blocks("environments.md", "python")[0])
+    Path("run.toml").write_text(blocks("runs.md", "toml")[0])
+    config = eval_config("run.toml", {"policy": "scripted"})
+    assert rollyard.evaluate(config.env, config.policy, options=config.options).mean_return == 1
+
+
+def test_the_api_pages_programs_run(capsys):
+    for program in blocks("api.md", "python"):
+        exec(program, {"__name__": "__main__"})
+    assert float(capsys.readouterr().out.split()[-1]) > 200
+
+
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in rollyard.__all__ if f"`{name}" not in page] == ["__version__"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower())
+            assert anchor in [title.replace(" ", "-") for title in titles]
