@@ -4,6 +4,7 @@ import json
 import math
 from collections import deque
 from collections.abc import Mapping
+from random import Random
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -11,10 +12,11 @@ from pydantic import AfterValidator, Field
 from rollyard.core.env import Env
 from rollyard.core.pictures import Frame
 from rollyard.core.step import Observation, Step
-from rollyard.core.tools import tool
+from rollyard.core.tools import Script, player, tool
 from rollyard.envs.crafter import text
 from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, OFFSETS, Action
 from rollyard.envs.crafter.game import Game
+from rollyard.envs.crafter.scripted import play
 
 if TYPE_CHECKING:
     ActionName = str
@@ -123,6 +125,11 @@ class Crafter(Env):
     def terminate(self, reason: str = "") -> Step:
         """End the episode."""
         return Step(self._observe(["You ended the episode"]), done=True, env_steps=0)
+
+    @player
+    def scripted(self, observation: Observation, rng: Random) -> Script:
+        """Works through the achievements, from what it has seen alone."""
+        return play(observation, rng)
 
     def metrics(self) -> Mapping[str, float]:
         return {"achievements": sum(self.unlocked), "steps": self.game.steps}
