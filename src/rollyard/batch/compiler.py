@@ -35,7 +35,8 @@ def kernel(function: F, *rules: Callable[..., Any]) -> F:
     the source in that file's folder, in this one, and in the folders of `rules`, which are the
     rules that `function` closes over. An engine must therefore keep to one folder.
     """
-    folders = {Path(__file__).parent, *(Path(getfile(each)).parent for each in (function, *rules))}
+    sources = __file__, getfile(function), *map(getfile, rules)
+    folders = {Path(source).parent for source in sources}
     name = "_".join([function.__name__, *(each.__name__ for each in rules)])
     version = sha256(b"".join(sorted(map(_digest, folders)))).hexdigest()[:12]
     function.__qualname__ = f"{name}_v{version}"

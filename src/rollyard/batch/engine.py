@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from rollyard.batch.compiler import rule
 from rollyard.batch.records import Array
+
+
+@rule
+def _stay_cold(_world: Any) -> None:
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,3 +53,8 @@ class Engine:
     """Whether a world from a snapshot is safe for the rules to run on."""
     grain: int
     """How many worlds are stepped and observed in about ten microseconds."""
+    warm: Callable[[Any], None] = _stay_cold
+    """A rule that may `prefetch` what a world's next step will read, while another is stepped.
+
+    It must change nothing and trust nothing, as another thread may be stepping that world.
+    """

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, ClassVar, get_args, get_type_hints
 
 import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -64,5 +65,21 @@ def _copy_bytes(_context: Any, target: Any, source: Any) -> Any:
     return types.none(target, source), build
 
 
+def _prefetch(_context: Any, array: Any, _offset: Any) -> Any:
+    """Ask for the byte at an offset from an array's start to be cached. Any offset is safe."""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [arguments[1]])
+        hints = [cgutils.int32_t(each) for each in (0, 3, 1)]  # To read, and to keep, as data.
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, *hints])
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), build
+
+
+prefetch: Any = intrinsic(_prefetch)
 overwrite: Any = intrinsic(_overwrite)
 copy_bytes: Any = intrinsic(_copy_bytes)

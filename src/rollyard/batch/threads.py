@@ -17,7 +17,8 @@ from numba.extending import intrinsic
 from rollyard.batch.compiler import rule
 from rollyard.batch.records import Array
 
-_CLAIMED, _FINISHED = 0, 8  # A cache line apart.
+_NEXT, _END, _FINISHED = range(3)
+_COLUMNS = 16  # Keeps each thread's counters in cache lines of their own.
 _PATIENCE = 200_000
 
 
@@ -27,40 +28,55 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def share(work: Callable[..., None], count: int, threads: int, *arguments: Any) -> None:
-    """Call `work(progress, *arguments)` on each thread, until `count` things are finished.
+class Crew:
+    """Threads that share `count` things.
 
-    The calling thread starts at once. One that wakes too late for a share is not waited for.
+    Each starts on the same part every time, which its core still has in cache, and then helps with
+    the others'. The calling thread starts at once, and one that wakes too late is not waited for.
     """
-    progress = np.zeros(2 * _FINISHED, np.int64)
-    others = [_pool(os.getpid()).submit(work, progress, *arguments) for _ in range(threads - 1)]
-    work(progress, *arguments)
-    if progress[_FINISHED] < count:
-        for other in others:
-            if not other.cancel():
-                other.result()
+
+    def __init__(self, count: int, threads: int) -> None:
+        bounds = np.arange(threads + 1) * count // threads
+        self._count = count
+        self._parts = np.zeros((threads, _COLUMNS), np.int64)
+        self._parts[:, _NEXT], self._parts[:, _END] = bounds[:-1], bounds[1:]
+
+    def run(self, work: Callable[..., None], *arguments: Any) -> None:
+        """Call `work(parts, thread, *arguments)` on each thread. It must `claim` and `finish`."""
+        parts, pool = self._parts.copy(), _pool(os.getpid())
+        others = [pool.submit(work, parts, thread, *arguments) for thread in range(1, len(parts))]
+        work(parts, 0, *arguments)
+        if parts[0, _FINISHED] < self._count:
+            for other in others:
+                if not other.cancel():
+                    other.result()
 
 
 @rule
-def claim(progress: Array, count: int) -> int:
-    """The first of `count` things that are now this thread's to do."""
-    first: int = _add_atomically(progress[_CLAIMED:], count)
-    return first
+def claim(parts: Array, thread: int, most: int) -> tuple[int, int]:
+    """The range of things that are now this thread's to do. It is empty once none are left."""
+    for offset in range(len(parts)):
+        part = parts[(thread + offset) % len(parts)]
+        if _read_atomically(part[_NEXT:]) < part[_END]:
+            first = _add_atomically(part[_NEXT:], most)
+            if first < part[_END]:
+                return first, min(first + most, part[_END])
+    return 0, 0
 
 
 @rule
-def finish(progress: Array, mine: int, count: int) -> None:
-    """Report this thread's work, and spin a little for the others', as a sleep would cost more."""
-    _add_atomically(progress[_FINISHED:], mine)
-    for _ in range(_PATIENCE):
-        if _read_atomically(progress[_FINISHED:]) == count:
+def finish(parts: Array, thread: int, mine: int) -> None:
+    """Report this thread's work. The caller then spins a little, as a sleep would cost more."""
+    _add_atomically(parts[0, _FINISHED:], mine)
+    for _ in range(_PATIENCE if thread == 0 else 0):
+        if _read_atomically(parts[0, _FINISHED:]) == parts[-1, _END]:
             return
 
 
 @cache
 def _pool(_process: int) -> ThreadPoolExecutor:
     """One pool a process, as a fork keeps none of its parent's threads."""
-    return ThreadPoolExecutor(cores(), "rollyard-batch")
+    return ThreadPoolExecutor(max(1, cores() - 1), "rollyard-batch")
 
 
 def _add(_context: Any, counters: Any, _amount: Any) -> Any:

@@ -100,7 +100,9 @@ class BatchView(VectorEnv[Any, Any, Array]):
         self._worlds = Worlds(engine, self.num_envs, _AUTORESETS[mode], threads)
         self._everyone = np.ones(self.num_envs, np.bool_)
         self._everyone.flags.writeable = False
-        self._masks = {name: [f"_{key}" for key in keys] for name, keys in engine.labels.items()}
+        self._masks = {
+            name: dict.fromkeys([f"_{key}" for key in keys]) for name, keys in engine.labels.items()
+        }
 
     def reset(
         self, *, seed: int | list[int | None] | None = None, options: Info | None = None
@@ -159,8 +161,9 @@ class BatchView(VectorEnv[Any, Any, Array]):
         for name in records.dtype.names or ():
             info[name], info[f"_{name}"] = records[name], mask
             if name in labels:
-                columns = dict(zip(labels[name], info[name].T, strict=True))
-                info[name] = columns | dict.fromkeys(self._masks[name], mask)
+                columns = dict.fromkeys(self._masks[name], mask)
+                columns.update(zip(labels[name], info[name].T, strict=False))
+                info[name] = columns
         return info
 
     def _finals(self, results: Results) -> Info:
@@ -171,12 +174,10 @@ class BatchView(VectorEnv[Any, Any, Array]):
         observations = np.empty(self.num_envs, object)
         for i, final in zip(ended.tolist(), results.final_observations[ended], strict=True):
             observations[i] = _observation(final)
-        infos = np.zeros(self.num_envs, results.final_infos.dtype)
-        infos[ended] = results.final_infos[ended]
         return {
             "final_obs": observations,
             "_final_obs": has_ended,
-            "final_info": self._info(infos, has_ended),
+            "final_info": self._info(results.final_infos, has_ended),
             "_final_info": has_ended,
         }
 

@@ -13,7 +13,7 @@ from rollyard.batch import snapshots
 from rollyard.batch.compiler import kernel, rule
 from rollyard.batch.engine import Engine
 from rollyard.batch.records import Array, Bool, Int64, Record, UInt64
-from rollyard.batch.threads import claim, finish, share
+from rollyard.batch.threads import Crew, claim, finish
 from rollyard.core.errors import UsageError
 
 _LEAST_GRAINS = 8
@@ -34,7 +34,7 @@ class Episode(Record):
 
 
 class Results(NamedTuple):
-    """One row a world. The final rows are valid, until the next step, where `SAME_STEP` reset."""
+    """One row a world. Final rows are only filled where `SAME_STEP` began a new episode."""
 
     observations: Array
     rewards: Array
@@ -42,6 +42,7 @@ class Results(NamedTuple):
     truncated: Array
     infos: Array
     final_observations: Array
+    """The one array that the next call writes to again."""
     final_infos: Array
 
 
@@ -54,9 +55,9 @@ class Worlds:
         self._worlds = np.zeros(count, engine.world)
         self._episodes = np.zeros(count, Episode.dtype)
         self._autoreset = autoreset
-        self._threads = max(1, min(threads, count // (_LEAST_GRAINS * engine.grain)))
+        self._crew = Crew(count, max(1, min(threads, count // (_LEAST_GRAINS * engine.grain))))
         self._observation = _dtype_of(engine.observation_space)
-        self._finals = np.zeros(count, self._observation), np.zeros(count, engine.info)
+        self._final_observations = np.zeros(count, self._observation)
 
     def reset(self, seeds: Sequence[int | None]) -> Results:
         """Start new episodes. A seed of `None` goes on to that world's next one."""
@@ -103,12 +104,13 @@ class Worlds:
             np.zeros(count, np.bool_),
             np.zeros(count, np.bool_),
             np.empty(count, engine.info),
-            *self._finals,
+            self._final_observations,
+            np.zeros(count if self._autoreset is Autoreset.SAME_STEP else 0, engine.info),
         )
-        advance = _compile(engine.reset, engine.step, engine.observe, engine.describe)
+        advance = _compile(engine.reset, engine.step, engine.observe, engine.describe, engine.warm)
         limits = engine.max_steps, self._autoreset.value, engine.grain
         state = self._worlds, self._episodes, engine.settings
-        share(advance, count, self._threads, *state, *limits, actions, results)
+        self._crew.run(advance, *state, *limits, actions, results)
         return results
 
 
@@ -118,9 +120,11 @@ def _compile(
     step: Callable[..., tuple[float, bool]],
     observe: Callable[..., None],
     describe: Callable[..., None],
+    warm: Callable[..., None],
 ) -> Callable[..., None]:
     def advance(
-        progress: Array,
+        parts: Array,
+        thread: int,
         worlds: Array,
         episodes: Array,
         settings: Any,
@@ -130,9 +134,12 @@ def _compile(
         actions: Array,
         out: Results,
     ) -> None:
-        mine, first = 0, claim(progress, grain)
-        while first < len(worlds):
-            for i in range(first, min(first + grain, len(worlds))):
+        mine = 0
+        first, end = claim(parts, thread, grain)
+        while first < end:
+            for i in range(first, end):
+                if i + 1 < len(worlds):
+                    warm(worlds[i + 1])
                 world, episode = worlds[i], episodes[i]
                 must_reset = episode.is_over
                 if not must_reset:
@@ -149,11 +156,11 @@ def _compile(
                     reset(world, settings, _begin(episode))
                 observe(world, settings, out.observations[i])
                 describe(world, settings, out.infos[i])
-                mine += 1
-            first = claim(progress, grain)
-        finish(progress, mine, len(worlds))
+            mine += end - first
+            first, end = claim(parts, thread, grain)
+        finish(parts, thread, mine)
 
-    return kernel(advance, reset, step, observe, describe)
+    return kernel(advance, reset, step, observe, describe, warm)
 
 
 @rule

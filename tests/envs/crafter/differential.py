@@ -72,7 +72,7 @@ class Pair:
 
     def lay(self, x, y, material):
         self.theirs._world[x, y] = material.name.lower()
-        state.set_material(self.ours._worlds.view(np.recarray)[0], x, y, material)
+        state.set_material(self.ours._worlds.view(np.recarray)[0], x, y, int(material))
 
     def check(self):
         ours, theirs = our_state(self.ours), their_state(self.theirs)
@@ -85,12 +85,12 @@ class Pair:
 
     def note(self):
         game = self.ours
-        occupants = game._world["occupants"]
+        occupants = state.occupant_of(game._world["cells"])
         facts = {
             **dict(zip(ACHIEVEMENT_NAMES, game.achievements, strict=True)),
             "arrow": occupants.max() >= Kind.ARROW_LEFT,
             "shot": game._player["last_harm"] == Harm.ARROW,
-            "lava": game._world["materials"][game.position] == Material.LAVA,
+            "lava": state.material_of(game._world["cells"][game.position]) == Material.LAVA,
             "ripe_plant": (occupants == Kind.RIPE_PLANT).any(),
             "sleep": game.sleeping,
             "edge": not {0, SIZE - 1}.isdisjoint(game.position),
@@ -122,7 +122,7 @@ def our_state(game):
     creatures = world["creatures"][: world["creature_count"]].tolist()
     chunks = world["touched"][: world["touched_count"]].tolist()
     return {
-        "map": world["materials"].tobytes(),
+        "map": state.material_of(world["cells"]).astype(np.uint8).tobytes(),
         "position": game.position,
         "facing": OFFSETS[game.facing],
         "sleeping": game.sleeping,
@@ -130,7 +130,7 @@ def our_state(game):
         "achievements": list(zip(ACHIEVEMENT_NAMES, game.achievements, strict=True)),
         "body": (player["hunger"], player["thirst"], player["fatigue"], player["recovery"]),
         "creatures": creatures,
-        "occupied": (world["occupants"] != Kind.NOBODY).tobytes(),
+        "occupied": (state.occupant_of(world["cells"]) != Kind.NOBODY).tobytes(),
         "chunks": [divmod(chunk, state.CHUNKS_ACROSS) for chunk in chunks],
         "generator": (world["rng"]["words"].tobytes(), world["rng"]["used"]),
     }

@@ -7,7 +7,7 @@ from rollyard.batch import snapshots
 from rollyard.core.errors import UsageError
 from rollyard.envs.crafter.engine.rules import Action, Harm, Kind, Material, Outcome
 from rollyard.envs.crafter.engine.soundness import is_sound
-from rollyard.envs.crafter.engine.state import CHUNK_OF, VERSION, World
+from rollyard.envs.crafter.engine.state import CHUNK_OF, VERSION, World, cell_of, occupant_of
 from rollyard.envs.crafter.game import Game
 from tests.envs.crafter.differential import Pair
 
@@ -109,8 +109,8 @@ def test_a_snapshot_that_was_cut_or_altered_is_refused(data):
     ("path", "value"),
     [
         (["steps"], -1),
-        (["materials"], 13),
-        (["occupants"], Kind.COW),
+        (["cells"], 13),
+        (["cells"], cell_of(Material.GRASS, Kind.COW)),
         (["areas"], 200),
         (["census"], 9),
         (["touched"], 36),
@@ -142,12 +142,12 @@ def test_a_well_packed_snapshot_of_an_impossible_world_is_refused(path, value):
 def test_a_world_with_a_creature_on_every_cell_plays_on():
     game = Game(0)
     world = game._world
-    xs, ys = np.nonzero(world["occupants"] == Kind.NOBODY)
+    xs, ys = np.nonzero(occupant_of(world["cells"]) == Kind.NOBODY)
     added = world["creatures"][world["creature_count"] :][: len(xs)]
     added["kind"], added["x"], added["y"] = Kind.SKELETON, xs, ys
     added["health"] = (xs + ys) % 2
     world["creature_count"] += len(xs)
-    world["occupants"][xs, ys] = Kind.SKELETON
+    world["cells"][xs, ys] = cell_of(world["cells"][xs, ys], int(Kind.SKELETON))
     np.add.at(world["census"][Kind.SKELETON], CHUNK_OF[xs, ys], 1)
     for step in range(50):
         assert is_sound(world)

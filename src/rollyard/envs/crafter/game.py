@@ -25,7 +25,7 @@ from rollyard.envs.crafter.engine.rules import (
     Outcome,
 )
 from rollyard.envs.crafter.engine.soundness import is_sound
-from rollyard.envs.crafter.engine.state import VERSION, World
+from rollyard.envs.crafter.engine.state import VERSION, World, material_of, occupant_of
 from rollyard.envs.crafter.engine.symbolic import look
 from rollyard.envs.crafter.engine.tables import DAYLIGHT
 from rollyard.envs.crafter.engine.worldgen import lands
@@ -84,9 +84,8 @@ class Game:
         (x, y), (dx, dy) = self.position, OFFSETS[self.facing]
         if not (0 <= x + dx < SIZE and 0 <= y + dy < SIZE):
             return Material.OUTSIDE, Kind.NOBODY
-        material: int = self._world["materials"].item(x + dx, y + dy)
-        kind: int = self._world["occupants"].item(x + dx, y + dy)
-        return _MATERIALS[material], _KINDS[kind]
+        cell: int = self._world["cells"].item(x + dx, y + dy)
+        return _MATERIALS[int(material_of(cell))], _KINDS[int(occupant_of(cell))]
 
     @property
     def sleeping(self) -> bool:

@@ -13,6 +13,8 @@ from rollyard.envs.crafter.engine.state import (
     chunk_of,
     daylight,
     distance_to_player,
+    material_of,
+    occupant_at,
     remove,
     spawn,
 )
@@ -59,10 +61,10 @@ def _spawn(world: World, chunk: int, species: Species, skip: int) -> None:
     left, top = chunk // CHUNKS_ACROSS * CHUNK, chunk % CHUNKS_ACROSS * CHUNK
     for x in range(left, min(left + CHUNK, SIZE)):
         for y in range(top, min(top + CHUNK, SIZE)):
-            skip -= world.materials[x, y] == species.habitat
+            skip -= material_of(world.cells[x, y]) == species.habitat
             if skip < 0:
                 is_away = distance_to_player(world, x, y) >= species.spawn_distance
-                if is_away and world.occupants[x, y] == Kind.NOBODY:
+                if is_away and occupant_at(world, x, y) == Kind.NOBODY:
                     spawn(world, species.kind, x, y)
                 return
 

@@ -7,11 +7,18 @@ from gymnasium import spaces
 
 from rollyard.batch.compiler import kernel, rule
 from rollyard.batch.engine import Engine
-from rollyard.batch.records import Array, Record, UInt64
+from rollyard.batch.records import Array, Record, UInt64, prefetch
 from rollyard.envs.crafter.engine import textures
 from rollyard.envs.crafter.engine.episode import begin, play
 from rollyard.envs.crafter.engine.picture import draw, frame_of
-from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, SIZE, Action, Item
+from rollyard.envs.crafter.engine.rules import (
+    ACHIEVEMENT_NAMES,
+    ACTIVE_WITHIN,
+    ITEM_NAMES,
+    SIZE,
+    Action,
+    Item,
+)
 from rollyard.envs.crafter.engine.soundness import is_sound
 from rollyard.envs.crafter.engine.state import ACHIEVEMENTS, VERSION, Land, World
 from rollyard.envs.crafter.engine.symbolic import CHOICES, write_semantic, write_symbolic
@@ -20,6 +27,7 @@ from rollyard.envs.crafter.engine.worldgen import generate, lands
 
 FRAME = 64
 _LAND = Land.dtype
+_CACHE_LINE = 64
 
 
 class Settings(NamedTuple):
@@ -61,6 +69,7 @@ def engine(*, pixels: bool, semantic: bool, pool: int, max_steps: int, render_si
         render=lambda world: frame_of(world, render_size),
         is_sound=is_sound,
         grain=1 if pixels else 16,
+        warm=warm,
     )
 
 
@@ -83,6 +92,17 @@ def _begin_afresh(world: World, seed: int) -> None:
 def step(world: World, _settings: Settings, action: int) -> tuple[float, bool]:
     reward = play(world, action)
     return reward, world.player.inventory[Item.HEALTH] == 0
+
+
+@rule
+def warm(world: World) -> None:
+    for x in range(world.player.x - ACTIVE_WITHIN, world.player.x + ACTIVE_WITHIN + 1):
+        prefetch(world.cells, x * SIZE + world.player.y)
+    for line in range(5):
+        prefetch(world.player.achievements, line * _CACHE_LINE)
+        prefetch(world.creatures, line * _CACHE_LINE)
+        prefetch(world.rng.draws, 4 * world.rng.used + line * _CACHE_LINE)
+    prefetch(world.active, 0)
 
 
 @rule

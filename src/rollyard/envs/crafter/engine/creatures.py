@@ -10,6 +10,7 @@ from rollyard.envs.crafter.engine.state import (
     distance_to_player,
     enter,
     hurt,
+    is_free,
     leave,
     material_at,
     occupant_at,
@@ -92,7 +93,7 @@ def _shoot(world: World, skeleton: Creature) -> None:
     if skeleton.timer > 0:
         return
     x, y = skeleton.x + DX[direction], skeleton.y + DY[direction]
-    if UNBLOCKED[material_at(world, x, y)] and world.occupants[x, y] == Kind.NOBODY:
+    if is_free(world, x, y, UNBLOCKED):
         spawn(world, Kind.ARROW_LEFT + direction, x, y)
         skeleton.timer = 4
 
@@ -156,7 +157,7 @@ def _wander(world: World, creature: Creature) -> None:
 def _walk(world: World, creature: Creature, direction: int) -> bool:
     """Take a step if the way is free, and say whether it was."""
     x, y = creature.x + DX[direction], creature.y + DY[direction]
-    if not WALKABLE[material_at(world, x, y)] or world.occupants[x, y] != Kind.NOBODY:
+    if not is_free(world, x, y, WALKABLE):
         return False
     if creature.kind != Kind.NOBODY:
         _move(world, creature, x, y)

@@ -6,7 +6,7 @@ from rollyard.envs.crafter.engine.balance import balance
 from rollyard.envs.crafter.engine.creatures import take_turns
 from rollyard.envs.crafter.engine.player import live
 from rollyard.envs.crafter.engine.rules import CENTRE, MOST, SIZE, Direction, Item, Kind
-from rollyard.envs.crafter.engine.state import Land, World, bury_the_dead, enter, spawn
+from rollyard.envs.crafter.engine.state import Land, World, bury_the_dead, enter, occupant_of, spawn
 
 BALANCE_EVERY = 10
 
@@ -23,8 +23,9 @@ def begin(world: World, land: Land) -> None:
     enter(world, Kind.PLAYER.value, player.x, player.y)
     for x in range(SIZE):
         for y in range(SIZE):
-            if land.occupants[x, y] != Kind.NOBODY:
-                spawn(world, land.occupants[x, y], x, y)
+            native = occupant_of(land.cells[x, y])
+            if native != Kind.NOBODY:
+                spawn(world, native, x, y)
 
 
 @kernel

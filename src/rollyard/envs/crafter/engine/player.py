@@ -19,6 +19,7 @@ from rollyard.envs.crafter.engine.state import (
     change_kind,
     enter,
     hurt,
+    is_free,
     leave,
     material_at,
     occupant_at,
@@ -30,12 +31,12 @@ from rollyard.envs.crafter.engine.tables import (
     DAMAGE,
     DX,
     DY,
+    ENTERABLE,
     ITEMS,
     NO_TOOL,
     PLACINGS,
     RECIPES,
     SOURCES,
-    WALKABLE,
     Placing,
     Recipe,
     Source,
@@ -86,20 +87,19 @@ def _walk(world: World, direction: int) -> Outcome:
     outcome = Outcome.BLOCKED if direction == player.facing else Outcome.ONLY_TURNED
     player.facing = direction
     x, y = player.x + DX[direction], player.y + DY[direction]
-    ground = material_at(world, x, y)
-    if (WALKABLE[ground] or ground == Material.LAVA) and world.occupants[x, y] == Kind.NOBODY:
+    if is_free(world, x, y, ENTERABLE):
         leave(world, player.x, player.y)
         player.x, player.y = x, y
         enter(world, Kind.PLAYER.value, x, y)
         outcome = Outcome.WORKED
-    if world.materials[player.x, player.y] == Material.LAVA:
+    if material_at(world, player.x, player.y) == Material.LAVA:
         hurt(player, MOST, Harm.LAVA)
     return outcome
 
 
 @rule
 def _strike(world: World, x: int, y: int) -> Outcome:
-    player, kind = world.player, world.occupants[x, y]
+    player, kind = world.player, occupant_at(world, x, y)
     if kind >= Kind.ARROW_LEFT:
         return Outcome.NOTHING_THERE
     if kind == Kind.PLANT:

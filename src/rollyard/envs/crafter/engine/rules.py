@@ -182,7 +182,10 @@ class Recipe(NamedTuple):
 
 
 WALKABLE = (Material.GRASS, Material.PATH, Material.SAND)
-UNBLOCKED = (*WALKABLE, Material.WATER, Material.LAVA)
+ENTERABLE = (*WALKABLE, Material.LAVA)
+"""Where the player can walk."""
+UNBLOCKED = (*ENTERABLE, Material.WATER)
+"""Where an arrow can fly, and stone can be placed."""
 SWORDS = {Item.WOOD_SWORD: 2, Item.STONE_SWORD: 3, Item.IRON_SWORD: 5}
 HEALTH = {Kind.COW: 3, Kind.ZOMBIE: 5, Kind.SKELETON: 3, Kind.PLANT: 1}
 

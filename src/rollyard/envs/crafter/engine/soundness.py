@@ -10,7 +10,7 @@ import numpy as np
 from rollyard.batch.records import Array
 from rollyard.envs.crafter.engine.rng import WORDS
 from rollyard.envs.crafter.engine.rules import MOST, SIZE, Direction, Harm, Kind, Material, Outcome
-from rollyard.envs.crafter.engine.state import CHUNK_OF, CHUNKS
+from rollyard.envs.crafter.engine.state import CHUNK_OF, CHUNKS, material_of, occupant_of
 
 
 def is_sound(world: np.void) -> bool:
@@ -19,7 +19,7 @@ def is_sound(world: np.void) -> bool:
         and _within(world["rng"]["used"], 0, WORDS)
         # A generator whose state is all zeros stays so.
         and world["rng"]["words"][1:].any()
-        and _within(world["materials"], Material.OUTSIDE + 1, max(Material))
+        and _within(material_of(world["cells"]), Material.OUTSIDE + 1, max(Material))
         and _player_is_sound(world["player"])
         and _creatures_are_sound(world)
         and _chunks_are_sound(world)
@@ -51,23 +51,24 @@ def _creatures_are_sound(world: np.void) -> bool:
     occupants[creatures["x"], creatures["y"]] = creatures["kind"]
     occupants[world["player"]["x"], world["player"]["y"]] = Kind.PLAYER
     no_cell_is_shared = bool(np.count_nonzero(occupants) == count + 1)
-    return no_cell_is_shared and np.array_equal(occupants, world["occupants"])
+    return no_cell_is_shared and np.array_equal(occupants, occupant_of(world["cells"]))
 
 
 def _chunks_are_sound(world: np.void) -> bool:
-    census = _count_by_chunk(world["occupants"], len(Kind))
+    census = _count_by_chunk(occupant_of(world["cells"]), len(Kind))
     census[Kind.NOBODY] = 0
+    areas = _count_by_chunk(material_of(world["cells"]), len(Material))
     touched = np.sort(world["touched"][: world["touched_count"]])
     return (
         _within(world["touched_count"], 0, CHUNKS)
         and np.array_equal(touched, np.flatnonzero(world["is_touched"]))
         and np.array_equal(census, world["census"])
-        and np.array_equal(_count_by_chunk(world["materials"], len(Material)), world["areas"])
+        and np.array_equal(areas, world["areas"])
     )
 
 
 def _count_by_chunk(grid: Array, codes: int) -> Array:
-    counts = np.bincount((grid.astype(int) * CHUNKS + CHUNK_OF).ravel(), minlength=codes * CHUNKS)
+    counts = np.bincount((grid * CHUNKS + CHUNK_OF).ravel(), minlength=codes * CHUNKS)
     return counts.reshape(codes, CHUNKS)
 
 

@@ -1,6 +1,6 @@
 """One world as one record, and the moves that keep its parts in step. Maps are indexed [x, y]."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -67,8 +67,8 @@ class Land(Record):
     """All that the generation of a world decides."""
 
     seed: UInt64
-    materials: Annotated[Array, np.int8, (SIZE, SIZE)]
-    occupants: Annotated[Array, np.int8, (SIZE, SIZE)]
+    cells: Annotated[Array, np.uint8, (SIZE, SIZE)]
+    """A `Material` and a `Kind` in each byte, as a batch's speed is set by the memory it reads."""
     areas: Annotated[Array, np.uint8, (len(Material), CHUNKS)]
     """How many cells of each material a chunk has."""
     rng: Rng
@@ -77,15 +77,15 @@ class Land(Record):
 class World(Land):
     steps: Int64
     player: Player
-    census: Annotated[Array, np.uint8, (len(Kind), CHUNKS)]
-    is_touched: Annotated[Array, np.uint8, CHUNKS]
+    has_dead: Bool
+    creature_count: Int16
+    touched_count: Int8
     touched: Annotated[Array, np.int8, CHUNKS]
     """The chunks that anyone has stood in, in order of first touch."""
-    touched_count: Int8
-    has_dead: Bool
+    is_touched: Annotated[Array, np.uint8, CHUNKS]
+    census: Annotated[Array, np.uint8, (len(Kind), CHUNKS)]
     active: Annotated[Array, np.uint16, _ACTIVE_CELLS]
     """Room to list the creatures that act in a step."""
-    creature_count: Int16
     creatures: Annotated[Array, Creature.dtype, CAPACITY]
     """In order of creation, which is the order in which they act."""
 
@@ -102,13 +102,43 @@ def is_inside(x: int, y: int) -> bool:
 
 
 @inlined
+def cell_of(material: int, occupant: int) -> int:
+    return material + 16 * occupant
+
+
+@inlined
+def material_of(cell: Any) -> Any:
+    """Of one cell, or outside compiled code of an array of them."""
+    return np.int64(cell) & 15
+
+
+@inlined
+def occupant_of(cell: Any) -> Any:
+    return np.int64(cell) >> 4
+
+
+@inlined
+def cell_at(world: World, x: int, y: int) -> int:
+    """Off the map, that is `Material.OUTSIDE` with `Kind.NOBODY` on it."""
+    return world.cells[x, y] if is_inside(x, y) else 0
+
+
+@inlined
 def material_at(world: World, x: int, y: int) -> int:
-    return world.materials[x, y] if is_inside(x, y) else Material.OUTSIDE.value
+    material: int = material_of(cell_at(world, x, y))
+    return material
 
 
 @inlined
 def occupant_at(world: World, x: int, y: int) -> int:
-    return world.occupants[x, y] if is_inside(x, y) else Kind.NOBODY.value
+    kind: int = occupant_of(cell_at(world, x, y))
+    return kind
+
+
+@inlined
+def is_free(world: World, x: int, y: int, grounds: Array) -> bool:
+    cell = cell_at(world, x, y)
+    return bool(grounds[material_of(cell)] & (occupant_of(cell) == Kind.NOBODY))
 
 
 @inlined
@@ -124,15 +154,15 @@ def chunk_of(x: int, y: int) -> int:
 
 @rule
 def set_material(world: World, x: int, y: int, material: int) -> None:
-    world.areas[world.materials[x, y], chunk_of(x, y)] -= 1
+    world.areas[material_at(world, x, y), chunk_of(x, y)] -= 1
     world.areas[material, chunk_of(x, y)] += 1
-    world.materials[x, y] = material
+    world.cells[x, y] = cell_of(material, occupant_at(world, x, y))
 
 
 @inlined
 def enter(world: World, kind: int, x: int, y: int) -> None:
     chunk = chunk_of(x, y)
-    world.occupants[x, y] = kind
+    world.cells[x, y] = cell_of(material_of(world.cells[x, y]), kind)
     world.census[kind, chunk] += 1
     if not world.is_touched[chunk]:
         world.is_touched[chunk] = True
@@ -142,8 +172,8 @@ def enter(world: World, kind: int, x: int, y: int) -> None:
 
 @inlined
 def leave(world: World, x: int, y: int) -> None:
-    world.census[world.occupants[x, y], chunk_of(x, y)] -= 1
-    world.occupants[x, y] = Kind.NOBODY
+    world.census[occupant_of(world.cells[x, y]), chunk_of(x, y)] -= 1
+    world.cells[x, y] = material_of(world.cells[x, y])
 
 
 @rule

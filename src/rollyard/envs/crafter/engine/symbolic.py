@@ -13,7 +13,14 @@ from rollyard.envs.crafter.engine.rules import (
     Kind,
     Material,
 )
-from rollyard.envs.crafter.engine.state import World, daylight, is_inside, material_at, occupant_at
+from rollyard.envs.crafter.engine.state import (
+    World,
+    cell_at,
+    daylight,
+    is_inside,
+    material_of,
+    occupant_of,
+)
 from rollyard.envs.crafter.engine.tables import ITEMS
 
 CELLS = VIEW_COLUMNS * VIEW_ROWS
@@ -50,21 +57,18 @@ def write_symbolic(world: World, out: Array) -> None:
 def write_semantic(world: World, out: Array) -> None:
     for x in range(SIZE):
         for y in range(SIZE):
-            out[x, y] = _SEMANTIC_CODES[world.occupants[x, y]] or world.materials[x, y]
+            cell = world.cells[x, y]
+            out[x, y] = _SEMANTIC_CODES[occupant_of(cell)] or material_of(cell)
 
 
 @inlined
 def _look(world: World, columns: int, rows: int, out: Array) -> None:
     left, top = world.player.x - columns // 2, world.player.y - rows // 2
-    if is_inside(left, top) and is_inside(left + columns - 1, top + rows - 1):
-        # The same as below, but with no test for each cell.
-        for column in range(columns):
-            materials, occupants = world.materials[left + column], world.occupants[left + column]
-            for row in range(rows):
-                out[row * columns + column] = materials[top + row]
-                out[(rows + row) * columns + column] = occupants[top + row]
-        return
-    for row in range(rows):
-        for column in range(columns):
-            out[row * columns + column] = material_at(world, left + column, top + row)
-            out[(rows + row) * columns + column] = occupant_at(world, left + column, top + row)
+    # Known once for the whole view, this lets the compiler drop the test of each cell.
+    is_inland = is_inside(left, top) and is_inside(left + columns - 1, top + rows - 1)
+    for column in range(columns):
+        for row in range(rows):
+            x, y = left + column, top + row
+            cell = world.cells[np.uint64(x), np.uint64(y)] if is_inland else cell_at(world, x, y)
+            out[row * columns + column] = material_of(cell)
+            out[(rows + row) * columns + column] = occupant_of(cell)

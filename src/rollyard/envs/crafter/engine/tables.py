@@ -51,6 +51,7 @@ def _among(materials: Collection[Material]) -> Array:
 
 
 WALKABLE = _among(rules.WALKABLE)
+ENTERABLE = _among(rules.ENTERABLE)
 UNBLOCKED = _among(rules.UNBLOCKED)
 DX, DY = np.array([*rules.OFFSETS, (0, 0)]).T.copy()
 DAMAGE = _table(Item, rules.SWORDS)

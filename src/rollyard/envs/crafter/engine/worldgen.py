@@ -18,7 +18,7 @@ from rollyard.envs.crafter.engine.noise import (
 )
 from rollyard.envs.crafter.engine.rng import Rng, below, seed_first_episode, uniform
 from rollyard.envs.crafter.engine.rules import CENTRE, SIZE, Kind, Material
-from rollyard.envs.crafter.engine.state import Land, chunk_of
+from rollyard.envs.crafter.engine.state import Land, cell_of, chunk_of
 from rollyard.envs.crafter.engine.tables import WALKABLE
 
 _SHORE, _LAKE, _DEEP = 0.25, 0.3, 0.35
@@ -55,13 +55,12 @@ def _lay_out(land: Land, seed: int, noise: Array, tunnels: Array) -> None:
     for x in range(SIZE):
         for y in range(SIZE):
             material, tunnels[x, y] = _terrain(land.rng, noise[0], x, y)
-            land.materials[x, y] = material
+            land.cells[x, y] = material
             land.areas[material, chunk_of(x, y)] += 1
     for x in range(SIZE):
         for y in range(SIZE):
-            land.occupants[x, y] = _native(
-                land.rng, land.materials[x, y], tunnels[x, y], _FROM_CENTRE[x, y]
-            )
+            native = _native(land.rng, land.cells[x, y], tunnels[x, y], _FROM_CENTRE[x, y])
+            land.cells[x, y] = cell_of(land.cells[x, y], native.value)
 
 
 @inlined
