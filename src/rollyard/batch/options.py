@@ -7,10 +7,11 @@ import numpy as np
 from rollyard.core.errors import UsageError, did_you_mean
 
 LAST_SEED = 2**64 - 1
+_WHOLE = (int, np.integer)
 
 
 def whole_number(name: str, value: object, least: int, most: int = 2**63 - 1) -> int:
-    if isinstance(value, int | np.integer) and type(value) is not bool and least <= value <= most:
+    if isinstance(value, _WHOLE) and type(value) is not bool and least <= int(value) <= most:
         return int(value)
     raise UsageError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rollyard.batch import snapshots
 from rollyard.batch.options import LAST_SEED, whole_number
 from rollyard.envs.crafter.engine import textures
-from rollyard.envs.crafter.engine.episode import begin, play
+from rollyard.envs.crafter.engine.episode import begin, play_first
 from rollyard.envs.crafter.engine.picture import frame_of
 from rollyard.envs.crafter.engine.rules import (
     DAY,
@@ -26,7 +26,7 @@ from rollyard.envs.crafter.engine.rules import (
 )
 from rollyard.envs.crafter.engine.soundness import is_sound
 from rollyard.envs.crafter.engine.state import VERSION, World, material_of, occupant_of
-from rollyard.envs.crafter.engine.symbolic import look
+from rollyard.envs.crafter.engine.symbolic import look_in_first
 from rollyard.envs.crafter.engine.tables import DAYLIGHT
 from rollyard.envs.crafter.engine.worldgen import lands
 
@@ -63,7 +63,7 @@ class Game:
 
     def step(self, action: int) -> float:
         """Play an `Action`, and return its reward. As in the original, the dead may play on."""
-        return play(self._world, whole_number("action", action, 0, _LAST_ACTION))
+        return play_first(self._worlds, whole_number("action", action, 0, _LAST_ACTION))
 
     @property
     def steps(self) -> int:
@@ -125,7 +125,7 @@ class Game:
         columns = whole_number("columns", columns, 1, 2 * SIZE + 1)
         rows = whole_number("rows", rows, 1, 2 * SIZE + 1)
         codes = np.empty((2, rows, columns), np.uint8)
-        look(self._world, columns, rows, codes.ravel())
+        look_in_first(self._worlds, columns, rows, codes.ravel())
         return View(codes[0], codes[1])
 
     def frame(self, size: int = 64) -> NDArray[np.uint8]:

@@ -1,7 +1,7 @@
 """How an episode begins, and one step of it."""
 
 from rollyard.batch.compiler import kernel
-from rollyard.batch.records import overwrite
+from rollyard.batch.records import Array, overwrite
 from rollyard.envs.crafter.engine.balance import balance
 from rollyard.envs.crafter.engine.creatures import take_turns
 from rollyard.envs.crafter.engine.player import live
@@ -44,3 +44,9 @@ def play(world: World, action: int) -> float:
         bury_the_dead(world)
     gained: int = player.inventory[Item.HEALTH] - health
     return gained / 10 + player.has_unlocked
+
+
+@kernel
+def play_first(worlds: Array, action: int) -> float:
+    """For calls from Python, which passes an array ten times as fast as it does a record."""
+    return play(worlds[0], action)

@@ -38,9 +38,8 @@ _SEMANTIC_CODES = np.array([0, 13, 14, 15, 16, 18, 18, 17, 17, 17, 17], np.uint8
 
 
 @kernel
-def look(world: World, columns: int, rows: int, out: Array) -> None:
-    """The materials around the player, row by row from the north-west, and then the occupants."""
-    _look(world, columns, rows, out)
+def look_in_first(worlds: Array, columns: int, rows: int, out: Array) -> None:
+    _look(worlds[0], columns, rows, out)
 
 
 @rule
@@ -63,6 +62,7 @@ def write_semantic(world: World, out: Array) -> None:
 
 @inlined
 def _look(world: World, columns: int, rows: int, out: Array) -> None:
+    """The materials around the player, row by row from the north-west, and then the occupants."""
     left, top = world.player.x - columns // 2, world.player.y - rows // 2
     # Known once for the whole view, this lets the compiler drop the test of each cell.
     is_inland = is_inside(left, top) and is_inside(left + columns - 1, top + rows - 1)
