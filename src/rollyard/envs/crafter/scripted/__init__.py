@@ -1,10 +1,67 @@
-"""A scripted player that uses only what it has seen."""
+"""A scripted player that uses only what it has seen.
 
+At every step it asks its goals in order, and the first that has something to do decides.
+"""
+
+from collections.abc import Callable
 from random import Random
 
 from rollyard.core.step import Call, Observation
 from rollyard.core.tools import Script
+from rollyard.envs.crafter.engine.rules import MOST, Achievement, Action, Item
+from rollyard.envs.crafter.scripted import crafting, farming, survival
+from rollyard.envs.crafter.scripted.memory import Memory
+from rollyard.envs.crafter.scripted.paths import Walker
+
+_GOALS: tuple[Callable[[Walker], Action | None], ...] = (
+    survival.defend,
+    survival.dodge,
+    survival.stay_in,
+    survival.drink,
+    survival.eat,
+    farming.fence,
+    survival.rest,
+    survival.fight_nearby,
+    crafting.pick_up,
+    crafting.make_wooden_tools,
+    crafting.make_stone_tools,
+    farming.sow,
+    farming.harvest,
+    crafting.make_iron_tools,
+    crafting.find_diamond,
+    survival.seek_fight,
+    farming.wait_for_harvest,
+)
+_PATIENCE = 1500
+"""Steps without a new achievement, after which it gives up."""
+_NAP = 10
+"""Steps of sleep, fewer than it takes to regain a point of energy."""
 
 
 def play(observation: Observation, rng: Random) -> Script:
-    yield Call("terminate", {"reason": "I have no goals yet."})
+    assert observation.data is not None
+    memory = Memory(observation.data)
+    walker = Walker(memory, rng)
+    achievements, progress_at = memory.achievements, memory.now
+    while achievements < len(Achievement) and memory.now < progress_at + _PATIENCE:
+        actions = _sleep_on(memory) if memory.asleep else [_decide(walker)]
+        observation = yield Call("interact", {"actions": [a.name.lower() for a in actions]})
+        assert observation.data is not None
+        memory.see(observation.data)
+        if memory.achievements > achievements:
+            achievements, progress_at = memory.achievements, memory.now
+    is_done = achievements == len(Achievement)
+    yield Call("terminate", {"reason": "All is unlocked." if is_done else "I am getting nowhere."})
+
+
+def _sleep_on(memory: Memory) -> list[Action]:
+    is_undisturbed = memory.have[Item.ENERGY] < MOST - 1 and survival.is_walled_in(memory)
+    return [Action.NOOP] * (_NAP if is_undisturbed else 1)
+
+
+def _decide(walker: Walker) -> Action:
+    walker.spared = farming.pen(walker.memory)
+    for goal in _GOALS:
+        if (action := goal(walker)) is not None:
+            return action
+    return Action.NOOP
