@@ -183,3 +183,17 @@ def test_settings_out_of_range_are_refused(bad):
 def test_importing_loads_nothing_heavy(module, heavy):
     code = f"import sys, rollyard.{module}; sys.exit('{heavy}' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_synth_key_goes_only_to_the_address_that_the_operator_set(monkeypatch):
+    def sent_to(url):
+        return endpoint_for(ModelSettings(model="m", inference_url=url)).headers.get(
+            "authorization"
+        )
+
+    monkeypatch.setenv("SYNTH_API_KEY", "sk_live_Zq81Lm0XwPa7")
+    monkeypatch.delenv("SYNTH_BASE_URL", raising=False)
+    assert sent_to("http://127.0.0.1:7/api") is None
+    monkeypatch.setenv("SYNTH_BASE_URL", "http://127.0.0.1:7/api")
+    assert sent_to("http://127.0.0.1:7/api") == "Bearer sk_live_Zq81Lm0XwPa7"
+    assert sent_to("http://127.0.0.1:8/api") is None

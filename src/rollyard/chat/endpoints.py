@@ -25,6 +25,7 @@ _OPEN_QUERY = ("api-version", "cid")
 @dataclass(frozen=True, slots=True)
 class Provider:
     home: str
+    """Empty if it has no address but the one that the operator sets."""
     key_variable: str
     url_variable: str
 
@@ -40,6 +41,8 @@ class Provider:
         """Whether its key may go to this chat completions address."""
         if _origin(url) == _origin(self.home):
             return True
+        if not (self.home or os.environ.get(self.url_variable, "").strip()):
+            return False
         # The path counts too, as one gateway may front several parties.
         ours = self.url()
         return _origin(url) == _origin(ours) and urlsplit(url).path == urlsplit(ours).path
@@ -48,6 +51,7 @@ class Provider:
 PROVIDERS = {
     "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
     "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY", "GROQ_BASE_URL"),
+    "synth": Provider("", "SYNTH_API_KEY", "SYNTH_BASE_URL"),
 }
 
 

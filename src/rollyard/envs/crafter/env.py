@@ -15,7 +15,7 @@ from rollyard.core.step import Observation, Step
 from rollyard.core.tools import Script, player, tool
 from rollyard.envs.crafter import text
 from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, OFFSETS, Action
-from rollyard.envs.crafter.game import Game
+from rollyard.envs.crafter.game import Game, load_kernels
 from rollyard.envs.crafter.scripted import play
 
 if TYPE_CHECKING:
@@ -68,15 +68,13 @@ class Crafter(Env):
         self.view = view
         self.image = image
         self.goal = stop_at_achievements
-        self.game = Game()
-        if image:
-            self.render()
+        load_kernels(frames=image)
 
     def instructions(self) -> str:
         return f"{super().instructions()}\n\n{text.recipes()}"
 
     def reset(self, seed: int) -> Observation:
-        self.game.reset(seed)
+        self.game = Game(seed)
         self.unlocked = self._unlocked()
         self.calls: deque[str] = deque(maxlen=3)
         return self._observe([])

@@ -1,5 +1,6 @@
 """One game of Crafter, for Python to play."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +52,6 @@ class Game:
         self._world = self._worlds[0]
         self._player = self._world["player"]
         self._inventory = self._player["inventory"]
-        # Loads or compiles the kernels now, so that no step of an episode waits for them.
-        self.reset(seed)
-        self.step(Action.NOOP)
-        self.view()
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
@@ -142,3 +139,13 @@ class Game:
         if not is_sound(worlds[0]):
             raise snapshots.damaged()
         self._worlds.view(np.uint8)[:] = worlds.view(np.uint8)
+
+
+@cache
+def load_kernels(*, frames: bool) -> None:
+    """Load or compile them now, so that no step of an episode waits for that."""
+    game = Game()
+    game.step(Action.NOOP)
+    game.view()
+    if frames:
+        game.frame()

@@ -1,7 +1,7 @@
 """The game in words: the recipes, the state, and why an action did nothing."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -46,6 +46,7 @@ _WHY = {
 }
 
 
+@cache
 def recipes() -> str:
     lines = ["Collect, with `do`:"]
     for material, source in SOURCES.items():
