@@ -9,18 +9,18 @@ from random import Random
 from rollyard.core.step import Call, Observation
 from rollyard.core.tools import Script
 from rollyard.envs.crafter.engine.rules import MOST, Achievement, Action, Item
-from rollyard.envs.crafter.scripted import crafting, farming, survival
+from rollyard.envs.crafter.scripted import crafting, farming, shelter, survival
+from rollyard.envs.crafter.scripted.grid import MOVES
 from rollyard.envs.crafter.scripted.memory import Memory
 from rollyard.envs.crafter.scripted.paths import Walker
 
 _GOALS: tuple[Callable[[Walker], Action | None], ...] = (
     survival.defend,
-    survival.dodge,
-    survival.stay_in,
+    shelter.stay_in,
     survival.drink,
-    survival.eat,
+    shelter.rest,
     farming.fence,
-    survival.rest,
+    survival.eat,
     survival.fight_nearby,
     crafting.pick_up,
     crafting.make_wooden_tools,
@@ -41,10 +41,10 @@ _NAP = 10
 def play(observation: Observation, rng: Random) -> Script:
     assert observation.data is not None
     memory = Memory(observation.data)
-    walker = Walker(memory, rng)
+    walker = Walker(memory)
     achievements, progress_at = memory.achievements, memory.now
     while achievements < len(Achievement) and memory.now < progress_at + _PATIENCE:
-        actions = _sleep_on(memory) if memory.asleep else [_decide(walker)]
+        actions = _sleep_on(memory) if memory.asleep else [_decide(walker, rng)]
         observation = yield Call("interact", {"actions": [a.name.lower() for a in actions]})
         assert observation.data is not None
         memory.see(observation.data)
@@ -55,13 +55,19 @@ def play(observation: Observation, rng: Random) -> Script:
 
 
 def _sleep_on(memory: Memory) -> list[Action]:
-    is_undisturbed = memory.have[Item.ENERGY] < MOST - 1 and survival.is_walled_in(memory)
+    is_undisturbed = memory.have[Item.ENERGY] < MOST - 1 and shelter.is_walled_in(memory)
     return [Action.NOOP] * (_NAP if is_undisturbed else 1)
 
 
-def _decide(walker: Walker) -> Action:
-    walker.spared = farming.pen(walker.memory)
+def _decide(walker: Walker, rng: Random) -> Action:
+    walker.prepare(spared=farming.pen(walker.memory))
     for goal in _GOALS:
         if (action := goal(walker)) is not None:
-            return action
-    return Action.NOOP
+            return survival.dodge(walker.memory, action)
+    return _stroll(walker.memory, rng)
+
+
+def _stroll(memory: Memory, rng: Random) -> Action:
+    """No goal has anything to do from here, but one may from the next cell."""
+    moves = [move for step, move in MOVES.items() if memory.is_free(memory.here + step)]
+    return rng.choice(moves or [Action.NOOP])

@@ -13,7 +13,7 @@ from rollyard.envs.crafter.engine.rules import (
     Item,
     Material,
 )
-from rollyard.envs.crafter.scripted.grid import around, beside, is_on_first_line
+from rollyard.envs.crafter.scripted.grid import around, is_on_first_line, nearby
 from rollyard.envs.crafter.scripted.paths import ANYWHERE, Walker
 from rollyard.envs.crafter.scripted.scouting import search
 
@@ -21,8 +21,10 @@ _FOUND_IN = {source.gives: material for material, source in SOURCES.items()}
 _WOODEN = (Action.MAKE_WOOD_PICKAXE, Action.MAKE_WOOD_SWORD)
 _STONE = (Action.MAKE_STONE_SWORD, Action.MAKE_STONE_PICKAXE)
 _IRON = (Action.MAKE_IRON_SWORD, Action.MAKE_IRON_PICKAXE)
-_DETOURS = {Item.DIAMOND: ANYWHERE, Item.IRON: 14, Item.COAL: 8, Item.WOOD: 3}
+_DETOURS = {Item.DIAMOND: ANYWHERE, Item.IRON: 14, Item.COAL: 8, Item.WOOD: 3, Item.STONE: 3}
 """How far out of its way the player goes for something that it will need later."""
+_SPARE = {Item.WOOD: 4, Item.STONE: 3}
+"""Wood for tables, and stone for a den's door and gaps."""
 _WALK_TO_BENCH = 8
 """Any further, and it is quicker to build another."""
 
@@ -30,8 +32,7 @@ _WALK_TO_BENCH = 8
 def pick_up(walker: Walker) -> Action | None:
     memory = walker.memory
     needed = _price(walker, (*_WOODEN, *_STONE, *_IRON))
-    if needed:
-        needed[Item.WOOD] += 4
+    needed.update(_SPARE)
     needed[Item.DIAMOND] = not memory.achieved(Achievement.COLLECT_DIAMOND)
     for item, detour in _DETOURS.items():
         if memory.have[item] < min(needed[item], MOST) and (action := _mine(walker, item, detour)):
@@ -77,13 +78,8 @@ def _mine(walker: Walker, item: Item, within: int = ANYWHERE) -> Action | None:
     memory = walker.memory
     cells = memory.cells[_FOUND_IN[item]] - walker.spared
     if item is Item.SAPLING:
-        return _forage(walker, cells - memory.creatures.keys())
+        cells -= {memory.here, *memory.creatures}
     return walker.use((item.name, within), cells, within)
-
-
-def _forage(walker: Walker, grass: set[int]) -> Action | None:
-    """Grass is stepped onto, not turned to, so head for a cell with more of it beyond."""
-    return walker.use("sapling", grass - {walker.memory.here, walker.memory.plant})
 
 
 def _has_tool_for(walker: Walker, item: Item) -> bool:
@@ -116,13 +112,13 @@ def _make(walker: Walker, tools: tuple[Action, ...]) -> Action | None:
         return tool
     if action := walker.go("bench", bench, _WALK_TO_BENCH):
         return action
-    building, sites = Action.PLACE_TABLE, {*beside(memory.here), *around(beside(memory.here))}
+    building, sites = Action.PLACE_TABLE, set(nearby(memory.here, 3))
     if RECIPES[tool].needs_furnace:
         price.update(PLACINGS[Action.PLACE_FURNACE].uses)
-        if nearby := by_tables & sites:
-            building, sites = Action.PLACE_FURNACE, nearby
+        if by_table := by_tables & sites:
+            building, sites = Action.PLACE_FURNACE, by_table
     if building is Action.PLACE_TABLE:
         price.update(PLACINGS[building].uses)
     if not memory.affords(price):
         return collect(walker, price)
-    return walker.place(building, [cell for cell in sites if walker.can_enter(cell)])
+    return walker.place(building, sites)

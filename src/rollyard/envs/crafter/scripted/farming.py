@@ -1,8 +1,8 @@
 """Growing a plant. Any animal next to it destroys it, so it gets a pen of stone."""
 
+from rollyard.envs.crafter.engine.creatures import RIPE_AFTER
 from rollyard.envs.crafter.engine.rules import (
     ACTIVE_WITHIN,
-    DAY,
     WALKABLE,
     Achievement,
     Action,
@@ -15,15 +15,14 @@ from rollyard.envs.crafter.scripted.grid import Cell, beside, distance
 from rollyard.envs.crafter.scripted.memory import Memory
 from rollyard.envs.crafter.scripted.paths import Walker
 
-_RIPENS_IN = DAY + 1
 _SEED_AND_PEN = {Item.SAPLING: 1, Item.STONE: 4}
 
 
 def pen(memory: Memory) -> set[Cell]:
     """The walls that must stand for now."""
-    if not memory.plant or _is_ripe(memory) or memory.achieved(Achievement.EAT_PLANT):
+    if not memory.crop or _is_ripe(memory):
         return set()
-    return {cell for cell in beside(memory.plant) if memory.ground[cell] not in WALKABLE}
+    return {cell for cell in beside(memory.crop) if memory.ground[cell] not in WALKABLE}
 
 
 def sow(walker: Walker) -> Action | None:
@@ -40,9 +39,9 @@ def sow(walker: Walker) -> Action | None:
 
 def fence(walker: Walker) -> Action | None:
     memory = walker.memory
-    if not memory.plant or _is_ripe(memory) or memory.achieved(Achievement.EAT_PLANT):
+    if not memory.crop or _is_ripe(memory):
         return None
-    gaps = [cell for cell in beside(memory.plant) if memory.ground[cell] in WALKABLE]
+    gaps = [cell for cell in beside(memory.crop) if memory.ground[cell] in WALKABLE]
     if not gaps:
         return None
     return collect(walker, {Item.STONE: 1}) or walker.place(Action.PLACE_STONE, gaps)
@@ -50,19 +49,19 @@ def fence(walker: Walker) -> Action | None:
 
 def harvest(walker: Walker) -> Action | None:
     memory = walker.memory
-    if not memory.plant or not _is_ripe(memory) or memory.achieved(Achievement.EAT_PLANT):
+    if not memory.crop or not _is_ripe(memory):
         return None
-    return walker.use("harvest", {memory.plant})
+    return walker.use("harvest", {memory.crop})
 
 
 def wait_for_harvest(walker: Walker) -> Action | None:
     memory = walker.memory
-    if not memory.plant or memory.achieved(Achievement.EAT_PLANT):
+    if not memory.crop:
         return None
-    if distance(memory.here, memory.plant) >= ACTIVE_WITHIN:
-        return walker.go("farm", {memory.plant, *beside(memory.plant)})
+    if distance(memory.here, memory.crop) >= ACTIVE_WITHIN:
+        return walker.go("farm", {memory.crop, *beside(memory.crop)})
     return Action.NOOP
 
 
 def _is_ripe(memory: Memory) -> bool:
-    return memory.plant_age > _RIPENS_IN or bool(memory.in_view(Kind.RIPE_PLANT))
+    return memory.plant_age > RIPE_AFTER + 1 or bool(memory.in_view(Kind.RIPE_PLANT))

@@ -18,7 +18,7 @@ from rollyard.envs.crafter.engine.rules import (
     Kind,
     Material,
 )
-from rollyard.envs.crafter.scripted.grid import WIDTH, Cell, cell_at, distance
+from rollyard.envs.crafter.scripted.grid import WIDTH, Cell, Den, cell_at, distance
 
 UNSEEN = len(Material)
 """The ground of a cell that has never been in view."""
@@ -30,9 +30,10 @@ _LIKELY_UNDER = {
     **dict.fromkeys((Kind.PLAYER, Kind.COW, Kind.ZOMBIE, *PLANTS), Material.GRASS),
     Kind.SKELETON: Material.PATH,
 }
+_PREY = (Kind.COW, Kind.SKELETON)
+_STRAYS = 4
+"""An animal this near to a sighting is taken to be the same one."""
 _BOWSHOT = 5
-_TRAIL_LASTS = 200
-"""Steps after which an animal is no longer looked for where it was."""
 
 
 class Memory:
@@ -48,7 +49,11 @@ class Memory:
         self.now: int = first["num_steps_taken"]
         self.plant: Cell | None = None
         self.plant_age = 0
-        self._sightings: dict[Cell, tuple[Kind, int]] = {}
+        self._sightings: dict[Cell, Kind] = {}
+        self.den: Den | None = None
+        """The one being made."""
+        self.lookouts: dict[str, tuple[Cell, int]] = {}
+        """Where the search for each thing is heading, and since when."""
         self.see(first)
 
     def see(self, data: JsonObject) -> None:
@@ -69,17 +74,25 @@ class Memory:
     def achievements(self) -> int:
         return sum(self._unlocked)
 
+    @property
+    def crop(self) -> Cell | None:
+        """The plant, for as long as none has been eaten."""
+        return None if self.achieved(Achievement.EAT_PLANT) else self.plant
+
     def achieved(self, achievement: Achievement) -> bool:
         return self._unlocked[achievement]
 
     def affords(self, price: Mapping[Item, int]) -> bool:
         return all(self.have[item] >= amount for item, amount in price.items())
 
+    def is_free(self, cell: Cell) -> bool:
+        return self.ground[cell] in WALKABLE and cell not in self.creatures
+
     def in_view(self, kind: Kind) -> set[Cell]:
         return {cell for cell, creature in self.creatures.items() if creature is kind}
 
     def last_seen(self, kind: Kind) -> set[Cell]:
-        return {cell for cell, (creature, _) in self._sightings.items() if creature is kind}
+        return {cell for cell, creature in self._sightings.items() if creature is kind}
 
     def line_of_fire(self, cell: Cell, step: int) -> Iterator[Cell]:
         """The next few cells that an arrow would cross."""
@@ -104,11 +117,17 @@ class Memory:
                 elif material != ground[cell]:
                     self._chart(cell, material)
         del self.creatures[self.here]
-        self._sightings = {
-            cell: (kind, when)
-            for cell, (kind, when) in self._sightings.items()
-            if self.now - when < _TRAIL_LASTS and not self._sees(cell)
-        } | {cell: (kind, self.now) for cell, kind in self.creatures.items()}
+        self._track_prey()
+
+    def _track_prey(self) -> None:
+        """An animal that leaves the view leaves one sighting, until the player has been there."""
+        prey = {cell: kind for cell, kind in self.creatures.items() if kind in _PREY}
+        self._sightings = prey | {
+            cell: kind
+            for cell, kind in self._sightings.items()
+            if distance(cell, self.here) >= self.sight
+            and not any(prey[seen] is kind and distance(seen, cell) <= _STRAYS for seen in prey)
+        }
 
     def _meet(self, cell: Cell, kind: Kind) -> None:
         """A creature hides the ground, but shows that it is open. An arrow may be over lava."""

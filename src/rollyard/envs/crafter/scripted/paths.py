@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable
 from heapq import heappop, heappush
-from random import Random
 
 from rollyard.envs.crafter.engine.rules import (
     PLACINGS,
@@ -28,17 +27,28 @@ _NEAR = 8
 class Walker:
     """Gives the next action on the way to something, or None if there is no way."""
 
-    def __init__(self, memory: Memory, rng: Random) -> None:
+    def __init__(self, memory: Memory) -> None:
         self.memory = memory
-        self.rng = rng
         self.spared: set[Cell] = set()
         """Cells that must not be dug."""
-        self.lookouts: dict[Hashable, tuple[Cell, int]] = {}
-        """Where each search is heading, and since when."""
+        self.costs: list[int] = []
+        """By ground, with the things now held. Zero is for what cannot be crossed."""
         self._route: list[Cell] = []
         self._errand: Hashable = None
         self._planned_at = 0
         self._failed_at: dict[Hashable, int] = {}
+
+    def prepare(self, spared: set[Cell]) -> None:
+        """Take stock, before each step."""
+        have, costs = self.memory.have, [0] * (UNSEEN + 1)
+        for material, source in SOURCES.items():
+            costs[material] = _DIG if source.tool is None or have[source.tool] else 0
+        for material in WALKABLE:
+            costs[material] = _WALK
+        # The stone is dug up again, which leaves a path.
+        costs[Material.WATER] = _BRIDGE if have[Item.STONE] and costs[Material.STONE] else 0
+        costs[UNSEEN] = _GUESS
+        self.costs, self.spared = costs, spared
 
     def use(
         self, errand: Hashable, cells: Collection[Cell], within: int = ANYWHERE
@@ -54,7 +64,7 @@ class Walker:
     ) -> Action | None:
         """Head for the nearest of the cells. `errand` names the trip, so that its route is kept."""
         memory = self.memory
-        if not cells:
+        if not cells or within <= 0:
             return None
         if not (errand == self._errand and self._route_holds(cells)):
             if within > _NEAR and memory.now < self._failed_at.get(errand, -ANYWHERE) + _NEAR:
@@ -68,17 +78,14 @@ class Walker:
     def enter(self, cell: Cell) -> Action:
         """Step onto a neighbouring cell, after clearing it or laying a stone in the water."""
         memory = self.memory
-        ground, creature = memory.ground[cell], memory.creatures.get(cell)
-        if creature and creature >= Kind.ARROW_LEFT:
-            return Action.NOOP
-        if cell != memory.ahead or (ground in WALKABLE and not creature):
+        if cell != memory.ahead or memory.is_free(cell):
             return MOVES[cell - memory.here]
-        return Action.PLACE_STONE if ground == Material.WATER else Action.DO
+        return Action.PLACE_STONE if memory.ground[cell] == Material.WATER else Action.DO
 
     def place(self, action: Action, cells: Collection[Cell]) -> Action | None:
         """Put something on one of the cells. Only a step toward open ground can face it."""
-        memory, costs = self.memory, self.costs()
-        sites = [cell for cell in cells if costs[memory.ground[cell]] and cell not in self.spared]
+        memory = self.memory
+        sites = [cell for cell in cells if self.can_enter(cell)]
         if memory.ahead in sites:
             is_ready = memory.ground[memory.ahead] in PLACINGS[action].on
             if is_ready and memory.ahead not in memory.creatures:
@@ -88,30 +95,16 @@ class Walker:
             site - 2 * step: site - step
             for site in sites
             for step in STEPS
-            if self._is_passable(site - step, costs) and self._is_passable(site - 2 * step, costs)
+            if self.can_enter(site - step) and self.can_enter(site - 2 * step)
         }
         if memory.here in run_ups:
             return self.enter(run_ups[memory.here])
         return self.go(action, run_ups)
 
     def can_enter(self, cell: Cell) -> bool:
-        return self._is_passable(cell, self.costs())
-
-    def _is_passable(self, cell: Cell, costs: list[int]) -> bool:
         memory = self.memory
-        return costs[memory.ground[cell]] > 0 and cell not in self.spared and cell != memory.plant
-
-    def costs(self) -> list[int]:
-        """By ground, with the things now held. Zero is for what cannot be crossed."""
-        have, costs = self.memory.have, [0] * (UNSEEN + 1)
-        for material, source in SOURCES.items():
-            costs[material] = _DIG if source.tool is None or have[source.tool] else 0
-        for material in WALKABLE:
-            costs[material] = _WALK
-        # The stone is dug up again, which leaves a path.
-        costs[Material.WATER] = _BRIDGE if have[Item.STONE] and costs[Material.STONE] else 0
-        costs[UNSEEN] = _GUESS
-        return costs
+        is_spared = cell in self.spared or cell == memory.plant
+        return self.costs[memory.ground[cell]] > 0 and not is_spared
 
     def _route_holds(self, cells: Collection[Cell]) -> bool:
         memory, route = self.memory, self._route
@@ -143,7 +136,7 @@ class Walker:
 
     def _search(self, goals: Collection[Cell], within: int) -> list[Cell]:
         """Dijkstra's search. The route runs from the goal back to the player."""
-        memory, costs, dangers = self.memory, self.costs(), self._dangers()
+        memory, costs, dangers = self.memory, self.costs, self._dangers()
         ground, start = memory.ground, memory.here
         plants = [cell for cell, kind in memory.creatures.items() if kind in PLANTS]
         closed = {*self.spared, *plants, memory.plant}

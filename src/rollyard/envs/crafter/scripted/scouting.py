@@ -8,7 +8,7 @@ from rollyard.envs.crafter.scripted.grid import WIDTH, Cell, distance
 from rollyard.envs.crafter.scripted.memory import UNSEEN, Memory
 from rollyard.envs.crafter.scripted.paths import Walker
 
-_ROCK = (Material.STONE, Material.COAL, Material.IRON, Material.LAVA)
+_ROCK = (Material.STONE, Material.COAL, Material.IRON, Material.LAVA, Material.PATH)
 _SIGNS: dict[str, tuple[Material, ...]] = {
     Material.TREE.name: (Material.GRASS,),
     Material.WATER.name: (Material.SAND, Material.GRASS),
@@ -17,11 +17,13 @@ _SIGNS: dict[str, tuple[Material, ...]] = {
     Kind.SKELETON.name: (Material.PATH,),
 }
 """The ground near which a thing is found. All else lies in rock."""
-_LONG_SHOT, _LIKELY = 1, 8
+_SIGNS_REACH = 3
+_LONG_SHOT, _WORTH_A_LOOK, _LIKELY = 1, 3, 8
 """What a cell is worth seeing. Whole numbers add up alike on every processor."""
-_STALE_AFTER = 120
+_STALE_AFTER = 200
 """Steps after which animals may have come to a cell."""
 _KEEP_HEADING = 10
+_HOME_BIAS = 2
 _SETTING_OUT = 5
 """Added to each distance, or the nearest glimpse would always win."""
 _APART = np.abs(np.arange(WIDTH) - np.arange(WIDTH)[:, None])
@@ -29,7 +31,7 @@ _APART = np.abs(np.arange(WIDTH) - np.arange(WIDTH)[:, None])
 
 def search(walker: Walker, thing: Material | Kind) -> Action | None:
     memory = walker.memory
-    lookout, since = walker.lookouts.get(thing.name, (memory.here, 0))
+    lookout, since = memory.lookouts.get(thing.name, (memory.here, 0))
     if (
         distance(lookout, memory.here) <= 1
         or memory.now > since + _KEEP_HEADING
@@ -38,7 +40,7 @@ def search(walker: Walker, thing: Material | Kind) -> Action | None:
         if not (best := _best_lookout(walker, thing)):
             return None
         lookout = best
-        walker.lookouts[thing.name] = lookout, memory.now
+        memory.lookouts[thing.name] = lookout, memory.now
     if action := walker.go("lookout", {lookout}):
         return action
     return walker.go("unseen", set(np.flatnonzero(memory.map == UNSEEN).tolist()))
@@ -47,12 +49,12 @@ def search(walker: Walker, thing: Material | Kind) -> Action | None:
 def _best_lookout(walker: Walker, thing: Material | Kind) -> Cell | None:
     memory = walker.memory
     worth = _sums(_promise(memory, thing), memory.sight)
-    worth *= np.array(walker.costs(), bool)[memory.map]
+    worth *= np.array(walker.costs, bool)[memory.map]
     away = _distances(memory.here)
     worth *= (away > 1) / (away + _SETTING_OUT)
-    if memory.plant:
+    if memory.crop:
         # It grows only while the player is near.
-        worth *= 1 + (_distances(memory.plant) < ACTIVE_WITHIN)
+        worth *= 1 + _HOME_BIAS * (_distances(memory.crop) < ACTIVE_WITHIN)
     for cell in walker.spared:
         worth.flat[cell] = 0
     return int(worth.argmax()) if worth.any() else None
@@ -63,9 +65,12 @@ def _promise(memory: Memory, thing: Material | Kind) -> NDArray[np.float32]:
     is_sign = np.zeros(UNSEEN + 1, np.float32)
     is_sign[list(_SIGNS.get(thing.name, _ROCK))] = 1
     signs = is_sign[memory.map]
-    promise = (memory.map == UNSEEN) * np.clip(2 * _sums(signs, 3), _LONG_SHOT, _LIKELY)
+    unseen = memory.map == UNSEEN
+    seen = (~unseen & (memory.map != Material.OUTSIDE)).astype(np.float32)
+    share = _sums(signs, _SIGNS_REACH) / np.maximum(_sums(seen, _SIGNS_REACH), 1)
+    promise = unseen * (_LONG_SHOT + np.floor(_LIKELY * share))
     if isinstance(thing, Kind):
-        promise += _LIKELY * signs * (memory.seen_at < memory.now - _STALE_AFTER)
+        promise += _WORTH_A_LOOK * signs * (memory.seen_at < memory.now - _STALE_AFTER)
     return promise
 
 
