@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from rollyard.runs.evaluate import evaluate, evaluate_async
     from rollyard.runs.report import Report
     from rollyard.runs.store import Store
+    from rollyard.serve.app import create_app
+    from rollyard.serve.limits import Limits
+    from rollyard.wire.blocking import Client
+    from rollyard.wire.client import AsyncClient, TaskAppError
 
 # Each name loads its module when first used, which keeps the command line quick to start.
 _HOMES = {
@@ -33,12 +37,17 @@ _HOMES = {
     "runs.evaluate": ["evaluate", "evaluate_async"],
     "runs.report": ["Report"],
     "runs.store": ["Store"],
+    "serve.app": ["create_app"],
+    "serve.limits": ["Limits"],
+    "wire.blocking": ["Client"],
+    "wire.client": ["AsyncClient", "TaskAppError"],
 }
 
 __all__ = [
-    "Call", "Decision", "Env", "Episode", "Fault", "Observation", "Policy", "Report", "Result",
-    "RollyardError", "Script", "Seat", "Step", "Store", "Task", "Tasks", "ToolError", "UsageError",
-    "__version__", "evaluate", "evaluate_async", "language_model", "make", "player", "tool",
+    "AsyncClient", "Call", "Client", "Decision", "Env", "Episode", "Fault", "Limits", "Observation",
+    "Policy", "Report", "Result", "RollyardError", "Script", "Seat", "Step", "Store", "Task",
+    "TaskAppError", "Tasks", "ToolError", "UsageError", "__version__", "create_app", "evaluate",
+    "evaluate_async", "language_model", "make", "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -109,7 +109,7 @@ def test_an_unknown_run_or_episode_gets_a_hint(store):
     assert store.episode(f"first/{2**63 - 1}").result.turns == 5
     with pytest.raises(UsageError, match="Did you mean 'first'"):
         store.run("frist")
-    with pytest.raises(UsageError, match="seeds are 922"):
+    with pytest.raises(UsageError, match="no episode first/3"):
         store.episode("first/3")
 
 

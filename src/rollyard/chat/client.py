@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any
 
 import aiohttp
+from aiohttp.abc import AbstractResolver
 from pydantic_core import to_json
 
 from rollyard.chat.endpoints import Endpoint
@@ -37,7 +38,15 @@ _jitter = random.Random()
 class ServerModel:
     """One pool of connections, shared by all the episodes of a run."""
 
-    def __init__(self, endpoint: Endpoint, *, timeout: float, retries: int) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        *,
+        timeout: float,
+        retries: int,
+        resolver: AbstractResolver | None = None,
+    ) -> None:
+        self._resolver = resolver
         self._endpoint = endpoint
         self._timeout = timeout
         self._retries = retries
@@ -72,7 +81,7 @@ class ServerModel:
         endpoint = self._endpoint
         self._session = self._session or aiohttp.ClientSession(
             # Servers often close an idle connection after 5 s; reusing one then costs an attempt.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, resolver=self._resolver),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers=endpoint.headers,
             timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=_CONNECT_TIMEOUT),

@@ -85,12 +85,19 @@ def completions_url(address: str, source: str = "the inference URL") -> str:
     return parts._replace(scheme=scheme, path=path, fragment="").geturl()
 
 
-def shown_url(url: str) -> str:
-    """The URL without its user and password, and with any query value that may be a key hidden."""
+def shown_url(url: str, *, to_its_giver: bool = False) -> str:
+    """The URL without its user and password, and with any query value that may be a key hidden.
+
+    Whoever gave it gets back every value but those that are named as keys.
+    """
+
+    def is_open(name: str) -> bool:
+        return name in _OPEN_QUERY or (to_its_giver and not _SECRET_NAME.search(name))
+
     parts = urlsplit(url)
     pairs = (pair.partition("=") for pair in parts.query.split("&") if pair)
     query = "&".join(
-        f"{name}={value if name in _OPEN_QUERY else HIDDEN}" if equals else HIDDEN
+        f"{name}={value if is_open(name) else HIDDEN}" if equals else HIDDEN
         for name, equals, value in pairs
     )
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
@@ -104,7 +111,7 @@ def endpoint_for(settings: ModelSettings) -> Endpoint:
     secrets = [
         re.sub(r"(?i)^(bearer|basic|token) +", "", value)
         for name, value in named
-        if _SECRET_NAME.search(name) or len(value) >= _SECRET_LENGTH
+        if _SECRET_NAME.search(name) or (len(value) >= _SECRET_LENGTH and name not in _OPEN_QUERY)
     ]
 
     key = settings.api_key.get_secret_value().strip() if settings.api_key else None

@@ -19,7 +19,7 @@ def request_fields(
     """All of a request but its messages and its seed."""
     fields = {
         "model": settings.model,
-        "tools": [_function(tool) for tool in tools] or None,
+        "tools": [function_tool(tool) for tool in tools] or None,
         "temperature": settings.temperature,
         "top_p": settings.top_p,
         "max_tokens": settings.max_tokens,
@@ -49,6 +49,6 @@ def with_family_rules(request: JsonObject, *, replies: bool = False) -> JsonObje
     return request
 
 
-def _function(tool: ToolSchema) -> JsonObject:
+def function_tool(tool: ToolSchema) -> JsonObject:
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
     return {"type": "function", "function": function}

@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollyard.cli import evaluate, read
+from rollyard.cli import evaluate, read, serve
 from rollyard.core.version import __version__
 
 INTERRUPTED = 130
@@ -17,6 +17,7 @@ app.command("eval")(evaluate.evaluate)
 app.command()(read.runs)
 app.command()(read.show)
 app.command()(read.export)
+app.command()(serve.serve)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,11 +1,12 @@
 """`rollyard eval`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from rollyard.cli.flags import JsonFlag, StoreFlag, flag, json_object, load_env_file, pairs
+from rollyard.cli.flags import JsonFlag, StoreFlag, flag, json_object, listed, load_env_file, pairs
 
 Text = str | None
 Number = int | None
@@ -14,13 +15,13 @@ Real = float | None
 
 def evaluate(
     target: Annotated[
-        str,
+        Text,
         typer.Argument(
             metavar="ENV|FILE.toml",
             help="A name from `rollyard list`, file.py[:Class], module:Class or gym:ID; "
             "or a file of settings, which flags override.",
         ),
-    ],
+    ] = None,
     policy: Annotated[
         Text, flag("random (the default), scripted, openai:MODEL, groq:MODEL or hf:MODEL.")
     ] = None,
@@ -47,7 +48,9 @@ def evaluate(
     ] = None,
     temperature: Annotated[Real, flag("The model's sampling temperature.")] = None,
     top_p: Annotated[Real, flag("Sample from this share of the probability.")] = None,
-    max_tokens: Annotated[Number, flag("The most tokens in one reply.")] = None,
+    max_tokens: Annotated[
+        Number, flag("The most tokens in one reply.", "--max-tokens", "--max-policy-tokens")
+    ] = None,
     extra_body: Annotated[Text, flag("More fields for each request.", metavar="JSON")] = None,
     history: Annotated[Number, flag("Show the model only this many past turns.")] = None,
     tool_style: Annotated[
@@ -57,6 +60,20 @@ def evaluate(
     logprobs: Annotated[bool, flag("Record each token's log probability.", "--logprobs")] = False,
     request_timeout: Annotated[Real, flag("Seconds to wait for a reply. [default: 600]")] = None,
     retries: Annotated[Number, flag("Retries after a server's fault. [default: 6]")] = None,
+    step_beta: Annotated[Real, flag("Step rewards: the weight of turns left.")] = None,
+    step_lambda: Annotated[Real, flag("Step rewards: the weight of an unlock.")] = None,
+    base_url: Annotated[Text, flag("Play on the task app at this address.", metavar="URL")] = None,
+    api_key: Annotated[
+        Text, flag("Its key. [default: $ENVIRONMENT_API_KEY]", metavar="KEY")
+    ] = None,
+    ops: Annotated[Text, flag("The ops to send it, as agent,env,... or as JSON.")] = None,
+    max_llm_calls: Annotated[Number, flag("The most model calls in a rollout there.")] = None,
+    timeout: Annotated[Real, flag("Seconds to wait for a rollout. [default: 3600]")] = None,
+    trace_format: Annotated[
+        Text, flag("The trace to ask for.", metavar="compact|full|structured")
+    ] = None,
+    no_trace: Annotated[bool, flag("Ask for no trace.", "--no-trace")] = False,
+    verbose: Annotated[bool, flag("Log each episode as it is kept.", "--verbose")] = False,
     env_file: Annotated[Path | None, flag("Variables such as keys. [default: .env]")] = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
@@ -91,12 +108,21 @@ def evaluate(
         "logprobs": logprobs or None,
         "request_timeout": request_timeout,
         "retries": retries,
+        "step_beta": step_beta,
+        "step_lambda": step_lambda,
         "store": store,
+        "base_url": base_url,
+        "server_key": api_key,
+        "ops": listed("--ops", ops),
+        "max_llm_calls": max_llm_calls,
+        "timeout": timeout,
+        "trace_format": trace_format,
+        "no_trace": no_trace or None,
     }
-    raise typer.Exit(_run(target, flags, as_json))
+    raise typer.Exit(_run(target, flags, as_json, verbose))
 
 
-def _run(target: str, flags: dict[str, Any], as_json: bool) -> int:
+def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> int:
     import asyncio
 
     from rollyard.cli.output import results_only
@@ -107,18 +133,16 @@ def _run(target: str, flags: dict[str, Any], as_json: bool) -> int:
     from rollyard.runs.store import Store
 
     config = eval_config(target, flags)
-    seeds = config.chosen_seeds()
-    with results_only(), RunProgress() as progress:
+    plan = config.plan()
+    with results_only(), RunProgress(verbose) as progress:
+        executor = config.executor(_ask_for_key if sys.stdin and sys.stdin.isatty() else None)
         running = conduct(
-            config.job(),
-            Store(config.store),
-            seeds=seeds,
-            repeats=config.repeats,
-            parallel=config.parallel,
-            run_id=config.run_id,
-            on_start=progress.start,
-            on_episode=progress.add,
+            executor, plan, Store(config.store), on_start=progress.start, on_episode=progress.add
         )
         report = asyncio.run(running)
     print_report(report, as_json)
     return 1 if report.failed else 0
+
+
+def _ask_for_key() -> str:
+    return typer.prompt("The task app's key", "", hide_input=True, show_default=False, err=True)

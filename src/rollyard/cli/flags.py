@@ -41,6 +41,16 @@ def json_object(flag_name: str, text: str | None) -> dict[str, Any]:
     raise typer.BadParameter("""give a JSON object, like '{"top_k": 20}'.""", param_hint=flag_name)
 
 
+def listed(flag_name: str, text: str | None) -> Any:
+    """A list, from JSON or from words with commas between them."""
+    if text is None or not text.lstrip().startswith("["):
+        return text and [word.strip() for word in text.split(",")]
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise typer.BadParameter("it is not valid JSON.", param_hint=flag_name) from None
+
+
 def load_env_file(path: Path | None = None) -> None:
     """Take variables from the file, or else from `.env` if there is one. Those already set win."""
     from dotenv import dotenv_values

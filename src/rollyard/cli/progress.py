@@ -5,7 +5,7 @@ from typing import Self
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from rollyard.cli.output import console, number
+from rollyard.cli.output import console, number, one_line
 from rollyard.core.record import Result, Run
 from rollyard.runs.store import Tally
 
@@ -13,7 +13,8 @@ _LINE_EVERY = 5.0
 
 
 class RunProgress:
-    def __init__(self) -> None:
+    def __init__(self, verbose: bool = False) -> None:
+        self._verbose = verbose
         self._console = console(stderr=True)
         self._bar = Progress(
             BarColumn(),
@@ -43,6 +44,16 @@ class RunProgress:
             self._bar.start()
 
     def add(self, result: Result) -> None:
+        if self._verbose:
+            outcome = (
+                result.failure.message
+                if result.failure
+                else f"return {number(result.total_reward)}"
+            )
+            line = (
+                f"{result.id}: {result.status} ({result.ending}), {result.turns} turns, {outcome}"
+            )
+            self._console.print(one_line(line), soft_wrap=True)
         if result.total_reward is None:
             self._failed += 1
         else:

@@ -38,7 +38,7 @@ def _print_json(report: Report) -> None:
     write = sys.stdout.write
     write(json.dumps(report.to_json()).removesuffix("}") + ', "results": [')
     for position, result in enumerate(report.results()):
-        write(", " * bool(position) + json.dumps(result_json(result)))
+        write(", " * bool(position) + json.dumps(result_json(result, report.run.settings.shaping)))
     write("]}\n")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from rollyard.core.builtins import BUILTINS
-from rollyard.core.env import describe
+from rollyard.core.env import summary_of
 from rollyard.core.errors import UsageError
 from rollyard.core.find import find, names
 from rollyard.core.json import JsonObject
@@ -33,6 +33,5 @@ def _entry(name: str) -> Entry:
         defaults = signature_of(cls).defaults
     except UsageError as error:
         return Entry(name, error=str(error))
-    summary = " ".join(describe(cls).partition("\n\n")[0].split())
     aliases = next((each.aliases for each in BUILTINS if each.name == name), ())
-    return Entry(name, summary, aliases, ("random", *players_of(cls)), recordable(defaults))
+    return Entry(name, summary_of(cls), aliases, ("random", *players_of(cls)), recordable(defaults))

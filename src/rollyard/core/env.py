@@ -29,6 +29,8 @@ class Env(ABC):
     """Whether options, seed and calls alone determine an episode."""
     achievements: ClassVar[Sequence[str]] = ()
     """All that can be unlocked, so that reports also show those that never were."""
+    open_options: ClassVar[Sequence[str]] = ()
+    """The options that a remote caller may set. Never a path, a model or a resource limit."""
     tool_timeout: ClassVar[float] = 60.0
     """The seconds after which a call counts as hung, unless the run says otherwise."""
     max_turns: int = 100
@@ -101,3 +103,8 @@ def describe(cls: type[Env]) -> str:
     """The nearest docstring that an author wrote."""
     written = (each.__doc__ for each in cls.__mro__ if issubclass(each, Env) and each is not Env)
     return inspect.cleandoc(next(filter(None, written), ""))
+
+
+def summary_of(cls: type[Env]) -> str:
+    """Its first paragraph, on one line."""
+    return " ".join(describe(cls).partition("\n\n")[0].split())

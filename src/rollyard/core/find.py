@@ -54,6 +54,22 @@ def find(name: str) -> Found:
     )
 
 
+def remote_name(name: str) -> str:
+    """What a server calls the environment that has this name here. Nothing is loaded."""
+    if match := _FILE.fullmatch(name):
+        return match["cls"] or Path(match["path"]).stem
+    match = None if name.startswith(GYM_PREFIX) else _MODULE.fullmatch(name)
+    return match["cls"] if match else name
+
+
+def spellings(name: str, address: str) -> list[str]:
+    """The other names that a served environment answers to."""
+    if match := _FILE.fullmatch(address):
+        return [Path(match["path"]).stem, Path(match["path"]).name]
+    aliases = (builtin.aliases for builtin in BUILTINS if builtin.name == address)
+    return [*next(aliases, ()), name.removeprefix(GYM_PREFIX)]
+
+
 def plugins() -> list[EntryPoint]:
     return sorted(entry_points(group="rollyard.envs"), key=lambda plugin: plugin.name)
 

@@ -1,12 +1,14 @@
 """The one record of an episode, and of the run that it belongs to."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.step import Observation, Step
+from rollyard.core.version import __version__
 
 Status: TypeAlias = Literal["terminated", "truncated", "failed"]
 
@@ -35,6 +37,7 @@ class Result:
     `total_reward` is the return, and is None if the episode failed. `ending` says what ended it:
     `done`, `env_limit`, `max_turns`, `context_overflow`, `player_stopped`, or a failure's cause.
     `unusable` counts, by cause, the turns in which the environment could take nothing.
+    `unlocked_at` has the turn, from 1, of each of `achievements`.
     `attempt` is above 1 if the episode failed before, and a resumed run played it again.
     """
 
@@ -51,6 +54,7 @@ class Result:
     seconds: float = 0.0
     metrics: dict[str, float] = field(default_factory=dict)
     achievements: list[str] = field(default_factory=list)
+    unlocked_at: list[int] = field(default_factory=list)
     unusable: dict[str, int] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     failure: Failure | None = None
@@ -76,17 +80,52 @@ class Turn:
 
 @dataclass(slots=True)
 class Episode:
-    """A whole episode. One that failed to start has no briefing and no opening."""
+    """A whole episode. One that failed to start has no briefing and no opening.
+
+    `last_exchanges` are model calls that led to no turn. `server_trace` is the trace that a task
+    app sent, if the episode was played there.
+    """
 
     result: Result
     briefing: Briefing | None = None
     opening: Observation | None = None
     turns: list[Turn] = field(default_factory=list)
+    last_exchanges: list[Exchange] = field(default_factory=list)
+    server_trace: JsonObject | None = None
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [each for turn in self.turns for each in turn.exchanges] + self.last_exchanges
+
+
+@dataclass(frozen=True, slots=True)
+class Shaping:
+    """The weights of step rewards, which credit an episode's achievements to its turns."""
+
+    step_beta: float = 0.0
+    indicator_lambda: float = 0.0
+
+    def rewards(self, result: Result) -> list[JsonObject]:
+        total, count, unlocking = result.turns, len(result.achievements), set(result.unlocked_at)
+        return [
+            {
+                "decision_index": turn,
+                "reward": (total - turn) * self.step_beta * count
+                + self.indicator_lambda * (turn in unlocking),
+                "indicator_i": int(turn in unlocking),
+                "achievements_count": count,
+                "total_steps": total,
+            }
+            for turn in range(1, total + 1)
+        ]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """All that decides a run's episodes. A run is resumed only if none of it has changed."""
+    """All that decides a run's episodes. A run is resumed only if none of it has changed.
+
+    A run that a server keeps has no `seeds`: it grows as callers play.
+    """
 
     env: str
     env_version: str
@@ -96,9 +135,11 @@ class Settings:
     split: str | None
     policy: str
     policy_settings: JsonObject
-    seeds: str
-    repeats: int
-    max_turns: int | None
+    seeds: str = ""
+    repeats: int = 1
+    max_turns: int | None = None
+    shaping: Shaping | None = None
+    server: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,8 +159,8 @@ class Run:
     env_address: str
     exact: bool
     achievements: tuple[str, ...]
-    planned: int
-    package_version: str
-    created_at: str
+    planned: int = 0
+    package_version: str = __version__
+    created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     wall_seconds: float = 0.0
     metrics: dict[str, Estimate] = field(default_factory=dict)

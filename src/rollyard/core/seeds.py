@@ -42,11 +42,14 @@ class Seeds:
                 seen.add(seed)
 
     @staticmethod
-    def of(seeds: str | Iterable[int] | Seeds) -> Seeds:
+    def of(seeds: str | Iterable[int] | Seeds, most: int = MAX_EPISODES) -> Seeds:
         if isinstance(seeds, Seeds):
             return seeds
         if isinstance(seeds, str):
-            return Seeds(tuple(_parse(part.strip()) for part in seeds.split(",") if part.strip()))
+            ranges = tuple(_parse(part.strip()) for part in seeds.split(",") if part.strip())
+            if sum(len(each[: most + 1]) for each in ranges) > most:
+                raise UsageError(f"there may be at most {most:,} seeds. Use fewer.")
+            return Seeds(ranges)
         if isinstance(seeds, range) and seeds.step > 0:
             return Seeds((seeds,))
         try:

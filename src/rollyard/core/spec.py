@@ -60,16 +60,16 @@ class _ByAddress:
     address: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _class_at, (self.address,)
-
-
-def _class_at(address: str) -> type[Env]:
-    return find(address).cls
+        return class_of, (self.address,)
 
 
 def make(env: str | type[Env], /, *, split: str | None = None, **options: object) -> Env:
     """An instance of an environment, by any of its names, for calling by hand."""
     return EnvSpec.of(env, options, split).build()
+
+
+def class_of(env: str | type[Env]) -> type[Env]:
+    return (find(env) if isinstance(env, str) else _locate(env)).cls
 
 
 def tasks_of(env: Env) -> Tasks[Any] | None:

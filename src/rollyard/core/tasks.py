@@ -65,11 +65,15 @@ class Tasks(Generic[T]):
         """Seed `s` is task `s`. Seeds past the last task start again from the first."""
         return self._tasks[seed % len(self._tasks)]
 
+    @cached_property
+    def splits(self) -> list[str]:
+        return sorted({task.split for task in self if task.split})
+
     def split(self, name: str) -> Tasks[T]:
         """Those of one split, in any letter case."""
         name = name.lower()
         if name not in self._splits:
-            known = sorted({task.split for task in self if task.split})
+            known = self.splits
             if name not in known:
                 offer = f"It has: {', '.join(known)}." if known else "No task names its split."
                 hint = did_you_mean(name, known)

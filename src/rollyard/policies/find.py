@@ -17,15 +17,8 @@ PROVIDERS = ("openai", "groq", "hf")
 
 def find_policy(name: str | None, env: EnvSpec, settings: Mapping[str, object]) -> Policy:
     """`settings` are a language model's. With no name and no model, the policy is random."""
-    provider, _, model = (name or "").partition(":")
-    if provider.lower() in PROVIDERS:
-        named = {"provider": provider.lower()} | ({"model": model} if model else {})
-        for key, value in named.items():
-            if settings.get(key, value) != value:
-                raise UsageError(f"the policy {name} and {key} '{settings[key]}' differ. Give one.")
-        return _language_policy({**settings, **named})
-    if name is None and settings:
-        return _language_policy(settings)
+    if model := named_model(name, settings):
+        return _language_policy(model)
     players = players_of(env.cls)
     known = {each.lower(): each for each in ("random", *players)}
     if (chosen := known.get((name or "random").lower())) is None:
@@ -40,24 +33,42 @@ def find_policy(name: str | None, env: EnvSpec, settings: Mapping[str, object]) 
     return ScriptedPolicy(chosen) if chosen in players else RandomPolicy()
 
 
+def named_model(
+    name: str | None, settings: Mapping[str, object], *, any_name: bool = False
+) -> ModelSettings | None:
+    """The model that a policy's name and settings ask for, if any.
+
+    With `any_name`, a name may stand beside a model: another's task app has policies of its own.
+    """
+    provider, _, model = (name or "").partition(":")
+    if provider.lower() in PROVIDERS:
+        named = {"provider": provider.lower()} | ({"model": model} if model else {})
+        for key, value in named.items():
+            if settings.get(key, value) != value:
+                raise UsageError(f"the policy {name} and {key} '{settings[key]}' differ. Give one.")
+        return _checked({**settings, **named})
+    return _checked(settings) if settings and (name is None or any_name) else None
+
+
 def language_model(model: str, **settings: object) -> Policy:
     """A policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or a model at `inference_url`."""
-    provider, _, name = model.partition(":")
-    if name and provider.lower() in PROVIDERS:
-        return _language_policy({**settings, "provider": provider.lower(), "model": name})
-    return _language_policy({**settings, "model": model})
+    return _language_policy(named_model(model, settings) or _checked({**settings, "model": model}))
 
 
-def _language_policy(given: Mapping[str, object]) -> Policy:
-    # Imported here, as aiohttp would add a fifth of a second to every other policy's start.
-    from rollyard.policies.language import LanguagePolicy
-
+def _checked(given: Mapping[str, object]) -> ModelSettings:
     for key in given.keys() - ModelSettings.model_fields.keys():
         hint = did_you_mean(key, ModelSettings.model_fields)
         raise UsageError(f"a language model has no setting '{key}'.{hint}")
     if "model" not in given:
         raise UsageError("no model is named. Give --model NAME, or --policy openai:NAME.")
     try:
-        return LanguagePolicy(ModelSettings.model_validate(given))
+        return ModelSettings.model_validate(given)
     except ValidationError as error:
         raise UsageError(f"bad model setting: {complaints(error)}.") from None
+
+
+def _language_policy(settings: ModelSettings) -> Policy:
+    # Imported here, as aiohttp would add a fifth of a second to every other policy's start.
+    from rollyard.policies.language import LanguagePolicy
+
+    return LanguagePolicy(settings)

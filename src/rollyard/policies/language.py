@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from hashlib import blake2b
 
+from aiohttp.abc import AbstractResolver
+
 from rollyard.chat.client import ServerModel
 from rollyard.chat.endpoints import endpoint_for
 from rollyard.chat.local import LocalModel
@@ -23,7 +25,7 @@ _NOT_PLAY = {"api_key", "headers", "inference_url", "request_timeout", "retries"
 
 
 class LanguagePolicy(Policy):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, resolver: AbstractResolver | None = None) -> None:
         self.name = f"{settings.provider}:{settings.model}" if settings.provider else settings.model
         self._settings = settings
         self._shown = settings.model_dump(mode="json", exclude=_NOT_PLAY, exclude_defaults=True)
@@ -36,7 +38,10 @@ class LanguagePolicy(Policy):
         else:
             endpoint = endpoint_for(settings)
             self._model = ServerModel(
-                endpoint, timeout=settings.request_timeout, retries=settings.retries
+                endpoint,
+                timeout=settings.request_timeout,
+                retries=settings.retries,
+                resolver=resolver,
             )
             self._native = settings.tool_style != "prompt"
             self._pictures = settings.pictures != "off"

@@ -1,20 +1,23 @@
 """What `eval` is asked to do, from a TOML file, from flags, or from both."""
 
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, StrictInt, ValidationError
 
 from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.json import JsonObject
+from rollyard.core.record import Shaping
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.core.text import read_text
-from rollyard.policies.find import find_policy
-from rollyard.runs.executor import Job
-from rollyard.runs.plan import DEFAULT_COUNT
+from rollyard.policies.find import find_policy, named_model
+from rollyard.runs.executor import Executor, Job, LocalExecutor
+from rollyard.runs.plan import DEFAULT_COUNT, Plan
+from rollyard.wire.messages import TraceFormat, Weight
 
 Count = Annotated[StrictInt, Field(ge=1)]
 
@@ -23,6 +26,16 @@ _ALIASES = {
     "set": "options",
     "inference_api_key": "api_key",
     "header": "headers",
+    "task_app_url": "base_url",
+    "max_policy_tokens": "max_tokens",
+}
+_REMOTE = {
+    "server_key": "--api-key",
+    "ops": "--ops",
+    "max_llm_calls": "--max-llm-calls",
+    "timeout": "--timeout",
+    "trace_format": "--trace-format",
+    "no_trace": "--no-trace",
 }
 _COUNTED = ("count", "seed", "seed_stride")
 
@@ -30,7 +43,7 @@ _COUNTED = ("count", "seed", "seed_stride")
 class EvalConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
-    env: str
+    env: str | None = None
     options: JsonObject = {}
     split: str | None = None
     policy: str | None = None
@@ -44,14 +57,68 @@ class EvalConfig(BaseModel):
     parallel: Count | None = None
     tool_timeout: float | None = None
     run_id: str | None = None
+    step_beta: Weight | None = None
+    step_lambda: Weight | None = None
     store: Path | None = None
+    base_url: str | None = None
+    server_key: SecretStr | None = None
+    ops: list[str] | list[JsonObject] | None = None
+    max_llm_calls: Count | None = None
+    timeout: Annotated[float, Field(gt=0, lt=1e9)] | None = None
+    trace_format: TraceFormat | None = None
+    no_trace: bool | None = None
 
-    def job(self) -> Job:
+    def plan(self) -> Plan:
+        weights = (self.step_beta, self.step_lambda)
+        return Plan(
+            seeds=self._seeds(),
+            repeats=self.repeats,
+            parallel=self.parallel,
+            run_id=self.run_id,
+            shaping=None if weights == (None, None) else Shaping(*(w or 0.0 for w in weights)),
+        )
+
+    def executor(self, ask_for_key: Callable[[], str] | None = None) -> Executor:
+        if self.base_url:
+            return self._remote(self.base_url, ask_for_key)
+        if given := [name for name in _REMOTE if getattr(self, name) is not None]:
+            flag = _REMOTE[given[0]]
+            raise UsageError(
+                f"{flag} is for a run on a task app. Leave it out, or give --base-url."
+            )
+        if self.env is None:
+            raise UsageError('no environment is named. Give one, or add env = "..." to the file.')
         spec = EnvSpec.of(self.env, self.options, self.split)
         policy = find_policy(self.policy, spec, self.model_settings)
-        return Job(spec, policy, self.max_turns, self.tool_timeout)
+        return LocalExecutor(Job(spec, policy, self.max_turns, self.tool_timeout))
 
-    def chosen_seeds(self) -> Seeds | None:
+    def _remote(self, url: str, ask_for_key: Callable[[], str] | None) -> Executor:
+        from rollyard.runs.remote import RemoteExecutor, RemoteJob
+        from rollyard.wire.client import AsyncClient
+
+        if self.tool_timeout:
+            raise UsageError("--tool-timeout is the server's to set. Give it to `rollyard serve`.")
+        model = named_model(self.policy, self.model_settings, any_name=True)
+        if model and model.provider == "hf":
+            raise UsageError("an hf: model runs here. Serve it, and give --inference-url instead.")
+        job = RemoteJob(
+            env=self.env,
+            options=self.options,
+            split=self.split,
+            policy=None if model and model.provider else self.policy,
+            model=model,
+            max_turns=self.max_turns,
+            max_llm_calls=self.max_llm_calls,
+            ops=self.ops,
+            trace_format=None if self.no_trace else self.trace_format or "compact",
+        )
+        key = self.server_key and self.server_key.get_secret_value()
+        client = AsyncClient(url, key or None, timeout=self.timeout or 3600, store=self.store)
+        if not client.api_key and ask_for_key:
+            client = AsyncClient(url, ask_for_key(), timeout=self.timeout or 3600)
+        return RemoteExecutor(job, client)
+
+    def _seeds(self) -> Seeds | None:
         counted = any(getattr(self, name) is not None for name in _COUNTED)
         if self.seeds is not None and counted:
             raise UsageError(
@@ -66,10 +133,10 @@ class EvalConfig(BaseModel):
         return Seeds.of(range(first, first + count * stride, stride))
 
 
-def eval_config(target: str, flags: JsonObject) -> EvalConfig:
+def eval_config(target: str | None, flags: JsonObject) -> EvalConfig:
     """`target` is an environment or a TOML file. A flag that was given overrides the file."""
     given = {key: value for key, value in flags.items() if value not in (None, {})}
-    values = _read(Path(target)) if target.lower().endswith(".toml") else {"env": target}
+    values = _read(Path(target)) if target and target.lower().endswith(".toml") else {"env": target}
     if "seeds" in given or "count" in given:
         for key in ("seeds", *_COUNTED) if "seeds" in given else ("seeds",):
             values.pop(key, None)
@@ -95,11 +162,12 @@ def _read(path: Path) -> JsonObject:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}. Mend it.") from None
     values = _known(path, table, {*EvalConfig.model_fields} - {"model_settings"})
+    if "api_key" in table and "base_url" in values:
+        values["server_key"] = values.pop("api_key")  # As the flag of that name is.
     if isinstance(values.get("policy"), dict):
-        section = _known(path, values.pop("policy"), {"name", "max_turns"})
+        section = _known(path, values.pop("policy"), {"name", "max_turns", "max_llm_calls"})
         values |= {{"name": "policy"}.get(key, key): value for key, value in section.items()}
-    if not isinstance(env := values.get("env"), str):
-        raise UsageError(f'{path} names no environment. Add a line such as: env = "my_env.py"')
+    env = str(values.get("env"))
     if ".py" in env.lower() and (path.parent / env.rsplit(":", 1)[0]).is_file():
         values["env"] = str(path.parent / env)
     return values

@@ -9,20 +9,17 @@ from typing import TypedDict, Unpack
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
-from rollyard.core.find import authors_code
 from rollyard.core.policy import Policy
 from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.find import find_policy
 from rollyard.runs.blocking import run_blocking
-from rollyard.runs.executor import Job, default_parallel, execute
+from rollyard.runs.executor import Executor, Job, LocalExecutor
 from rollyard.runs.keeper import Keeper
-from rollyard.runs.plan import DEFAULT_COUNT, new_run, resumed, still_to_play, survey
+from rollyard.runs.plan import Plan, resumed, still_to_play
 from rollyard.runs.report import Report, run_metrics
 from rollyard.runs.store import Store, Tally
-
-MAX_PARALLEL = 4096
 
 
 class Choices(TypedDict, total=False):
@@ -65,35 +62,29 @@ async def evaluate_async(
     if not isinstance(policy, str | Policy):
         raise UsageError(f"{policy!r} is not a policy's name or a Policy. Pass one of those.")
     chosen = find_policy(policy, spec, {}) if isinstance(policy, str) else policy
-    return await conduct(
-        Job(spec, chosen, max_turns, tool_timeout),
-        store if isinstance(store, Store) else Store(store),
+    plan = Plan(
         seeds=None if seeds is None else Seeds.of(seeds),
         repeats=repeats,
         parallel=parallel,
         run_id=run_id,
-        on_episode=on_episode,
     )
+    executor = LocalExecutor(Job(spec, chosen, max_turns, tool_timeout))
+    kept = store if isinstance(store, Store) else Store(store)
+    return await conduct(executor, plan, kept, on_episode=on_episode)
 
 
 async def conduct(
-    job: Job,
+    executor: Executor,
+    plan: Plan,
     store: Store,
     *,
-    seeds: Seeds | None,
-    repeats: int,
-    parallel: int | None,
-    run_id: str | None,
     on_start: Callable[[Run, Tally], None] | None = None,
     on_episode: Callable[[Result], None] | None = None,
 ) -> Report:
-    """Start a run, or go on with it. With no seeds, it plays each task once."""
-    _check_limits(job, repeats, parallel)
-    found = await survey(job.env)
-    seeds = seeds or Seeds.of(range(found.tasks or DEFAULT_COUNT))
-    wanted = new_run(job, found, seeds, repeats, run_id)
+    """Start a run, or go on with it."""
     try:
-        await job.policy.open()
+        outline = await executor.open()
+        wanted, seeds = plan.settle(outline)
         run = store.update_run(wanted.id, lambda stored: resumed(stored, wanted))
         todo = still_to_play(store, run, seeds)
         if on_start:
@@ -103,24 +94,21 @@ async def conduct(
         try:
             async with asyncio.TaskGroup() as group:
                 flushing = group.create_task(keeper.flush_often())
-                await execute(job, todo, parallel or default_parallel(job), keeper.keep)
+                await executor.execute(todo, plan.parallel or outline.parallel, keeper.keep)
                 flushing.cancel()
         except BaseExceptionGroup as errors:
             raise _first(errors) from None
         finally:
             await keeper.flush()
-            _close_run(store, run, job.env, time.perf_counter() - began)
+            _close_run(store, run, outline.cls, time.perf_counter() - began)
         return store.report(run.id)
     finally:
-        await job.policy.close()
+        await executor.close()
         store.close()
 
 
-def _close_run(store: Store, run: Run, spec: EnvSpec, seconds: float) -> None:
-    metrics = {}
-    if spec.cls.run_metrics.__func__ is not Env.run_metrics.__func__:  # type: ignore[attr-defined]
-        with authors_code(f"{spec.name}.run_metrics"):
-            metrics = run_metrics(spec.cls.run_metrics, run.achievements, store.results(run.id))
+def _close_run(store: Store, run: Run, cls: type[Env] | None, seconds: float) -> None:
+    metrics = run_metrics(cls, store.results(run.id)) if cls else {}
 
     def closed(stored: Run | None) -> Run:
         before = stored or run
@@ -131,14 +119,3 @@ def _close_run(store: Store, run: Run, spec: EnvSpec, seconds: float) -> None:
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-def _check_limits(job: Job, repeats: int, parallel: int | None) -> None:
-    counts = {"repeats": repeats, "parallel": parallel, "max_turns": job.max_turns}
-    for name, count in counts.items():
-        if count is not None and (not isinstance(count, int) or count < 1):
-            raise UsageError(f"{name} is {count!r}. It must be a whole number, 1 or more.")
-    if parallel and parallel > MAX_PARALLEL:
-        raise UsageError(f"parallel is {parallel}. It may be at most {MAX_PARALLEL}.")
-    if job.tool_timeout is not None and not 0 < job.tool_timeout < 1e9:
-        raise UsageError(f"tool_timeout is {job.tool_timeout}. Give a number of seconds above 0.")

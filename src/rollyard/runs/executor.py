@@ -5,15 +5,17 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
-from rollyard.core.errors import Fault, RollyardError
+from rollyard.core.errors import Fault, RollyardError, UsageError
 from rollyard.core.policy import Policy
 from rollyard.core.record import Failure, Result
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.child import Child
 from rollyard.runs.isolation import Stages
-from rollyard.runs.session import Played, Session, play
+from rollyard.runs.plan import Outline, check_counts
+from rollyard.runs.session import Played, Session, drive
+from rollyard.runs.survey import survey
 from rollyard.runs.trace import TraceWriter
 
 Keep: TypeAlias = Callable[[Played], Awaitable[None]]
@@ -22,6 +24,20 @@ WAITING_LANES = 32
 """How many episodes are played at once, by default, if they may spend their time waiting."""
 _HEAD_START = 0.2
 """A run that is over within these seconds starts no worker."""
+_LAST_RITES = 2.0
+"""The seconds that an interrupted episode's environment gets to close."""
+
+
+class Executor(Protocol):
+    """Where a run's episodes are played."""
+
+    async def open(self) -> Outline:
+        """Check all that can be checked before the first episode."""
+
+    async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
+        """Fill in each blank result, `parallel` at a time."""
+
+    async def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -39,13 +55,20 @@ class Worker:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._stages = Stages(job.env, job.tool_timeout)
+        self._stages = Stages(job.tool_timeout)
 
     async def open(self) -> None:
         await self._job.policy.open()
 
     async def play(self, blank: Result) -> Played:
-        return await play(Session(self._stages.new(), blank, self._job.max_turns), self._job.policy)
+        session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
+        try:
+            await drive(session, self._job.policy)
+            return await session.finish()
+        except asyncio.CancelledError:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(session.finish(), _LAST_RITES)
+            raise
 
     async def close(self) -> None:
         await self._stages.close()
@@ -55,38 +78,50 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def default_parallel(job: Job) -> int:
-    if not job.policy.cheap or job.env.cls.isolation == "thread":
-        return max(WAITING_LANES, 2 * cores())
-    # Two each, so that a worker has its next episode at hand when it finishes one.
-    return 2 * cores()
+class LocalExecutor:
+    """This process plays too, and at once. Workers join as they come up, so cost no time."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    async def open(self) -> Outline:
+        job = self._job
+        check_counts(max_turns=job.max_turns)
+        if job.tool_timeout is not None and not 0 < job.tool_timeout < 1e9:
+            raise UsageError(f"tool_timeout is {job.tool_timeout}. Give seconds, above 0.")
+        found = await survey(job.env)
+        await job.policy.open()
+        run = found.run(job.policy.name, job.policy.settings(), job.max_turns)
+        # Two a core, so that a worker has its next episode at hand when it finishes one.
+        waits = not job.policy.cheap or job.env.cls.isolation == "thread"
+        parallel = max(WAITING_LANES * waits, 2 * cores())
+        return Outline(run, len(found.tasks) if found.tasks else None, parallel, job.env.cls)
+
+    async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
+        job = self._job
+        spread = job.policy.cheap and job.env.address and job.env.cls.isolation != "process"
+        processes = min(cores(), parallel) if spread else 1
+        shares = [len(range(first, parallel, processes)) for first in range(processes)]
+        here = Worker(job)
+        recruits = [_Recruit(job) for _ in shares[1:]]
+        try:
+            async with asyncio.TaskGroup() as group:
+                others = [
+                    group.create_task(recruit.work(todo, share, keep))
+                    for recruit, share in zip(recruits, shares[1:], strict=True)
+                ]
+                await in_lanes(here.play, todo, shares[0], keep)
+                for recruit, task in zip(recruits, others, strict=True):
+                    if not recruit.working:
+                        task.cancel()
+        finally:
+            await asyncio.gather(here.close(), *(recruit.dismiss() for recruit in recruits))
+
+    async def close(self) -> None:
+        await self._job.policy.close()
 
 
-async def execute(job: Job, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
-    """Fill in each blank result, `parallel` at a time. The job's policy must be open.
-
-    This process plays too, and at once. Workers join as they come up, so they never cost time.
-    """
-    spread = job.policy.cheap and job.env.address and job.env.cls.isolation != "process"
-    processes = min(cores(), parallel) if spread else 1
-    shares = [len(range(first, parallel, processes)) for first in range(processes)]
-    here = Worker(job)
-    recruits = [_Recruit(job) for _ in shares[1:]]
-    try:
-        async with asyncio.TaskGroup() as group:
-            others = [
-                group.create_task(recruit.work(todo, share, keep))
-                for recruit, share in zip(recruits, shares[1:], strict=True)
-            ]
-            await _lanes(here.play, todo, shares[0], keep)
-            for recruit, task in zip(recruits, others, strict=True):
-                if not recruit.working:
-                    task.cancel()
-    finally:
-        await asyncio.gather(here.close(), *(recruit.dismiss() for recruit in recruits))
-
-
-async def _lanes(
+async def in_lanes(
     play: Callable[[Result], Awaitable[Played]], todo: Iterator[Result], count: int, keep: Keep
 ) -> None:
     async def lane() -> None:
@@ -117,7 +152,7 @@ class _Recruit:
             await self._ready()
             self.working = True
         if self.working:
-            await _lanes(self._play, todo, lanes, keep)
+            await in_lanes(self._play, todo, lanes, keep)
 
     async def dismiss(self) -> None:
         if self._child:
@@ -135,6 +170,11 @@ class _Recruit:
         try:
             return await (await self._ready()).call("play", blank)
         except Fault as fault:
-            blank.ending = fault.cause
-            blank.failure = Failure(fault.cause, fault.message, fault.traceback)
-            return Played(blank, TraceWriter().finish())
+            return lost(blank, fault)
+
+
+def lost(blank: Result, fault: Fault) -> Played:
+    """An episode of which nothing came back but its failure."""
+    blank.ending = fault.cause
+    blank.failure = Failure(fault.cause, fault.message, fault.traceback)
+    return Played(blank, TraceWriter().finish())

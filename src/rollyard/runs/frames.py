@@ -38,9 +38,9 @@ def chosen_episode(store: Store, subject: str) -> tuple[Run, Episode]:
 
 
 async def frames(run: Run, episode: Episode) -> AsyncIterator[Frame]:
-    stages = Stages(spec_of(run))
+    stages = Stages()
     blank = Result(run_id=run.id, seed=episode.result.seed)
-    session = Session(stages.new(), blank, run.settings.max_turns)
+    session = Session(stages.new(spec_of(run)), blank, run.settings.max_turns)
     turns = episode.turns[:-1] if episode.result.failure else episode.turns
     try:
         await session.open()

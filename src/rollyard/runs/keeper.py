@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
+from rollyard.core.errors import RollyardError
 from rollyard.core.record import Result
 from rollyard.runs.session import Played
 from rollyard.runs.store import Store
@@ -14,20 +16,27 @@ _BACKLOG = 8 << 20
 _RESULT_BYTES = 4 << 10
 
 
+@dataclass(slots=True)
+class _Batch:
+    episodes: list[Played] = field(default_factory=list)
+    size: int = 0
+    error: RollyardError | None = None
+
+
 class Keeper:
     """An episode is reported only once it is on disk."""
 
     def __init__(self, store: Store, report: Callable[[Result], None]) -> None:
         self._store = store
         self._report = report
-        self._waiting: list[Played] = []
-        self._bytes = 0
+        self._batch = _Batch()
         self._writing = asyncio.Lock()
 
     async def keep(self, played: Played) -> None:
-        self._waiting.append(played)
-        self._bytes += _RESULT_BYTES + len(played.trace) + sum(map(len, played.pictures.values()))
-        if self._bytes > _BACKLOG:
+        batch = self._batch
+        batch.episodes.append(played)
+        batch.size += _RESULT_BYTES + len(played.trace) + sum(map(len, played.pictures.values()))
+        if batch.size > _BACKLOG:
             await self.flush()
 
     async def flush_often(self) -> None:
@@ -36,16 +45,22 @@ class Keeper:
             await self.flush()
 
     async def flush(self) -> None:
-        await self._writing.acquire()
-        batch, self._waiting, self._bytes = self._waiting, [], 0
-        # A write that has begun goes on to its end, and is reported, even if the run is cancelled.
+        """Wait until all that was kept so far is on disk."""
+        batch = self._batch
+        # A write goes on to its end, and is reported, even if the run is cancelled.
         await asyncio.shield(self._write(batch))
+        if batch.error:
+            raise batch.error
 
-    async def _write(self, batch: list[Played]) -> None:
-        try:
-            if batch:
-                await asyncio.to_thread(self._store.add, batch)
-            for played in batch:
+    async def _write(self, batch: _Batch) -> None:
+        async with self._writing:
+            if batch is not self._batch or not batch.episodes:
+                return
+            self._batch = _Batch()
+            try:
+                await asyncio.to_thread(self._store.add, batch.episodes)
+            except RollyardError as error:
+                batch.error = error
+                return
+            for played in batch.episodes:
                 self._report(played.result)
-        finally:
-            self._writing.release()

@@ -1,90 +1,74 @@
 """Settling what a run is to play, and whether it may go on from one in the store."""
 
-import inspect
-import json
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
+from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
-from rollyard.core.find import authors_code
 from rollyard.core.json import JsonObject
-from rollyard.core.options import recordable
-from rollyard.core.record import Result, Run, Settings
+from rollyard.core.record import Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
-from rollyard.core.source import source_hash
-from rollyard.core.spec import EnvSpec, tasks_of
-from rollyard.core.version import __version__
-from rollyard.runs.executor import Job
-from rollyard.runs.stage import brief
 from rollyard.runs.store import Store
 
 DEFAULT_COUNT = 10
+MAX_PARALLEL = 4096
 
 _RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
-    """What only an instance can tell about an environment."""
+class Outline:
+    """What an executor would play: a run with no id or seeds yet, and the defaults for it."""
 
+    run: Run
     tasks: int | None
-    data_hash: str | None
+    parallel: int
+    cls: type[Env] | None
 
 
-async def survey(spec: EnvSpec) -> Survey:
-    """Make one instance, so that a bad option or task file is one error and not a failed run."""
-    with authors_code(f"making {spec.name}"):
-        env = spec.build()
-        try:
-            briefing, tasks = brief(env), tasks_of(env)
-        finally:
-            # It was never reset, so `close` may well miss what `reset` would have opened.
-            with suppress(Exception):
-                if inspect.isawaitable(closing := spec.cls.close(env)):
-                    await closing
-    if not briefing.tools and not briefing.replies:
-        raise UsageError(f"{spec.name} offers no way to act. Mark a method @tool, or define reply.")
-    return Survey(len(tasks), tasks.digest) if tasks else Survey(None, None)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    """Which episodes to play, whoever plays them. With no seeds, each task is played once."""
 
+    seeds: Seeds | None = None
+    repeats: int = 1
+    parallel: int | None = None
+    run_id: str | None = None
+    shaping: Shaping | None = None
 
-def new_run(job: Job, found: Survey, seeds: Seeds, repeats: int, run_id: str | None) -> Run:
-    spec, now = job.env, datetime.now(UTC)
-    if run_id is None:
-        stem = re.sub(r"[^a-z0-9]+", "-", spec.name.lower()).strip("-")[:40] or "run"
-        run_id = f"{stem}-{now:%m%d-%H%M}-{secrets.token_hex(3)}"
-    if not _RUN_ID.fullmatch(run_id):
-        raise UsageError(
-            f"'{run_id[:120]}' cannot name a run. Use up to 100 letters, digits, '_', '.' or '-'."
+    def __post_init__(self) -> None:
+        check_counts(repeats=self.repeats, parallel=self.parallel)
+        if self.parallel and self.parallel > MAX_PARALLEL:
+            raise UsageError(f"parallel is {self.parallel}. It may be at most {MAX_PARALLEL}.")
+        if self.run_id is not None and not _RUN_ID.fullmatch(self.run_id):
+            allowed = "up to 100 letters, digits, '_', '.' or '-'"
+            raise UsageError(f"'{self.run_id[:120]}' cannot name a run. Use {allowed}.")
+
+    def settle(self, outline: Outline) -> tuple[Run, Seeds]:
+        seeds = self.seeds or Seeds.of(range(outline.tasks or DEFAULT_COUNT))
+        planned, run = len(seeds) * self.repeats, outline.run
+        if planned > MAX_EPISODES:
+            raise UsageError(f"a run holds at most {MAX_EPISODES:,} episodes. Use fewer repeats.")
+        stamp = f"{datetime.now(UTC):%m%d-%H%M}-{secrets.token_hex(3)}"
+        run_id = self.run_id or f"{as_run_id(run.settings.env.lower())[:40]}-{stamp}"
+        settings = replace(
+            run.settings, seeds=str(seeds), repeats=self.repeats, shaping=self.shaping
         )
-    if len(seeds) * repeats > MAX_EPISODES:
-        raise UsageError(f"a run holds at most {MAX_EPISODES:,} episodes. Use fewer repeats.")
-    settings = Settings(
-        env=spec.name,
-        env_version=str(spec.cls.version),
-        source_hash=source_hash(spec.cls),
-        data_hash=found.data_hash,
-        options=recordable(spec.options),
-        split=spec.split,
-        policy=job.policy.name,
-        policy_settings=json.loads(json.dumps(job.policy.settings(), default=str)),
-        seeds=str(seeds),
-        repeats=repeats,
-        max_turns=job.max_turns,
-    )
-    return Run(
-        id=run_id,
-        settings=settings,
-        env_address=spec.address,
-        exact=spec.cls.exact,
-        achievements=tuple(spec.cls.achievements),
-        planned=len(seeds) * repeats,
-        package_version=__version__,
-        created_at=now.isoformat(timespec="seconds"),
-    )
+        return replace(run, id=run_id, settings=settings, planned=planned), seeds
+
+
+def as_run_id(text: str) -> str:
+    """The nearest thing to any text that can name a run."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-.")[:90] or "run"
+
+
+def check_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and (not isinstance(count, int) or count < 1):
+            raise UsageError(f"{name} is {count!r}. It must be a whole number, 1 or more.")
 
 
 def resumed(stored: Run | None, wanted: Run) -> Run:

@@ -1,12 +1,16 @@
 """What a run's episodes add up to."""
 
+import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
 
+from rollyard.core.builtins import BUILTINS
+from rollyard.core.env import Env
+from rollyard.core.find import authors_code, find
 from rollyard.core.json import JsonObject
-from rollyard.core.record import Estimate, Result, Run
+from rollyard.core.record import Estimate, Result, Run, Shaping
 from rollyard.runs.statistics import Mean, Quantiles, jackknife
 
 _GROUPS = 100
@@ -100,8 +104,9 @@ class Report:
         }
 
 
-def result_json(result: Result) -> JsonObject:
+def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
     failure = result.failure
+    shaped = {"decision_rewards": shaping.rewards(result)} if shaping and not failure else {}
     return {
         "episode_id": result.id,
         "seed": result.seed,
@@ -115,6 +120,7 @@ def result_json(result: Result) -> JsonObject:
         "metrics": result.metrics,
         "achievements": result.achievements,
         "failure": {"cause": failure.cause, "message": failure.message} if failure else None,
+        **shaped,
     }
 
 
@@ -133,20 +139,25 @@ def summarize(run: Run, results: Callable[[], Iterator[Result]]) -> Report:
             worst_case.add(values + [worst] * (len(cluster) - len(scored)))
         for name in dict.fromkeys(name for each in scored for name in each.metrics):
             metrics[name].add([each.metrics[name] for each in scored if name in each.metrics])
+        if shaping := run.settings.shaping:
+            events = [sum(step["reward"] for step in shaping.rewards(each)) for each in scored]
+            metrics["events_score"].add(events)
         for name, rate in rates.items():
             rate.add([name in each.achievements for each in scored])
     report.returns, report.worst_case = returns.estimate(), worst_case.estimate()
-    report.metrics = run.metrics | _estimates(metrics) | run.metrics
+    whole = run.metrics
+    # A served or killed run was never summed up. Only our own code is run just to read a store.
+    if not whole and any(builtin.name == run.env_address for builtin in BUILTINS):
+        whole = run_metrics(find(run.env_address).cls, results())
+    report.metrics = whole | {k: v for k, v in _estimates(metrics).items() if k not in whole}
     report.achievements = _estimates(rates)
     return report
 
 
-def run_metrics(
-    figures: Callable[[Mapping[str, float]], Mapping[str, float]],
-    names: Iterable[str],
-    results: Iterator[Result],
-) -> dict[str, Estimate]:
+def run_metrics(cls: type[Env], results: Iterator[Result]) -> dict[str, Estimate]:
     """An environment's own figures for a run, from its achievement rates, with intervals."""
+    if inspect.getattr_static(cls, "run_metrics") is vars(Env)["run_metrics"]:
+        return {}
     sizes: Counter[int] = Counter()
     unlocked: defaultdict[int, Counter[str]] = defaultdict(Counter)
     scored = (result for result in results if result.failure is None)
@@ -154,11 +165,12 @@ def run_metrics(
         sizes[position % _GROUPS] += len(cluster)
         unlocked[position % _GROUPS].update(name for each in cluster for name in each.achievements)
     total = sum(unlocked.values(), Counter[str]())
-    every = dict.fromkeys((*names, *total))
+    every = dict.fromkeys((*cls.achievements, *total))
 
     def without(group: int) -> Mapping[str, float]:
         size, left_out = sizes.total() - sizes[group], unlocked[group]
-        return figures({name: (total[name] - left_out[name]) / size for name in every})
+        with authors_code(f"{cls.__name__}.run_metrics"):
+            return cls.run_metrics({name: (total[name] - left_out[name]) / size for name in every})
 
     if not sizes:
         return {}

@@ -1,42 +1,67 @@
-"""The one episode loop. A `Session` is an episode under way, and `play` drives it with a policy."""
+"""The one episode loop. A `Session` is an episode under way, and `drive` has a policy play it."""
 
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
 from rollyard.core.keys import scrub
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Briefing, Decision, Policy, Seat
-from rollyard.core.record import Failure, Result, Status
+from rollyard.core.record import Episode, Failure, Result, Run, Status
 from rollyard.core.seeds import policy_seed
-from rollyard.core.step import Step
+from rollyard.core.step import Observation, Step
 from rollyard.runs.stage import Stage
-from rollyard.runs.trace import TraceWriter
+from rollyard.runs.trace import TraceWriter, read_trace
 
 _SLICE = 0.002
 """The seconds for which an episode that never waits may keep the event loop to itself."""
-_LAST_RITES = 2.0
-"""The seconds that an interrupted episode's environment gets to close."""
 
 
 @dataclass(slots=True)
 class Played:
-    """An episode ready for the store. `fatal` is set if what failed it would fail every other."""
+    """An episode ready for the store. `fatal` is set if what failed it would fail every other.
+
+    A server sets `joins`, the run to add it to, and the store then settles its id.
+    """
 
     result: Result
     trace: bytes
     pictures: dict[str, str] = field(default_factory=dict)
     fatal: RollyardError | None = None
+    joins: Run | None = None
+
+    def episode(self) -> Episode:
+        return read_trace(self.result, self.trace, self.pictures.__getitem__)
+
+
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    """A moment of an episode. `state` is None if the environment takes no snapshots."""
+
+    played: Played
+    reward: float
+    seen: Observation
+    state: bytes | None
 
 
 class Session:
     briefing: Briefing
+    seen: Observation
+    """The last observation that the environment gave."""
 
-    def __init__(self, stage: Stage, result: Result, max_turns: int | None = None) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        result: Result,
+        max_turns: int | None = None,
+        max_steps: int | None = None,
+    ) -> None:
+        self._max_steps = max_steps or math.inf
         self.stage = stage
         self.result = result
         self._max_turns = max_turns
@@ -57,7 +82,24 @@ class Session:
             self.briefing = replace(self.briefing, max_turns=self._max_turns)
         self._trace.add(self.briefing)
         self._trace.add(opening.observation)
+        self.seen = opening.observation
         return Step(opening.observation, env_steps=0)
+
+    async def bookmark(self) -> Bookmark:
+        played = Played(deepcopy(self.result), self._trace.finish(), dict(self._trace.pictures))
+        return Bookmark(played, self._reward, deepcopy(self.seen), await self.stage.snapshot())
+
+    async def go_to(self, mark: Bookmark) -> None:
+        """Become the episode that was bookmarked. This one must be just opened, on its seed."""
+        if mark.state is None:
+            for turn in mark.played.episode().turns:
+                await self.take(turn.decision)
+            if self.seen.text != mark.seen.text:
+                raise Fault("not_exact", "playing the same calls again led to another state.")
+        else:
+            await self.stage.restore(mark.state)
+        self.result, self._reward, self.seen = deepcopy(mark.played.result), mark.reward, mark.seen
+        self._trace = TraceWriter(mark.played.trace, mark.played.pictures)
 
     async def take(self, decision: Decision) -> list[Step]:
         """Play one turn. Calls that come after the episode's end are not run."""
@@ -92,8 +134,8 @@ class Session:
         if not self.over:
             self.result.status, self.result.ending = status, ending
 
-    @asynccontextmanager
-    async def guard(self) -> AsyncIterator[None]:
+    @contextmanager
+    def guard(self) -> Iterator[None]:
         """Whatever goes wrong inside fails this episode, and no other."""
         try:
             yield
@@ -102,21 +144,20 @@ class Session:
         except Exception as error:  # noqa: BLE001
             self._fail(error)
         except asyncio.CancelledError:
-            with suppress(RollyardError, TimeoutError):
-                await asyncio.wait_for(self.stage.close(), _LAST_RITES)
+            self._fail(Fault("cancelled", "the episode was cancelled, or its caller hung up."))
             raise
 
     async def finish(self) -> Played:
         """Score the episode unless it failed, and close its environment."""
         result = self.result
-        async with self.guard():
+        with self.guard():
             if result.failure is None:
                 closing = await self.stage.finish()
                 result.final_reward, result.metrics = closing.final_reward, closing.metrics
                 result.total_reward = self._reward + closing.final_reward
                 if not math.isfinite(result.total_reward):
                     raise Fault("bad_reward", "the rewards add up to more than a float can hold.")
-        async with self.guard():
+        with self.guard():
             await self.stage.close()
         result.seconds = round(time.perf_counter() - self._began, 6)
         return Played(result, self._trace.finish(), self._trace.pictures, self._fatal)
@@ -125,11 +166,15 @@ class Session:
         self._trace.add(step)
         self._reward += step.reward
         self.result.env_steps += step.env_steps
-        unlocked = self.result.achievements
-        unlocked.extend(name for name in step.achievements if name not in unlocked)
+        if not step.refused:
+            self.seen = step.observation
+        for name in step.achievements:
+            if name not in self.result.achievements:
+                self.result.achievements.append(name)
+                self.result.unlocked_at.append(self.result.turns)
         if step.done:
             self.end("terminated", "done")
-        elif step.truncated:
+        elif step.truncated or self.result.env_steps >= self._max_steps:
             self.end("truncated", "env_limit")
         return step
 
@@ -149,9 +194,9 @@ class Session:
         self.result.failure = Failure(fault.cause, _storable(fault), _storable(fault.traceback))
 
 
-async def play(session: Session, policy: Policy) -> Played:
-    """Play an episode from start to end. A fault comes back in its result, and is not raised."""
-    async with session.guard():
+async def drive(session: Session, policy: Policy) -> None:
+    """Play an episode to its end. A fault is kept in the session's result, and is not raised."""
+    with session.guard():
         steps = [await session.open()]
         seed = policy_seed(session.result.seed, session.result.repeat)
         player = policy.start(
@@ -163,7 +208,6 @@ async def play(session: Session, policy: Policy) -> Played:
                 await asyncio.sleep(0)
                 due = time.perf_counter() + _SLICE
             steps = await session.take(await player.act(steps))
-    return await session.finish()
 
 
 def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import sqlite3
@@ -9,15 +10,15 @@ import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.record import Episode, Result, Run
+from rollyard.core.store_folder import store_folder
 from rollyard.runs.database import FILE_NAME, connect, explained, transaction
 from rollyard.runs.report import Report, summarize
 from rollyard.runs.session import Played
@@ -44,8 +45,7 @@ class Store:
     """
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
-        chosen = folder or os.environ.get("ROLLYARD_STORE") or ".rollyard"
-        self.folder = Path(chosen).expanduser().absolute()
+        self.folder = store_folder(folder)
         self._file = self.folder / FILE_NAME
         self._writer: sqlite3.Connection | None = None
         self._lock = threading.Lock()
@@ -89,7 +89,7 @@ class Store:
         ):
             return episode
         run = self.run(match[1])
-        raise UsageError(f"no episode {episode_id}. That run's seeds are {run.settings.seeds}.")
+        raise UsageError(f"no episode {episode_id}. `rollyard show {run.id}` lists that run's.")
 
     def tally(self, run_id: str) -> Tally:
         query = (
@@ -97,6 +97,11 @@ class Store:
             "FROM episodes WHERE run_id = ?"
         )
         return next(iter([*self._read(Tally, query, run_id)]), Tally(0, 0, None))
+
+    def create(self) -> None:
+        """Make the store if there is none, and check that it can be written to."""
+        with self._writing():
+            pass
 
     def update_run(self, run_id: str, change: Callable[[Run | None], Run]) -> Run:
         """Add a run or change it, with no other writer in between."""
@@ -114,6 +119,8 @@ class Store:
         with self._writing() as db:
             for played in batch:
                 result = played.result
+                if played.joins:
+                    _join(db, played.joins, result)
                 row = db.execute(
                     "INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?) "
                     "ON CONFLICT (run_id, seed, repeat) DO UPDATE SET status = excluded.status, "
@@ -158,3 +165,17 @@ class Store:
             assert self._writer
             with transaction(self._writer):
                 yield self._writer
+
+
+def _join(db: sqlite3.Connection, run: Run, result: Result) -> None:
+    """Make a served episode the next repeat of its seed, in a run that has its settings."""
+    twin = f"{run.id}-{hashlib.sha256(repr(run.settings).encode()).hexdigest()[:8]}"
+    for result.run_id in (run.id, twin):
+        row = db.execute("SELECT run FROM runs WHERE id = ?", (result.run_id,)).fetchone()
+        if row is None:
+            named = _RUN.dump_json(replace(run, id=result.run_id)).decode()
+            db.execute("INSERT INTO runs VALUES (?, ?, ?)", (result.run_id, run.created_at, named))
+        if row is None or _RUN.validate_json(row[0]).settings == run.settings:
+            break
+    query = "SELECT ifnull(max(repeat) + 1, 0) FROM episodes WHERE run_id = ? AND seed = ?"
+    [result.repeat] = db.execute(query, (result.run_id, result.seed)).fetchone()

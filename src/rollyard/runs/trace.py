@@ -6,7 +6,7 @@ A model request repeats its history, so it is kept as its difference from the on
 
 import hashlib
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,6 +63,11 @@ class _Delta:
 
 
 @dataclass(slots=True)
+class ServerTrace:
+    trace: JsonObject
+
+
+@dataclass(slots=True)
 class _Last:
     request: JsonObject = field(default_factory=dict)
     messages: list[Any] = field(default_factory=list)
@@ -75,6 +80,7 @@ _KINDS: dict[str, type] = {
     "exchange": _Delta,
     "decision": Decision,
     "step": Step,
+    "server_trace": ServerTrace,
 }
 _READERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for kind, cls in _KINDS.items()}
 _WRITERS = {
@@ -83,15 +89,16 @@ _WRITERS = {
 
 
 class TraceWriter:
-    def __init__(self) -> None:
-        self.pictures: dict[str, str] = {}
+    def __init__(self, begun: bytes = b"", pictures: Mapping[str, str] = {}) -> None:
+        """`begun` is a trace to go on from."""
+        self.pictures = dict(pictures)
         """Data URLs by hash."""
-        self._lines: list[bytes] = []
+        self._lines = [zlib.decompress(begun)] if begun else []
         self._compressed: list[bytes] = []
         self._compressor: zlib._Compress | None = None
         self._last: dict[str, _Last] = {}
 
-    def add(self, event: Briefing | Observation | Decision | Step | _Delta) -> None:
+    def add(self, event: Briefing | Observation | Decision | Step | ServerTrace | _Delta) -> None:
         kind = type(event)
         start, writer = _WRITERS.get(kind) or next(_WRITERS[c] for c in kind.mro() if c in _WRITERS)
         try:
@@ -123,7 +130,8 @@ class TraceWriter:
         self.add(delta)
 
     def finish(self) -> bytes:
-        compressor = self._compress()
+        """The trace so far. More may still be added."""
+        compressor = self._compress().copy()
         return b"".join([*self._compressed, compressor.flush()])
 
     def _compress(self) -> "zlib._Compress":
@@ -163,8 +171,9 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
                 waiting = []
             case Step():
                 episode.turns[-1].steps.append(event)
-    if waiting:
-        episode.turns.append(Turn(Decision(unusable=result.ending), exchanges=waiting))
+            case ServerTrace():
+                episode.server_trace = event.trace
+    episode.last_exchanges = waiting
     return episode
 
 

@@ -54,6 +54,7 @@ class Crafter(Env):
     version = "1"
     isolation = "inline"
     achievements = ACHIEVEMENT_NAMES
+    open_options = ("max_steps", "view", "image", "stop_at_achievements")
 
     def __init__(
         self,

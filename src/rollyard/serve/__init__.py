@@ -1,0 +1,1 @@
+"""The server: the task app, OpenEnv and MCP, over the same sessions and episode loop."""

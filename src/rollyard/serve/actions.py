@@ -1,0 +1,126 @@
+"""The forms that callers write an action in, and that they get an observation in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rollyard.chat.lenient import arguments_from
+from rollyard.core.errors import did_you_mean
+from rollyard.core.json import JsonObject
+from rollyard.core.pictures import data_url
+from rollyard.core.policy import Briefing, Decision, ToolSchema
+from rollyard.core.step import Call, Observation
+from rollyard.serve.refusals import Refusal
+
+REPLY = ToolSchema(
+    "reply",
+    "Give your answer.",
+    {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
+)
+"""How protocols that know only tools give a plain answer."""
+
+MOST_CALLS = 256
+
+_NAME_KEYS = ("tool_name", "tool", "name")
+_ARGUMENT_KEYS = ("arguments", "args")
+
+
+def tools_of(briefing: Briefing) -> tuple[ToolSchema, ...]:
+    return (*briefing.tools, REPLY) if briefing.replies else briefing.tools
+
+
+def decision_for(briefing: Briefing, call: Call) -> Decision:
+    text = call.arguments.get("text")
+    is_reply = briefing.replies and call.tool == REPLY.name and isinstance(text, str)
+    return Decision(reply=text) if is_reply else Decision((call,))
+
+
+def named_actions(briefing: Briefing) -> dict[str, Call]:
+    """The choices of each tool that needs just one choice; or else the tools that need nothing."""
+    chosen: dict[str, Call] = {}
+    for tool in briefing.tools:
+        if len(required := tool.parameters.get("required", ())) == 1:
+            schema = tool.parameters["properties"][required[0]]
+            listed = schema.get("type") == "array"
+            for choice in (schema.get("items", {}) if listed else schema).get("enum", ()):
+                value = [choice] if listed else choice
+                chosen.setdefault(str(choice), Call(tool.name, {required[0]: value}))
+    return chosen or _bare_calls(briefing)
+
+
+def read_action(briefing: Briefing, action: Any) -> Decision:
+    match action:
+        case {"tool_calls": list(calls)} | list(calls) if 0 < len(calls) <= MOST_CALLS and all(
+            isinstance(each, dict | str) for each in calls
+        ):
+            made = [_call(briefing, each) for each in calls]
+        case {"reply": str(text)} | {"text": str(text)} if briefing.replies and len(action) == 1:
+            return Decision(reply=text)
+        case str(text) if briefing.replies and text not in named_actions(briefing):
+            return Decision(reply=text)
+        case _:
+            made = [_call(briefing, action)]
+    return decision_for(briefing, made[0]) if len(made) == 1 else Decision(made)
+
+
+def observation_json(observation: Observation) -> JsonObject:
+    shown = {**(observation.data or {}), "text": observation.text}
+    if observation.pictures:
+        shown["pictures"] = [data_url(picture) for picture in observation.pictures]
+    return shown
+
+
+def _bare_calls(briefing: Briefing) -> dict[str, Call]:
+    bare = (tool for tool in briefing.tools if not tool.parameters.get("required"))
+    return {tool.name: Call(tool.name) for tool in bare}
+
+
+def _call(briefing: Briefing, action: Any) -> Call:
+    if isinstance(action, dict):
+        return _written_call(briefing, action)
+    names = named_actions(briefing)
+    if isinstance(action, str):
+        known = {name.lower(): call for name, call in (_bare_calls(briefing) | names).items()}
+        if call := known.get(action.lower()):
+            return call
+    elif type(action) is int and 0 <= action < len(names) and str(action) not in names:
+        return [*names.values()][action]
+    elif str(action) in names:
+        return names[str(action)]
+    elif action is not None and not names and len(briefing.tools) == 1:
+        # The value of the only tool's only argument, as a Gymnasium action is.
+        [tool] = briefing.tools
+        if len(required := tool.parameters.get("required", ())) == 1:
+            return Call(tool.name, {required[0]: action})
+    raise _unknown(briefing, action)
+
+
+def _written_call(briefing: Briefing, action: JsonObject) -> Call:
+    written = action["function"] if isinstance(action.get("function"), dict) else action
+    name, given = _first(written, _NAME_KEYS), _first(written, _ARGUMENT_KEYS)
+    fitting = [tool for tool in briefing.tools if _fits(tool, action)]
+    if len(fitting) == 1 and given is None:
+        return Call(fitting[0].name, action)
+    if isinstance(name, str) and (arguments := arguments_from(given)) is not None:
+        return Call(name, arguments)
+    raise _unknown(briefing, action)
+
+
+def _first(source: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((source[key] for key in keys if key in source), None)
+
+
+def _fits(tool: ToolSchema, arguments: JsonObject) -> bool:
+    required, properties = tool.parameters.get("required", ()), tool.parameters["properties"]
+    return bool(arguments) and {*required} <= arguments.keys() <= properties.keys()
+
+
+def _unknown(briefing: Briefing, action: object) -> Refusal:
+    names, shown = named_actions(briefing), repr(action)[:80]
+    tools = ", ".join(tool.name for tool in tools_of(briefing))
+    by_name = f"one of {', '.join(names)}; or " if names else ""
+    return Refusal(
+        422,
+        "unknown_action",
+        f"{shown} is not an action.{did_you_mean(shown, names)} Send {by_name}"
+        f'{{"tool_name": ..., "arguments": {{...}}}} for one of the tools {tools}.',
+    )

@@ -1,0 +1,117 @@
+"""The ASGI application."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from rollyard.core.env import Env
+from rollyard.core.errors import RollyardError, UsageError
+from rollyard.core.version import __version__
+from rollyard.runs.blocking import run_blocking
+from rollyard.runs.store import Store
+from rollyard.serve.archive import Archive
+from rollyard.serve.gate import Gate
+from rollyard.serve.keys import Keys
+from rollyard.serve.limits import Limits
+from rollyard.serve.offers import Offers
+from rollyard.serve.refusals import Json, Refusal
+from rollyard.serve.rollouts import shaping_from_environment
+from rollyard.serve.routes import about, chat, mcp, openenv, playing
+from rollyard.serve.service import Service
+from rollyard.wire.keys import KEY_FILE, KEY_VARIABLE, keys_in_environment, make_key
+
+log = logging.getLogger(__name__)
+
+
+def create_app(
+    *envs: str | type[Env],
+    options: Mapping[str, object] | None = None,
+    split: str | None = None,
+    keys: Sequence[str] | None = None,
+    store: Store | str | os.PathLike[str] | None = None,
+    limits: Limits | None = None,
+    tool_timeout: float | None = None,
+    allow_inference_hosts: Collection[str] = (),
+    cors_origins: Sequence[str] = (),
+) -> FastAPI:
+    """The server for these environments, to run or to mount in another application."""
+    kept = store if isinstance(store, Store) else Store(store)
+    offers = run_blocking(Offers.of(envs, options or {}, split))
+    shaping_from_environment()
+    service = Service(
+        offers,
+        _keys(keys, kept),
+        Archive(kept),
+        limits or Limits(),
+        allow_inference_hosts,
+        tool_timeout,
+    )
+
+    @asynccontextmanager
+    async def lifespan(app: object) -> AsyncIterator[None]:
+        yield
+        await service.close()
+
+    app = FastAPI(title="rollyard", version=__version__, lifespan=lifespan, redoc_url=None)
+    app.state.service = service
+    for routes in (about, playing, chat, openenv, mcp):
+        app.include_router(routes.router)
+    for kind in (RollyardError, ValidationError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Gate, service=service)
+    if cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Mcp-Session-Id"],
+        )
+    _declare_key(app)
+    return app
+
+
+def _keys(given: Sequence[str] | None, store: Store) -> Keys:
+    if given is not None:
+        keys = [key.strip() for key in ([given] if isinstance(given, str) else given)]
+        if not keys or not all(keys):
+            raise UsageError("a server needs a key. Leave out `keys` to have one made.")
+        return Keys(keys)
+    if keys := keys_in_environment():
+        return Keys(keys)
+    key = make_key(store.folder)
+    log.warning("%s is not set, so the key is in %s", KEY_VARIABLE, store.folder / KEY_FILE)
+    return Keys([key])
+
+
+async def _refuse(request: Request, error: Any) -> Json:
+    if isinstance(error, RequestValidationError):
+        # Not FastAPI's own answer, which quotes the input, and so any key in it.
+        found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
+        error = Refusal(422, "invalid_request", "; ".join(found))
+    elif isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).name.lower()
+        error = Refusal(error.status_code, code, f"{error.detail}. /docs lists the routes.")
+    return request.app.state.service.refuse(error)
+
+
+def _declare_key(app: FastAPI) -> None:
+    """The gate asks for the key before any route can, so the routes do not declare it."""
+    plain = app.openapi
+
+    def with_key() -> dict[str, Any]:
+        schema = plain()
+        scheme = {"type": "apiKey", "in": "header", "name": "X-API-Key"}
+        schema["components"]["securitySchemes"] = {"key": scheme}
+        return schema | {"security": [{"key": []}]}
+
+    app.openapi = with_key  # type: ignore[method-assign]

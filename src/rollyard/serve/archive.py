@@ -1,0 +1,82 @@
+"""Where a server's episodes go: the store, and a folder of conversations if one is asked for."""
+
+import asyncio
+import logging
+import os
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rollyard.core.errors import RollyardError, StoreError, UsageError
+from rollyard.core.json import JsonObject
+from rollyard.core.record import Run
+from rollyard.runs.conversations import conversations
+from rollyard.runs.keeper import Keeper
+from rollyard.runs.plan import as_run_id
+from rollyard.runs.session import Played
+from rollyard.runs.store import Store
+from rollyard.serve.offers import Setup
+from rollyard.serve.refusals import dumps
+
+log = logging.getLogger(__name__)
+
+_SWITCHES = ("TASKAPP_TRACING_ENABLED", "TRACE_RL")
+_OFF = ("0", "false", "no", "off")
+
+
+def served_run(setup: Setup, run_id: str | None, policy: str, settings: JsonObject) -> Run:
+    """The run that a caller's episodes join: the one it names, or else the day's."""
+    name = run_id or f"served-{setup.env.spec.name.lower()}-{datetime.now(UTC):%Y%m%d}"
+    return replace(setup.env.run(policy, settings, setup.max_turns), id=as_run_id(name))
+
+
+class Archive:
+    def __init__(self, store: Store) -> None:
+        self.on = not any(os.environ.get(name, "").strip().lower() in _OFF for name in _SWITCHES)
+        self._store = store
+        self._keeper = Keeper(store, lambda result: None)
+        self._sft_file: Path | None = None
+        if self.on:
+            store.create()
+        if folder := os.environ.get("TASKAPP_SFT_OUTPUT_DIR"):
+            try:
+                Path(folder).mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise UsageError(f"TASKAPP_SFT_OUTPUT_DIR cannot be made: {error}") from None
+            name = f"conversations-{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.jsonl"
+            self._sft_file = Path(folder).absolute() / name
+
+    async def add(self, played: Played, run: Run, *, wait: bool) -> str | None:
+        """With `wait`, gives the episode's id once it is on disk. Else it is there shortly."""
+        played.result.run_id, played.joins = run.id, run
+        try:
+            if self.on:
+                await self._keeper.keep(played)
+            if self.on and wait:
+                await self._keeper.flush()
+            if self._sft_file and not played.result.failure:
+                await asyncio.to_thread(_append, self._sft_file, played)
+        except (UsageError, OSError) as error:
+            raise StoreError(f"the episode could not be kept: {error}") from None
+        return played.result.id if self.on and wait else None
+
+    async def flush(self) -> None:
+        try:
+            await self._keeper.flush()
+        except RollyardError as error:
+            log.error("Episodes were lost: %s", error)
+
+    async def close(self) -> None:
+        await self.flush()
+        self._store.close()
+
+
+def _append(file: Path, played: Played) -> None:
+    result = played.result
+    about = {
+        "metadata": {"run_id": result.run_id, "seed": result.seed, "return": result.total_reward}
+    }
+    lines = b"".join(dumps(each | about) + b"\n" for each in conversations(played.episode()))
+    # One write to a file opened for appending, so that threads' lines never mix.
+    with file.open("ab", buffering=0) as out:
+        out.write(lines)

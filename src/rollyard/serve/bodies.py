@@ -1,0 +1,36 @@
+"""Reading a caller's JSON, within the limits."""
+
+from typing import Any
+
+from pydantic_core import from_json
+
+from rollyard.serve.limits import Limits
+from rollyard.serve.refusals import Refusal
+
+
+def check_size(size: int, limits: Limits) -> None:
+    if size > limits.max_body_bytes:
+        message = f"the body is over the limit of {limits.max_body_bytes:,} bytes. Send less."
+        raise Refusal(413, "body_too_large", message)
+
+
+def parse(body: bytes, limits: Limits) -> Any:
+    check_size(len(body), limits)
+    too_deep = Refusal(422, "too_deep", f"the JSON nests more than {limits.max_depth} deep.")
+    try:
+        value = from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise too_deep from None
+        raise Refusal(400, "malformed_json", f"the body is not valid JSON: {error}.") from None
+    if body.count(b"{") + body.count(b"[") > limits.max_depth and _deeper(value, limits.max_depth):
+        raise too_deep
+    return value
+
+
+def _deeper(value: Any, depth: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(depth):
+        inside = (each.values() if type(each) is dict else each for each in level)
+        level = [item for items in inside for item in items if type(item) in (dict, list)]
+    return bool(level)

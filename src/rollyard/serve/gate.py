@@ -1,0 +1,105 @@
+"""What every request passes through: the key, the body's limits, then a watch on the caller."""
+
+import asyncio
+import codecs
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rollyard.serve.bodies import check_size, parse
+from rollyard.serve.refusals import Refusal
+from rollyard.serve.service import Service
+
+OPEN_PATHS = frozenset({"/", "/health", "/health/rollout", "/docs", "/openapi.json"})
+"""Every other path needs the key, whether or not a route has it."""
+
+_NO_KEY = "the key is missing or wrong. Send it as X-API-Key, or as Authorization: Bearer."
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app = app
+        self._service = service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        service = self._service
+        # Here and not at start-up, as an app that is mounted in another is never started.
+        service.wake()
+        path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
+        if path in OPEN_PATHS and scope["type"] == "http":
+            return await self._app(scope, receive, send)
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "path", "none")
+                service.metrics.count("requests", route=route, status=message["status"])
+            await send(message)
+
+        try:
+            if not service.keys.admit(scope):
+                raise Refusal(401, "unauthorised", _NO_KEY)
+            body = await self._read(scope, receive) if scope.get("method") == "POST" else None
+        except Refusal as refusal:
+            if scope["type"] == "websocket" and not _can_deny(scope):
+                return await send({"type": "websocket.close", "code": 1008})
+            return await service.refuse(refusal)(scope, receive, counted)
+        if body is None:
+            return await self._app(
+                scope, receive, send if scope["type"] == "websocket" else counted
+            )
+        return await self._while_caller_stays(scope, body, receive, counted)
+
+    async def _read(self, scope: Scope, receive: Receive) -> bytes:
+        limits, headers = self._service.limits, dict(scope["headers"])
+        if (length := headers.get(b"content-length", b"")).isdigit():
+            check_size(int(length[:20]), limits)
+        read, more = bytearray(), True
+        while more:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                raise Refusal(400, "hung_up", "the body was cut short.")
+            read += message.get("body", b"")
+            more = message.get("more_body", False)
+            check_size(len(read), limits)
+        body = bytes(read).removeprefix(codecs.BOM_UTF8) or b"{}"
+        parse(body, limits)
+        # It is JSON, whatever `curl -d` calls it.
+        others = [header for header in scope["headers"] if header[0] != b"content-type"]
+        scope["headers"] = [*others, (b"content-type", b"application/json")]
+        return body
+
+    async def _while_caller_stays(
+        self, scope: Scope, body: bytes, receive: Receive, send: Send
+    ) -> None:
+        """Handle the request, and cancel it if its caller hangs up."""
+        unread = [{"type": "http.request", "body": body}]
+        answered = False
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await asyncio.get_running_loop().create_future()
+
+        async def noted(message: Message) -> None:
+            nonlocal answered
+            answered = message["type"] == "http.response.body" and not message.get("more_body")
+            await send(message)
+
+        async def watch() -> None:
+            await receive()
+            if not answered:
+                staying.reschedule(0)
+
+        watcher = asyncio.create_task(watch())
+        try:
+            async with asyncio.timeout(None) as staying:
+                await self._app(scope, replay, noted)
+        except TimeoutError:
+            if not staying.expired():
+                raise
+            self._service.metrics.count("hang_ups")
+        finally:
+            watcher.cancel()
+
+
+def _can_deny(scope: Scope) -> bool:
+    return "websocket.http.response" in scope.get("extensions", {})

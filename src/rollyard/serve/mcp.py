@@ -1,0 +1,111 @@
+"""The Model Context Protocol: one JSON-RPC answer for each message, whatever carried it."""
+
+import secrets
+from typing import Any
+
+from pydantic import ValidationError
+
+from rollyard.core.errors import RollyardError
+from rollyard.core.json import JsonObject
+from rollyard.core.pictures import data_url
+from rollyard.core.policy import ToolSchema
+from rollyard.core.step import Call, Observation
+from rollyard.core.version import __version__
+from rollyard.serve.actions import decision_for, tools_of
+from rollyard.serve.offers import set_up
+from rollyard.serve.refusals import Refusal
+from rollyard.serve.service import Service
+from rollyard.serve.sessions import Live
+from rollyard.wire.messages import EnvConfig
+
+VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+"""Those with sessions, which an episode needs. A newer client falls back to them."""
+
+PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602
+
+RESET = ToolSchema(
+    "reset",
+    "Start a new episode, and see its first observation. Call this first.",
+    {"type": "object", "properties": {"seed": {"type": "integer", "minimum": 0}}},
+)
+
+
+async def reset(service: Service, live: Live, asked: JsonObject) -> tuple[Observation, int]:
+    """Start an episode: on the seed asked for, or else on a fresh one."""
+    fields = dict(asked)
+    name = fields.pop("env_name", None)
+    env = service.offers.find(str(name or live.env.spec.name))
+    config = EnvConfig.model_validate(fields)
+    seed = secrets.randbits(31) if config.seed is None else config.seed
+    return await live.start(set_up(env, config), seed), seed
+
+
+def failure(request_id: object, code: int, message: str) -> JsonObject:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+
+
+async def answer(
+    service: Service, live: Live, message: Any, *, resets: bool = True
+) -> JsonObject | None:
+    """None for a message that needs no answer. Without `resets`, the session has one episode."""
+    if not isinstance(message, dict) or not isinstance(message.get("params") or {}, dict):
+        return failure(None, INVALID_REQUEST, "a message must be one JSON-RPC object.")
+    if "id" not in message or "method" not in message:
+        return None
+    params = message.get("params") or {}
+    match message["method"], params:
+        case "initialize", _:
+            result = _introduction(live, params.get("protocolVersion"))
+        case "ping", _:
+            result = {}
+        case "tools/list", _:
+            tools = (*(RESET,) * resets, *tools_of(live.briefing))
+            result = {"tools": [*map(_tool_json, tools)]}
+        case "tools/call", {"name": str(name)} if isinstance(params.get("arguments") or {}, dict):
+            result = await _call(service, live, Call(name, params.get("arguments") or {}), resets)
+        case "tools/call", _:
+            return failure(
+                message["id"], INVALID_PARAMS, "give a name, and an object of arguments."
+            )
+        case _:
+            return failure(message["id"], NO_METHOD, "this server offers only tools.")
+    return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+
+def _introduction(live: Live, version: object) -> JsonObject:
+    return {
+        "protocolVersion": version if version in VERSIONS else VERSIONS[0],
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": f"rollyard {live.env.spec.name}", "version": __version__},
+        "instructions": live.briefing.instructions,
+    }
+
+
+def _tool_json(tool: ToolSchema) -> JsonObject:
+    return {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
+
+
+async def _call(service: Service, live: Live, call: Call, resets: bool) -> JsonObject:
+    try:
+        if resets and call.tool == RESET.name:
+            seen, seed = await reset(service, live, call.arguments)
+            return _result(seen, {"reward": None, "done": False, "info": {"seed": seed}})
+        outcome = await live.act(decision_for(live.briefing, call))
+    except (RollyardError, ValidationError) as error:
+        refusal = Refusal.of(error)
+        said = Observation(f"Error: {service.keys.scrub(str(refusal))}")
+        return _result(said, {"error": refusal.code}) | {"isError": True}
+    facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info}
+    result = _result(outcome.last.observation, facts)
+    if outcome.done:
+        result["content"].append({"type": "text", "text": "The episode is over."})
+    return result | {"isError": outcome.last.refused is not None}
+
+
+def _result(seen: Observation, facts: JsonObject) -> JsonObject:
+    content: list[JsonObject] = [{"type": "text", "text": seen.text}]
+    for picture in seen.pictures:
+        kind, _, data = data_url(picture).removeprefix("data:").partition(";base64,")
+        content.append({"type": "image", "data": data, "mimeType": kind})
+    observation = {**(seen.data or {}), "text": seen.text}
+    return {"content": content, "structuredContent": {"observation": observation, **facts}}

@@ -1,0 +1,123 @@
+"""The policy, or the model server, that a caller's `policy.config` asks for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import parse_qs, urlsplit
+
+from rollyard.chat.endpoints import PROVIDERS, completions_url, shown_url
+from rollyard.chat.settings import ModelSettings
+from rollyard.core.json import JsonObject
+from rollyard.core.policy import Policy
+from rollyard.core.spec import EnvSpec
+from rollyard.core.tools import players_of
+from rollyard.policies.find import find_policy
+from rollyard.policies.language import LanguagePolicy
+from rollyard.serve.guard import GuardedResolver, check_inference_url
+from rollyard.serve.refusals import Refusal
+from rollyard.wire.messages import PolicyConfig, RolloutRequest
+
+_PROXIES = {
+    "/proxy/v1/chat/completions": "openai",
+    "/proxy/groq/v1/chat/completions": "groq",
+}
+_AS_GIVEN = {
+    *("api_key", "temperature", "top_p", "history", "tool_style", "pictures"),
+    *("retries", "request_timeout"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """Where a caller may send the server, and the address at which it found the server itself."""
+
+    allowed_hosts: Collection[str]
+    own_url: str
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    policy: Policy
+    inference_url: str = ""
+    provider: str | None = None
+
+    @property
+    def correlation_id(self) -> str | None:
+        return parse_qs(urlsplit(self.inference_url).query).get("cid", [None])[0]
+
+    def settings(self) -> JsonObject:
+        """Less the URL's query, which differs for each rollout of one run."""
+        settings = self.policy.settings()
+        if "inference_url" in settings:
+            settings["inference_url"] = settings["inference_url"].partition("?")[0]
+        return settings
+
+
+def choose_policy(request: RolloutRequest, spec: EnvSpec, reach: Reach) -> Chosen:
+    config = request.policy.config
+    if config.model or config.inference_url:
+        settings, url = model_settings(config, reach, logprobs=request.record.logprobs)
+        return Chosen(LanguagePolicy(settings, GuardedResolver()), url, settings.provider)
+    name = (request.policy.policy_name or request.policy.policy_id or "").lower()
+    known = ("random", *players_of(spec.cls))
+    if name not in map(str.lower, known):
+        remedy = f"Give policy.config.model, or a policy_name from: {', '.join(known)}."
+        raise Refusal(422, "unknown_policy", f"there is no policy '{name}'. {remedy}")
+    return Chosen(find_policy(name, spec, {}))
+
+
+def model_settings(
+    config: PolicyConfig, reach: Reach, *, logprobs: bool = False
+) -> tuple[ModelSettings, str]:
+    """The settings, and the URL to report. A model is only ever a name for a server to know."""
+    model, provider = config.model or "default", (config.provider or "").lower()
+    prefix, _, rest = model.partition(":")
+    if rest and prefix in _PROXIES.values() and not config.inference_url:
+        provider, model = prefix, rest
+    url, proxied = _address(config.inference_url, provider, reach)
+    if proxied and not (config.api_key or PROVIDERS[proxied].key()):
+        raise no_provider_key(proxied)
+    headers = config.extra_headers or {}
+    if any(name.lower() == "host" for name in headers):
+        raise Refusal(422, "invalid_request", "extra_headers cannot set Host.")
+    given = {name: value for name in _AS_GIVEN if (value := getattr(config, name)) is not None}
+    extra = {"seed": None} if config.repeat is None else {}
+    if config.max_completion_tokens and not config.max_tokens:
+        extra = {**extra, "max_completion_tokens": config.max_completion_tokens}  # type: ignore[dict-item]
+    if proxied and config.inference_url:
+        # What came with a call to our own proxy is our key, which no provider may see.
+        given.pop("api_key", None)
+        headers = {k: v for k, v in headers.items() if not k.lower().startswith(("x-api", "auth"))}
+    settings = ModelSettings.model_validate(
+        given
+        | {"model": model, "provider": proxied, "inference_url": None if proxied else url}
+        | {"headers": headers, "max_tokens": config.max_tokens, "logprobs": logprobs}
+        | {"extra_body": extra | (config.extra_body or {})}
+    )
+    return settings, shown_url(url, to_its_giver=True)
+
+
+def no_provider_key(provider: str) -> Refusal:
+    variable = PROVIDERS[provider].key_variable
+    return Refusal(503, "missing_provider_key", f"the server has no {variable}. Set it there.")
+
+
+def _address(given: str | None, provider: str, reach: Reach) -> tuple[str, str | None]:
+    """The URL; and the provider, if it is one that this server's own key pays for."""
+    own = reach.own_url.rstrip("/")
+    if not given:
+        for path, name in _PROXIES.items():
+            if name == provider:
+                return own + path, name
+        remedy = "Give policy.config.inference_url, or a provider: openai or groq."
+        raise Refusal(422, "inference_url_needed", f"where does the model run? {remedy}")
+    relative = given.startswith("/")
+    url = completions_url(own + given if relative else given, "inference_url")
+    ours, theirs = urlsplit(own), urlsplit(url)
+    if relative or theirs.netloc.lower() == ours.netloc.lower():
+        if proxied := _PROXIES.get(theirs.path.removeprefix(ours.path)):
+            return url, proxied
+        if relative:
+            message = "a relative inference_url must be /proxy or /proxy/groq."
+            raise Refusal(422, "bad_inference_url", message)
+    check_inference_url(url, reach.allowed_hosts)
+    return url, None

@@ -1,0 +1,152 @@
+"""Passing a chat request on to a model server, with a key that the caller never sees."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+
+import aiohttp
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from rollyard.chat.endpoints import Endpoint
+from rollyard.chat.lenient import loads
+from rollyard.chat.requests import with_family_rules
+from rollyard.core.json import JsonObject
+from rollyard.core.keys import scrub
+from rollyard.core.model import Exchange
+from rollyard.serve.guard import GuardedResolver
+from rollyard.serve.refusals import Refusal, dumps
+from rollyard.serve.streams import Assembly
+
+_DROPPED = ("stop_after_tool_calls", "thinking_mode", "thinking_budget", "reasoning")
+_PASSED_ON = ("content-type", "retry-after", "x-request-id", "x-ratelimit-")
+_SILENCE = 600.0
+"""The seconds that a model server may send nothing for."""
+_LARGEST_REPLY = 64 * 2**20
+
+
+def prepared(body: JsonObject, hint: str = "", *, replies: bool = False) -> JsonObject:
+    request = {key: value for key, value in body.items() if key not in _DROPPED}
+    messages = request.get("messages")
+    if not (isinstance(messages, list) and all(isinstance(each, dict) for each in messages)):
+        raise Refusal(422, "invalid_request", "messages must be a list of objects.")
+    if hint:
+        request["messages"] = _hinted(messages, hint)
+    return with_family_rules(request, replies=replies)
+
+
+def _hinted(messages: list[JsonObject], hint: str) -> list[JsonObject]:
+    system = [each for each in messages if each.get("role") in ("system", "developer")]
+    if any(dumps(hint)[1:-1] in dumps(each.get("content")) for each in system):
+        return messages
+    # Some chat templates take one system message, and only at the start.
+    if not system or system[0] is not messages[0]:
+        return [{"role": "system", "content": hint}, *messages]
+    content = system[0].get("content") or ""
+    if isinstance(content, list):
+        return [system[0] | {"content": [*content, {"type": "text", "text": hint}]}, *messages[1:]]
+    return [system[0] | {"content": f"{content}\n\n{hint}".lstrip()}, *messages[1:]]
+
+
+class Proxy:
+    def __init__(self) -> None:
+        self._http: aiohttp.ClientSession | None = None
+
+    async def forward(
+        self, to: Endpoint, request: JsonObject, record: Callable[[Exchange], None] | None = None
+    ) -> Response:
+        self._http = self._http or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=4, resolver=GuardedResolver()
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=20, sock_read=_SILENCE),
+        )
+        began = time.perf_counter()
+
+        def keep(reply: object) -> None:
+            if record and isinstance(reply, dict) and reply.get("choices"):
+                record(Exchange(request, reply, time.perf_counter() - began))
+
+        try:
+            answer = await self._http.post(
+                to.url,
+                data=dumps(request),
+                headers=to.headers,
+                allow_redirects=False,
+                proxy=to.proxy,
+            )
+            # With no Location among them, the caller cannot follow a redirect with its key either.
+            headers = {k: v for k, v in answer.headers.items() if k.lower().startswith(_PASSED_ON)}
+            if answer.status == 200 and answer.content_type == "text/event-stream":
+                return _Relay(answer, _events(answer, to, keep if record else None), headers)
+            async with answer:
+                body = _safe(await _read(answer), to, thorough=answer.status != 200)
+        except (aiohttp.ClientError, OSError) as error:
+            status = 504 if isinstance(error, TimeoutError) else 502
+            message = f"{to.shown} gave no answer ({type(error).__name__})."
+            raise Refusal(status, "provider_unreachable", message) from None
+        if answer.status == 200:
+            keep(loads(body) if record else None)
+        return Response(body, answer.status, headers)
+
+    async def close(self) -> None:
+        http, self._http = self._http, None
+        if http:
+            await http.close()
+
+
+class _Relay(StreamingResponse):
+    """Hangs up on the model server however the stream ends, so that it stops generating."""
+
+    def __init__(
+        self, answer: aiohttp.ClientResponse, events: AsyncIterator[bytes], headers: dict[str, str]
+    ) -> None:
+        super().__init__(events, headers=headers)
+        self._answer = answer
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._answer:
+            await self.stream_response(send)
+
+
+async def _read(answer: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for chunk in answer.content.iter_any():
+        body += chunk
+        if len(body) > _LARGEST_REPLY:
+            raise Refusal(502, "reply_too_large", f"the reply is over {_LARGEST_REPLY:,} bytes.")
+    return bytes(body)
+
+
+async def _events(
+    answer: aiohttp.ClientResponse, to: Endpoint, keep: Callable[[object], None] | None
+) -> AsyncIterator[bytes]:
+    """Whole lines only, so that a key cannot slip through in two halves."""
+    assembly, rest = Assembly(), b""
+    try:
+        async for chunk in answer.content.iter_any():
+            lines, newline, rest = (rest + chunk).rpartition(b"\n")
+            if len(rest) > _LARGEST_REPLY:
+                raise OSError
+            lines = _safe(lines + newline, to, thorough=b'"error"' in lines)
+            for line in lines.splitlines() if keep else ():
+                assembly.add(line)
+            # Before the caller hears the end, as it may act on the reply at once.
+            if keep and b"[DONE]" in lines and (completion := assembly.completion()):
+                keep(completion)
+                keep = None
+            yield lines
+        yield (rest := _safe(rest, to, thorough=True))
+        if keep:
+            assembly.add(rest)
+            keep(assembly.completion())
+    except (aiohttp.ClientError, OSError):
+        error = {"code": "connection_lost", "message": f"the stream from {to.shown} broke off."}
+        yield b"\ndata: %b\n\n" % dumps({"error": error})
+
+
+def _safe(body: bytes, to: Endpoint, *, thorough: bool) -> bytes:
+    """An error may quote a part of the key. A completion is touched only if it holds all of it."""
+    if thorough or any(len(key) > 11 and key.encode() in body for key in to.secrets):
+        return scrub(body.decode(errors="replace"), to.secrets).encode()
+    return body

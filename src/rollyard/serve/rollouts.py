@@ -1,0 +1,196 @@
+"""Playing a `/rollout` request: its ops, within its limits, over as many episodes as they reach."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rollyard.core.errors import UsageError
+from rollyard.core.policy import Briefing, Decision, Player, Policy, Seat
+from rollyard.core.record import Shaping
+from rollyard.core.seeds import MAX_SEED
+from rollyard.core.step import Step
+from rollyard.runs.session import Played, Session, drive
+from rollyard.serve.actions import read_action
+from rollyard.serve.archive import served_run
+from rollyard.serve.models import Chosen, Reach, choose_policy
+from rollyard.serve.offers import Setup, set_up
+from rollyard.serve.refusals import Refusal
+from rollyard.serve.service import Service
+from rollyard.wire.messages import RolloutRequest
+
+
+@dataclass(slots=True)
+class Budget:
+    """What is left of a rollout. A policy's turn takes two ops, and a given action one."""
+
+    ops: float
+    safe_ops: int
+    calls: float
+    deadline: float
+    cost: int
+    executed: int = 0
+    aborted: bool = False
+
+    def why_not(self, ops: int) -> str | None:
+        """The ending, if that many more ops cannot be had."""
+        if self.executed + ops > self.ops:
+            return "ops"
+        if self.calls <= 0:
+            return "max_llm_calls"
+        if self.executed + ops > self.safe_ops or time.monotonic() > self.deadline:
+            self.aborted = True
+            return "aborted"
+        return None
+
+
+@dataclass(slots=True)
+class Part:
+    """One episode of a rollout. `times` has the time of its start, and of each turn."""
+
+    played: Played
+    episode_id: str | None
+    times: list[float]
+
+
+@dataclass(slots=True)
+class Rollout:
+    request: RolloutRequest
+    setup: Setup
+    chosen: Chosen
+    shaping: Shaping | None
+    budget: Budget
+    parts: list[Part] = field(default_factory=list)
+
+
+async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> Rollout:
+    """It stops at the first episode that fails, which is then the last part."""
+    rollout = _prepare(service, request, reach)
+    setup, chosen, budget = rollout.setup, rollout.chosen, rollout.budget
+    run = served_run(setup, request.run_id, chosen.policy.name, chosen.settings())
+    seed = request.env.config.seed or 0 if request.env.seed is None else request.env.seed
+    try:
+        async with service.place():
+            budget.deadline = time.monotonic() + request.safety.max_time_s
+            while True:
+                session = setup.session(service.stages, seed, request.policy.config.repeat or 0)
+                policy = _Budgeted(chosen.policy, budget, session)
+                try:
+                    await drive(session, policy)
+                finally:
+                    played, episode_id = await service.finish(session, run, wait=True)
+                rollout.parts.append(Part(played, episode_id, policy.times))
+                again = request.ops and request.on_done == "reset" and played.result.turns
+                if played.result.failure or not again or budget.why_not(budget.cost):
+                    return rollout
+                seed = (seed + 1) % (MAX_SEED + 1)
+    finally:
+        await chosen.policy.close()
+
+
+def shaping_from_environment() -> dict[str, float]:
+    weights = {}
+    for variable, name in (("STEP_BETA", "step_beta"), ("STEP_LAMBDA", "indicator_lambda")):
+        if text := os.environ.get(variable, "").strip():
+            try:
+                weights[name] = float(text)
+            except ValueError:
+                weights[name] = math.nan
+            if not math.isfinite(weights[name]):
+                raise UsageError(f"{variable} is '{text}'. It must be a number.")
+    return weights
+
+
+def _prepare(service: Service, request: RolloutRequest, reach: Reach) -> Rollout:
+    ops, most = request.ops, service.limits.max_ops
+    if len(ops) > most:
+        raise Refusal(422, "too_many_ops", f"there are {len(ops):,} ops. The limit is {most:,}.")
+    setup = set_up(service.offers.find(request.env.env_name), request.env.config)
+    if given := bool(ops) and all(isinstance(op, dict) for op in ops):
+        chosen = Chosen(_Given(setup.env.briefing, ops))
+    else:
+        _check_order(ops)
+        chosen = choose_policy(request, setup.env.spec, reach)
+    safe_ops = most if request.safety.max_ops is None else min(most, request.safety.max_ops)
+    calls = chosen.inference_url and request.policy.config.max_llm_calls
+    budget = Budget(len(ops) or math.inf, safe_ops, calls or math.inf, math.inf, 1 if given else 2)
+    return Rollout(request, setup, chosen, _shaping(request), budget)
+
+
+def _check_order(ops: list[Any]) -> None:
+    for position, op in enumerate(ops):
+        if op not in (("agent", "policy"), ("env",))[position % 2]:
+            forms = 'Ops are "agent" and "env" in turn, or else all objects like {"action": ...}.'
+            raise Refusal(422, "bad_ops", f"op {position} is {repr(op)[:60]}. {forms}")
+
+
+def _shaping(request: RolloutRequest) -> Shaping | None:
+    for config in (request.record.config, request.policy.config, request.env.config):
+        if (asked := config.step_rewards) and asked.enabled and asked.mode != "off":
+            if asked.mode != "decision_stepwise":
+                raise Refusal(
+                    422, "invalid_request", "step_rewards.mode must be decision_stepwise."
+                )
+            weights = asked.model_dump(include={"step_beta", "indicator_lambda"})
+            return Shaping(**weights | shaping_from_environment())
+    return None
+
+
+class _Given(Policy):
+    """Plays the caller's own actions, going on from one episode to the next."""
+
+    name = "given"
+
+    def __init__(self, briefing: Briefing, ops: list[dict[str, Any]]) -> None:
+        self._left = iter([read_action(briefing, op.get("action", op)) for op in ops])
+
+    def start(self, seat: Seat) -> Player:
+        return self
+
+    async def act(self, steps: Sequence[Step]) -> Decision:
+        return next(self._left)
+
+
+class _Budgeted(Policy):
+    """A policy that stops its episode when the rollout's budget runs out."""
+
+    def __init__(self, policy: Policy, budget: Budget, session: Session) -> None:
+        self.times = [time.time()]
+        self._policy = policy
+        self._budget = budget
+        self._session = session
+
+    def start(self, seat: Seat) -> Player:
+        self._player = self._policy.start(seat)
+        return self
+
+    async def act(self, steps: Sequence[Step]) -> Decision:
+        budget = self._budget
+        if ending := budget.why_not(1):
+            return self._stop(ending)
+        if self._policy.cheap:
+            decision = await self._player.act(steps)
+        else:
+            try:
+                async with asyncio.timeout(budget.deadline - time.monotonic()):
+                    decision = await self._player.act(steps)
+            except TimeoutError:
+                budget.aborted = True
+                return self._stop("aborted")
+        if decision.stop:
+            return decision
+        budget.executed += 1
+        if budget.cost == 2:
+            if budget.executed >= min(budget.ops, budget.safe_ops):
+                return self._stop(budget.why_not(1) or "ops")
+            budget.executed += 1
+        budget.calls -= 1
+        self.times.append(time.time())
+        return decision
+
+    def _stop(self, ending: str) -> Decision:
+        self._session.end("truncated", ending)
+        return Decision(stop=True)

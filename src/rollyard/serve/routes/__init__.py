@@ -1,0 +1,1 @@
+"""The routes of each protocol. Each one parses, calls and presents."""

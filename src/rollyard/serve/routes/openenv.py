@@ -1,0 +1,123 @@
+"""OpenEnv: its websocket, with one session for each socket, and its HTTP routes."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Body, WebSocket, WebSocketDisconnect
+from pydantic import ValidationError
+
+from rollyard.core.env import summary_of
+from rollyard.core.errors import RollyardError
+from rollyard.core.json import JsonObject
+from rollyard.serve import openenv
+from rollyard.serve.bodies import parse
+from rollyard.serve.refusals import Json, Refusal, dumps
+from rollyard.serve.routes.parameters import EnvName, RunId
+from rollyard.serve.service import Served, Service
+from rollyard.serve.sessions import Live
+from rollyard.wire.messages import Message, Name
+
+router = APIRouter(tags=["OpenEnv"])
+
+
+class Action(Message):
+    action: JsonObject
+    episode_id: Name | None = None
+    """From `/reset`. By default, the latest."""
+
+
+@router.websocket("/ws")
+@router.websocket("/env/{env_name}/ws")
+async def socket(
+    websocket: WebSocket, service: Served, env_name: str | None = None, run_id: RunId = None
+) -> None:
+    with suppress(WebSocketDisconnect, TimeoutError):
+        await websocket.accept()
+        try:
+            env = service.offers.find(env_name, or_first=True)
+            live = service.sessions.open(env, run_id, waits=False)
+        except Refusal as refusal:
+            await websocket.send_text(_refusal(service, refusal))
+        else:
+            try:
+                await _converse(websocket, service, live)
+            finally:
+                await service.sessions.close(live, "abandoned")
+        await websocket.close()
+
+
+async def _converse(websocket: WebSocket, service: Service, live: Live) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None) as patience:
+            live.on_expiry = lambda: patience.reschedule(0)
+            try:
+                while await _exchange(websocket, service, live):
+                    pass
+            finally:
+                live.on_expiry = None
+
+
+async def _exchange(websocket: WebSocket, service: Service, live: Live) -> bool:
+    received = await websocket.receive()
+    if received["type"] == "websocket.disconnect":
+        raise WebSocketDisconnect
+    live.touched = time.monotonic()
+    try:
+        message = parse(
+            received.get("bytes") or (received.get("text") or "").encode(), service.limits
+        )
+        if (answer := await openenv.answer(service, live, message)) is None:
+            await live.close("player_stopped")
+            await service.archive.flush()
+            return False
+        text = dumps(answer).decode()
+    except (RollyardError, ValidationError) as error:
+        text = _refusal(service, Refusal.of(error))
+    await websocket.send({"type": "websocket.send", "text": text})
+    return True
+
+
+def _refusal(service: Service, refusal: Refusal) -> str:
+    return dumps(openenv.error_message(refusal, service.keys.scrub(str(refusal)))).decode()
+
+
+@router.get("/schema")
+async def schema(service: Served, env_name: EnvName = None) -> Json:
+    return Json(openenv.schema(service.offers.find(env_name, or_first=True).briefing))
+
+
+@router.get("/metadata")
+async def metadata(service: Served, env_name: EnvName = None) -> Json:
+    env = service.offers.find(env_name, or_first=True)
+    about = {"name": env.spec.name, "description": summary_of(env.spec.cls)}
+    return Json(
+        about | {"readme_content": env.briefing.instructions, "version": str(env.spec.cls.version)}
+    )
+
+
+@router.post("/reset")
+async def reset(body: Annotated[JsonObject, Body()], service: Served, run_id: RunId = None) -> Json:
+    """Open a session. Its id comes back as `metadata.episode_id`."""
+    live = service.sessions.open(service.offers.find(None, or_first=True), run_id)
+    try:
+        started = await openenv.reset(service, live, body)
+    finally:
+        if live.result is None:
+            service.sessions.close(live, "abandoned")
+    service.latest_reset = live.id
+    return Json(started)
+
+
+@router.post("/step")
+async def step(body: Action, service: Served, run_id: RunId = None) -> Json:
+    live = service.sessions.get(body.episode_id or service.latest_reset, run_id)
+    return Json(await openenv.step(live, body.action))
+
+
+@router.get("/state")
+async def state(service: Served, episode_id: str | None = None, run_id: RunId = None) -> Json:
+    if not (session_id := episode_id or service.latest_reset):
+        return Json({"episode_id": None, "step_count": 0})
+    return Json(openenv.state(service.sessions.get(session_id, run_id)))

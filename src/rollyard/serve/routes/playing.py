@@ -1,0 +1,103 @@
+"""The task app's routes that play: whole rollouts, and sessions."""
+
+import asyncio
+from dataclasses import asdict
+
+from fastapi import APIRouter, Request
+
+from rollyard.chat.endpoints import endpoint_for
+from rollyard.serve.actions import observation_json, read_action
+from rollyard.serve.models import model_settings
+from rollyard.serve.offers import set_up
+from rollyard.serve.refusals import Json, Refusal
+from rollyard.serve.rollouts import roll_out
+from rollyard.serve.routes.parameters import RunId
+from rollyard.serve.service import Served, Service, own_url
+from rollyard.serve.sessions import Live, ending_json
+from rollyard.serve.trajectories import rollout_json
+from rollyard.wire.messages import (
+    InitializeRequest,
+    RestoreRequest,
+    RolloutRequest,
+    RolloutResponse,
+    SessionRequest,
+    StepRequest,
+)
+
+_LONG_ROLLOUT = 100
+"""The reply to one of more ops than this is put together off the event loop."""
+
+router = APIRouter(tags=["task app"])
+
+
+@router.post("/rollout", responses={200: {"model": RolloutResponse}})
+async def rollout(body: RolloutRequest, request: Request, service: Served) -> Json:
+    """Play a policy here. A failed rollout is a 502 with its cause, never a reward of zero."""
+    played = await roll_out(service, body, service.reach(request))
+    if played.budget.executed > _LONG_ROLLOUT:
+        return await asyncio.to_thread(lambda: Json(rollout_json(played)))
+    return Json(rollout_json(played))
+
+
+@router.post("/env/{name}/initialize")
+async def initialize(
+    name: str, body: InitializeRequest, request: Request, service: Served, run_id: RunId = None
+) -> Json:
+    """Open a session. An outside agent plays it through `mcp_url` and `chat_url`."""
+    setup = set_up(service.offers.find(name), body.env_config)
+    reach = service.reach(request)
+    model_server = endpoint_for(model_settings(body.policy, reach)[0]) if body.policy else None
+    live = service.sessions.open(setup.env, run_id)
+    live.model_server = model_server
+    seen = await live.start(setup, body.env_config.seed or body.seed or 0)
+    address = f"{own_url(request)}/sessions/{live.id}"
+    return Json(
+        {
+            "env_id": live.id,
+            "observation": observation_json(seen),
+            "instructions": live.briefing.instructions,
+            "tools": [asdict(tool) for tool in live.briefing.tools],
+            "mcp_url": f"{address}/mcp",
+            "chat_url": f"{address}/v1",
+            "ignored_config": setup.ignored,
+        }
+    )
+
+
+@router.post("/env/{name}/step")
+async def step(name: str, body: StepRequest, service: Served, run_id: RunId = None) -> Json:
+    live = _session(service, name, body, run_id)
+    outcome = await live.act(read_action(live.briefing, body.action))
+    if all(each.refused in ("unknown_tool", "bad_arguments") for each in outcome.steps):
+        message = outcome.last.observation.text.removeprefix("Error: ")
+        raise Refusal(422, str(outcome.last.refused), message, done=outcome.done)
+    seen = observation_json(outcome.last.observation)
+    return Json(
+        {"observation": seen, "reward": outcome.reward, "done": outcome.done, "info": outcome.info}
+    )
+
+
+@router.post("/env/{name}/snapshot")
+async def snapshot(name: str, body: SessionRequest, service: Served, run_id: RunId = None) -> Json:
+    snapshot_id = await _session(service, name, body, run_id).snapshot()
+    return Json({"env_id": body.env_id, "snapshot_id": snapshot_id})
+
+
+@router.post("/env/{name}/restore")
+async def restore(name: str, body: RestoreRequest, service: Served, run_id: RunId = None) -> Json:
+    seen = await _session(service, name, body, run_id).restore(body.snapshot_id)
+    return Json({"env_id": body.env_id, "observation": observation_json(seen)})
+
+
+@router.post("/env/{name}/terminate")
+async def terminate(name: str, body: SessionRequest, service: Served, run_id: RunId = None) -> Json:
+    live = _session(service, name, body, run_id)
+    await service.sessions.close(live, "player_stopped")
+    return Json({"ok": True, **(ending_json(live.result, live.episode_id) if live.result else {})})
+
+
+def _session(service: Service, name: str, body: SessionRequest, run_id: str | None) -> Live:
+    env, live = service.offers.find(name), service.sessions.get(body.env_id, run_id)
+    if live.env.spec.name != env.spec.name:
+        raise Refusal(404, "unknown_session", f"this session plays {live.env.spec.name}.")
+    return live

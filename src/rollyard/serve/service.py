@@ -1,0 +1,155 @@
+"""All that a server holds, whichever protocol reaches it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Collection, Coroutine
+from contextlib import asynccontextmanager
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends
+from pydantic import ValidationError
+from starlette.requests import HTTPConnection
+
+from rollyard.core.errors import RollyardError
+from rollyard.core.record import Run
+from rollyard.runs.isolation import Stages
+from rollyard.runs.session import Played, Session
+from rollyard.serve.archive import Archive
+from rollyard.serve.keys import Keys
+from rollyard.serve.limits import Limits
+from rollyard.serve.metrics import Metrics
+from rollyard.serve.models import Reach
+from rollyard.serve.offers import Offers
+from rollyard.serve.proxy import Proxy
+from rollyard.serve.refusals import Json, Refusal
+from rollyard.serve.sessions import Sessions
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_ROUND = 0.2
+"""The seconds between rounds of writing episodes and closing idle sessions."""
+_LAST_RITES = 5.0
+"""The seconds that environments get to close when the server stops."""
+
+
+class Service:
+    def __init__(
+        self,
+        offers: Offers,
+        keys: Keys,
+        archive: Archive,
+        limits: Limits,
+        allowed_hosts: Collection[str] = (),
+        tool_timeout: float | None = None,
+    ) -> None:
+        self.offers = offers
+        self.keys = keys
+        self.limits = limits
+        self.metrics = Metrics()
+        self.stages = Stages(tool_timeout)
+        self.sessions = Sessions(self)
+        self.proxy = Proxy()
+        self.latest_reset = ""
+        """The session that OpenEnv's HTTP routes mean, when a caller names none."""
+        self.archive = archive
+        self._allowed_hosts = allowed_hosts
+        self._places = asyncio.Semaphore(limits.max_rollouts)
+        self._rollouts = 0
+        self._chores: asyncio.Task[None] | None = None
+        self._background: set[asyncio.Task[Any]] = set()
+
+    def wake(self) -> None:
+        if self._chores is None or self._chores.done():
+            self._chores = asyncio.create_task(self._do_chores())
+
+    async def close(self) -> None:
+        if self._chores:
+            self._chores.cancel()
+        self.sessions.close_idle(0)
+        await asyncio.sleep(0)  # Requests that were just cancelled now hand in their episodes.
+        if self._background:
+            await asyncio.wait(self._background, timeout=_LAST_RITES)
+        await self.archive.close()
+        await self.stages.close()
+        await self.proxy.close()
+
+    def reach(self, connection: HTTPConnection) -> Reach:
+        return Reach(self._allowed_hosts, own_url(connection))
+
+    @asynccontextmanager
+    async def place(self) -> AsyncIterator[None]:
+        """A place among the running rollouts, after a wait in the bounded queue."""
+        if self._rollouts >= self.limits.max_rollouts + self.limits.max_queue:
+            raise Refusal(503, "overloaded", "the queue of rollouts is full. Try again shortly.")
+        self._rollouts += 1
+        try:
+            async with self._places:
+                yield
+        finally:
+            self._rollouts -= 1
+
+    async def finish(
+        self, session: Session, run: Run | None, *, wait: bool
+    ) -> tuple[Played, str | None]:
+        """Score an episode, close its environment and keep it, even if the caller leaves now."""
+        return await self.in_background(self._finish(session, run, wait))
+
+    def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return asyncio.shield(task)
+
+    def refuse(self, error: RollyardError | ValidationError) -> Json:
+        refusal = Refusal.of(error)
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+        body = refusal.body(self.keys.scrub(str(refusal)))
+        return Json(body, refusal.status, headers.get(refusal.status))
+
+    def gauges(self) -> dict[str, float]:
+        running = min(self._rollouts, self.limits.max_rollouts)
+        return {
+            "sessions_open": len(self.sessions),
+            "rollouts_running": running,
+            "rollouts_queued": self._rollouts - running,
+        }
+
+    async def _finish(
+        self, session: Session, run: Run | None, wait: bool
+    ) -> tuple[Played, str | None]:
+        played = await session.finish()
+        if run is None:
+            return played, None
+        result, env = played.result, run.settings.env
+        self.metrics.count("episodes", env=env, status=result.status)
+        self.metrics.count("turns", result.turns, env=env)
+        self.metrics.count("env_steps", result.env_steps, env=env)
+        self.metrics.count("episode_seconds", result.seconds, env=env)
+        self.metrics.count("model_calls", len(result.usage.latencies), env=env)
+        if failure := result.failure:
+            failure.message = self.keys.scrub(failure.message)
+            failure.traceback = self.keys.scrub(failure.traceback)
+            level = logging.DEBUG if failure.cause == "cancelled" else logging.WARNING
+            log.log(level, "%s, seed %d, failed: %r", env, result.seed, failure.message)
+        return played, await self.archive.add(played, run, wait=wait)
+
+    async def _do_chores(self) -> None:
+        while True:
+            await asyncio.sleep(_ROUND)
+            self.sessions.close_idle(self.limits.idle_seconds)
+            await self.archive.flush()
+
+
+def own_url(connection: HTTPConnection) -> str:
+    """The server's address as this caller knows it, with the path that it is mounted at."""
+    return (
+        f"{connection.url.scheme}://{connection.url.netloc}{connection.scope.get('root_path', '')}"
+    )
+
+
+async def _service(connection: HTTPConnection) -> Service:
+    return connection.app.state.service
+
+
+Served = Annotated[Service, Depends(_service)]

@@ -1,0 +1,252 @@
+"""Sessions: episodes that a caller plays a turn at a time, over any protocol."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rollyard.core.json import JsonObject
+from rollyard.core.model import Exchange
+from rollyard.core.policy import Briefing, Decision
+from rollyard.core.record import Result
+from rollyard.core.step import Observation, Step
+from rollyard.runs.session import Bookmark, Session
+from rollyard.runs.survey import Survey
+from rollyard.serve.archive import served_run
+from rollyard.serve.offers import Setup
+from rollyard.serve.refusals import Refusal
+
+if TYPE_CHECKING:
+    from rollyard.chat.endpoints import Endpoint
+    from rollyard.serve.service import Service
+
+_STALL = 0.02
+"""A turn of these seconds may have kept the event loop from noticing that its caller left."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What came of a turn. The last one's reward includes the final reward."""
+
+    steps: list[Step]
+    reward: float
+    done: bool
+    info: JsonObject
+
+    @property
+    def last(self) -> Step:
+        return self.steps[-1]
+
+
+class Live:
+    """One caller's session. Its episodes come one after another, and its turns never overlap."""
+
+    def __init__(self, service: Service, env: Survey, run_id: str | None, *, waits: bool) -> None:
+        self.id = secrets.token_hex(16)
+        self.env = env
+        self.run_id = run_id
+        self.briefing: Briefing = env.briefing
+        self.result: Result | None = None
+        self.episode_id: str | None = None
+        self.model_server: Endpoint | None = None
+        self.on_expiry: Callable[[], object] | None = None
+        self.touched = time.monotonic()
+        self.chats = 0
+        self._service = service
+        self._waits = waits
+        self._setup = Setup(env)
+        self._session: Session | None = None
+        self._model: str | None = None
+        self._marks: dict[str, Bookmark] = {}
+        self._lock = asyncio.Lock()
+        self._closed = False
+
+    @property
+    def finished(self) -> bool:
+        return self._session is None and self.result is not None and not self.busy
+
+    @property
+    def busy(self) -> bool:
+        return self._lock.locked() or self.chats > 0
+
+    async def start(self, setup: Setup, seed: int) -> Observation:
+        async with self._lock:
+            await self._leave("player_stopped")
+            self.env, self._setup = setup.env, setup
+            self._marks.clear()
+            return await self._begin(seed, None)
+
+    async def act(self, decision: Decision) -> Outcome:
+        async with self._lock:
+            session = self._playing()
+            steps: list[Step] = []
+
+            async def take() -> None:
+                steps.extend(await session.take(decision))
+
+            await self._do(session, take)
+            return _outcome(session.result, steps, self.episode_id)
+
+    async def snapshot(self) -> str:
+        async with self._lock:
+            session, most = self._playing(), self._service.limits.max_snapshots
+            if len(self._marks) >= most:
+                raise Refusal(422, "too_many_snapshots", f"a session keeps at most {most}.")
+            snapshot_id = secrets.token_hex(8)
+
+            async def mark() -> None:
+                self._marks[snapshot_id] = await session.bookmark()
+
+            await self._do(session, mark)
+            if self._marks[snapshot_id].state is None and not self.env.spec.cls.exact:
+                del self._marks[snapshot_id]
+                raise Refusal(409, "no_snapshots", f"{self.env.spec.name} cannot be taken back.")
+            return snapshot_id
+
+    async def restore(self, snapshot_id: str | None) -> Observation:
+        """The episode so far is kept as it is, and a new one goes on from the snapshot."""
+        async with self._lock:
+            mark = self._marks.get(snapshot_id or next(reversed(self._marks), ""))
+            if mark is None:
+                raise Refusal(404, "unknown_snapshot", "this session has no such snapshot.")
+            await self._leave("restored")
+            return await self._begin(mark.played.result.seed, mark)
+
+    def record(self, exchange: Exchange) -> None:
+        """Keep an outside agent's model call, unless its episode is already over."""
+        if session := self._session:
+            self._model = self._model or str(exchange.request.get("model"))[:255]
+            session.record(exchange)
+
+    async def close(self, ending: str) -> None:
+        async with self._lock:
+            self._closed = True
+            self._marks.clear()
+            await self._leave(ending)
+
+    def _playing(self) -> Session:
+        if self._session:
+            return self._session
+        if self.result is None:
+            raise Refusal(409, "not_started", "there is no episode yet. Reset first.")
+        how = f"{self.result.status}: {self.result.ending}"
+        raise Refusal(409, "session_finished", f"the episode is over ({how}). Start another.")
+
+    async def _begin(self, seed: int, mark: Bookmark | None) -> Observation:
+        if self._closed:
+            raise Refusal(409, "session_finished", "the session was closed. Open another.")
+        session = self._session = self._setup.session(self._service.stages, seed)
+        self.episode_id = None
+
+        async def begin() -> None:
+            await session.open()
+            self.briefing = session.briefing
+            if mark:
+                await session.go_to(mark)
+
+        await self._do(session, begin)
+        return session.seen
+
+    async def _do(self, session: Session, work: Callable[[], Awaitable[None]]) -> None:
+        """Work that fails or loses its caller ends the episode, so no retry can do it twice."""
+        began = time.monotonic()
+        try:
+            with session.guard():
+                await work()
+                if time.monotonic() - began > _STALL:
+                    await asyncio.sleep(0.001)
+        finally:
+            self.result, self.touched = session.result, time.monotonic()
+            if session.over:
+                await self._finish(session, keep=True)
+        if session.result.failure:
+            raise Refusal.of_failed(session.result)
+
+    async def _leave(self, ending: str) -> None:
+        if session := self._session:
+            session.end("truncated", ending)
+            played = bool(session.result.turns or session.result.usage.latencies)
+            await self._finish(session, keep=played)
+
+    async def _finish(self, session: Session, *, keep: bool) -> None:
+        self._session = None
+        policy = f"outside:{self._model}" if self._model else "outside"
+        run = served_run(self._setup, self.run_id, policy, {}) if keep else None
+        _, self.episode_id = await self._service.finish(session, run, wait=self._waits)
+
+
+def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> Outcome:
+    done = bool(result.ending)
+    info: JsonObject = {"turn": result.turns, "truncated": done and result.status == "truncated"}
+    reward = 0.0
+    for step in steps:
+        reward += step.reward
+        if step.achievements:
+            info.setdefault("achievements", []).extend(step.achievements)
+        for name, part in (step.parts or {}).items():
+            parts = info.setdefault("reward_parts", {})
+            parts[name] = parts.get(name, 0.0) + part
+        if step.refused:
+            info["refused"] = step.refused
+    if done:
+        info |= ending_json(result, episode_id)
+    return Outcome(steps, reward + result.final_reward, done, info)
+
+
+def ending_json(result: Result, episode_id: str | None) -> JsonObject:
+    return {
+        "episode_id": episode_id,
+        "status": result.status,
+        "ending": result.ending,
+        "return": result.total_reward,
+        "metrics": result.metrics,
+    }
+
+
+class Sessions:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._open: dict[str, Live] = {}
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def open(self, env: Survey, run_id: str | None, *, waits: bool = True) -> Live:
+        """`waits` says whether an episode's last turn is answered only once it is on disk."""
+        most = self._service.limits.max_sessions
+        if len(self._open) >= most:
+            # A finished one is only kept to tell a late caller so. A socket's is still in use.
+            spare = (live for live in self._open.values() if live.finished and not live.on_expiry)
+            if (oldest := next(spare, None)) is None:
+                raise Refusal(503, "overloaded", f"all {most} sessions are in use. Try again.")
+            del self._open[oldest.id]
+        live = Live(self._service, env, run_id, waits=waits)
+        self._open[live.id] = live
+        return live
+
+    def get(self, session_id: str, run_id: str | None = None) -> Live:
+        if (live := self._open.get(session_id)) is None:
+            idle = f"{self._service.limits.idle_seconds:g} s"
+            message = f"there is no such session. It was ended, or was idle for {idle}."
+            raise Refusal(404, "unknown_session", message)
+        if live.run_id and run_id and run_id != live.run_id:
+            raise Refusal(409, "wrong_run", "this session belongs to another X-Run-Id.")
+        live.touched = time.monotonic()
+        return live
+
+    def close(self, live: Live, ending: str) -> Awaitable[None]:
+        """It goes on to its end whether or not anyone waits for it."""
+        self._open.pop(live.id, None)
+        return self._service.in_background(live.close(ending))
+
+    def close_idle(self, seconds: float) -> None:
+        before = time.monotonic() - seconds
+        for live in [each for each in self._open.values() if each.touched <= before]:
+            if not (seconds and live.busy):
+                self.close(live, "abandoned")
+                if live.on_expiry:
+                    live.on_expiry()

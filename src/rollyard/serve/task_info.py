@@ -1,0 +1,76 @@
+"""What a task app says about an environment, in the shape that both client versions accept."""
+
+from dataclasses import asdict
+
+from rollyard.core.env import summary_of
+from rollyard.core.json import JsonObject
+from rollyard.core.options import recordable
+from rollyard.core.tools import players_of
+from rollyard.core.version import __version__
+from rollyard.runs.survey import Survey
+from rollyard.serve.actions import named_actions, tools_of
+from rollyard.serve.service import Service
+
+
+def action_names(env: Survey) -> list[str]:
+    return [*named_actions(env.briefing)] or [tool.name for tool in tools_of(env.briefing)]
+
+
+def task_info(service: Service, env: Survey, seed: int | None = None) -> JsonObject:
+    """Of a task it gives the id and the split alone, as the rest may hold the answer."""
+    spec, cls, briefing = env.spec, env.spec.cls, env.briefing
+    splits = env.tasks.splits if env.tasks else []
+    task = env.tasks.pick(seed) if env.tasks and seed is not None else None
+    options = recordable(spec.options)
+    return {
+        "task": {
+            "id": spec.name,
+            "name": spec.name,
+            "description": summary_of(cls),
+            "version": str(cls.version),
+        },
+        "environment": spec.name,
+        "environments": [each.spec.name for each in service.offers.envs],
+        "action_space": {
+            "type": "tool_call",
+            "actions": action_names(env),
+            "tools": [asdict(tool) for tool in briefing.tools],
+            "replies": briefing.replies,
+        },
+        "observation": {"summary": "`text`, beside the fields of the structured observation."},
+        "dataset": {
+            "id": spec.name,
+            "name": spec.name,
+            "splits": splits,
+            "default_split": spec.split,
+            "split_sizes": {name: len(env.tasks.split(name)) for name in splits if env.tasks},
+            "size": len(env.tasks) if env.tasks else None,
+        },
+        "rubric": {},
+        "inference": {
+            "supports_proxy": True,
+            "endpoints": {
+                "openai": "/proxy/v1/chat/completions",
+                "groq": "/proxy/groq/v1/chat/completions",
+            },
+            "policies": ["random", *players_of(cls)],
+        },
+        "capabilities": {
+            "supports_rollout": True,
+            "supports_env_lifecycle": True,
+            "requires_api_key_header": True,
+            "rollyard": __version__,
+        },
+        "limits": {"max_turns": briefing.max_turns, **asdict(service.limits)},
+        "task_metadata": {
+            "seed": seed,
+            "task_id": task and task.id,
+            "split": task and task.split,
+            "instructions": briefing.instructions,
+            "achievements": list(cls.achievements),
+            "options": {name: options.get(name) for name in cls.open_options},
+            "exact": cls.exact,
+            "source_hash": env.source_hash,
+            "data_hash": env.tasks.digest if env.tasks else None,
+        },
+    }

@@ -1,0 +1,1 @@
+"""The task-app protocol: its messages, and its client."""
