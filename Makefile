@@ -9,7 +9,7 @@ demo: .venv/.base
 	$(BIN)/rollyard eval crafter --policy scripted --count 20 --run-id $(RUN)
 	$(BIN)/rollyard export $(RUN) --format gif --out demo.gif
 
-test: .venv/.dev
+test: .venv/.dev .venv/.peers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,4 +24,14 @@ test: .venv/.dev
 
 .venv/.dev: .venv/.base
 	$(PIP) --editable ".[llm,parquet]" --group dev
+	touch $@
+
+# The real clients that the server is tested against. Their needs clash with ours and each other's.
+PEER := $(BIN)/python -m pip install --quiet --no-compile --target .venv/peers
+.venv/.peers: .venv/.base Makefile
+	rm -rf .venv/peers
+	$(PEER)/synth-ai-0.2.9 --no-deps synth-ai==0.2.9.dev6
+	$(PEER)/synth-ai-0.2.23 --no-deps synth-ai==0.2.23.dev3
+	$(PEER)/openenv --no-deps openenv==0.10.0
+	$(PEER)/openenv --upgrade --no-warn-conflicts fastmcp==3.4.16 fastapi requests
 	touch $@

@@ -35,6 +35,7 @@ class Raw:
     headers: dict = field(default_factory=dict)
     cut: bool = False
     """Close the connection halfway through the body."""
+    kind: str = "application/json"
 
 
 def says(content, finish_reason="stop", **message):
@@ -138,7 +139,32 @@ class ModelServer:
             await asyncio.sleep(self.delay)
         if callable(answer):
             answer = answer(body)
-        return await answer if inspect.isawaitable(answer) else answer
+        answer = await answer if inspect.isawaitable(answer) else answer
+        return _streamed(answer) if body.get("stream") and isinstance(answer, dict) else answer
+
+
+def _streamed(completion):
+    """The completion as server-sent events, three characters at a time."""
+
+    def pieces(text):
+        return [text[at : at + 3] for at in range(0, len(text), 3)]
+
+    [choice] = completion["choices"]
+    deltas = [{"role": "assistant"}]
+    deltas += [{"content": piece} for piece in pieces(choice["message"]["content"] or "")]
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        function = call["function"]
+        parts = [call | {"function": function | {"arguments": ""}}]
+        parts += [{"function": {"arguments": piece}} for piece in pieces(function["arguments"])]
+        deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
+    choices = [[{"index": 0, "delta": delta, "finish_reason": None}] for delta in deltas]
+    choices.append([{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}])
+    chunks = [{"choices": each} for each in choices] + [
+        {"choices": [], "usage": completion["usage"]}
+    ]
+    head = {"id": completion["id"], "object": "chat.completion.chunk"}
+    events = "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks)
+    return Raw(200, f"{events}data: [DONE]\n\n".encode(), kind="text/event-stream")
 
 
 async def _send(request, answer):
@@ -154,9 +180,7 @@ async def _send(request, answer):
         request.transport.write(head.encode() + body[: len(body) // 2])
         request.transport.close()
         return web.Response()
-    return web.Response(
-        status=raw.status, body=body, headers=raw.headers, content_type="application/json"
-    )
+    return web.Response(status=raw.status, body=body, headers=raw.headers, content_type=raw.kind)
 
 
 def violation(body):

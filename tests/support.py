@@ -20,7 +20,8 @@ COMMAND = [sys.executable, "-P", "-m", "rollyard"]
 
 
 def environment():
-    return os.environ | {"PYTHONPATH": str(ROOT)}
+    paths = filter(None, (str(ROOT), os.environ.get("PYTHONPATH")))
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def cli(*args, **options):
@@ -54,9 +55,9 @@ def until(condition, seconds=60):
     return value
 
 
-def comparable(run_id):
+def comparable(run_id, store=None):
     """A run's whole episodes, less what may differ between equal runs."""
-    store = Store()
+    store = store or Store()
     episodes = [store.episode(result.id) for result in store.results(run_id)]
     return [replace(e, result=replace(e.result, run_id="", seconds=0, attempt=1)) for e in episodes]
 
@@ -97,6 +98,7 @@ class Dice(Env):
 
     isolation = "inline"
     achievements = ("six", "seven")
+    open_options = ("rolls", "pause")
 
     def __init__(self, rolls: int = 5, pause: float = 0.0):
         self.rolls, self.pause = rolls, pause
@@ -129,6 +131,8 @@ class ProcessDice(Dice):
 
 class Faulty(Env):
     """Goes wrong in the chosen way, on seed 1 alone."""
+
+    open_options = ("how",)
 
     def __init__(self, how: str = ""):
         self.how = how

@@ -145,4 +145,9 @@ def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> i
 
 
 def _ask_for_key() -> str:
-    return typer.prompt("The task app's key", "", hide_input=True, show_default=False, err=True)
+    from getpass import getpass
+
+    try:
+        return getpass("The task app's key: ")
+    except EOFError:
+        return ""

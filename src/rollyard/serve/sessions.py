@@ -158,7 +158,8 @@ class Live:
             with session.guard():
                 await work()
                 if time.monotonic() - began > _STALL:
-                    await asyncio.sleep(0.001)
+                    await asyncio.sleep(0)  # The loop's clock has stood still until now.
+                    await asyncio.sleep(0.005)
         finally:
             self.result, self.touched = session.result, time.monotonic()
             if session.over:
