@@ -32,6 +32,9 @@ PEER := $(BIN)/python -m pip install --quiet --no-compile --target .venv/peers
 	rm -rf .venv/peers
 	$(PEER)/synth-ai-0.2.9 --no-deps synth-ai==0.2.9.dev6
 	$(PEER)/synth-ai-0.2.23 --no-deps synth-ai==0.2.23.dev3
+	@# These files import all of synth-ai's dependencies, of which its client needs three.
+	for each in .venv/peers/synth-ai-*/synth_ai; do \
+		rm $$each/__init__.py $$each/task/__init__.py $$each/tracing_v3/__init__.py; done
 	$(PEER)/openenv --no-deps openenv==0.10.0
 	$(PEER)/openenv --upgrade --no-warn-conflicts fastmcp==3.4.16 fastapi requests
 	touch $@

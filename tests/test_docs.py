@@ -2,9 +2,13 @@ import re
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 
 import rollyard
 from rollyard.runs.config import eval_config
+from tests.model_server import ModelServer, calls
+from tests.peers import run_with
+from tests.serving import KEY, serving
 from tests.support import GUESS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,6 +35,21 @@ def test_the_api_pages_programs_run(capsys):
     for program in blocks("api.md", "python"):
         exec(program, {"__name__": "__main__"})
     assert float(capsys.readouterr().out.split()[-1]) > 200
+
+
+def test_each_client_of_the_serving_page_works(tmp_path):
+    *clients, mounted = blocks("serving.md", "python")
+    peers = [None, "synth-ai-0.2.23", "openenv", None, None]
+    said = ["[31, 32]", ".", "Correct. 1.0 True", "'done': True", "'return': 1.0"]
+    with ModelServer(calls(("guess", {"number": 50}))) as model:
+        provider = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-Pv93Xw1LmQa8"}
+        with serving(tmp_path, "crafter", GUESS, **provider) as server:
+            for program, peer, words in zip(clients, peers, said, strict=True):
+                assert words in run_with(
+                    peer, "-c", program, URL=server.url, ENVIRONMENT_API_KEY=KEY
+                )
+    exec(mounted, names := {})
+    assert TestClient(names["app"]).get("/games/health").json()["ok"]
 
 
 def test_the_api_page_lists_every_public_name():

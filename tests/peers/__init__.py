@@ -11,16 +11,20 @@ import pytest
 FOLDER = Path(sys.prefix) / "peers"
 
 
-def with_peer(name, script, *args):
-    """What a script of this folder prints, as JSON, when it runs with that peer."""
-    if not (FOLDER / name).is_dir():
-        pytest.skip(f"{name} is not installed; `make test` installs it")
+def run_with(peer, *args, **variables):
+    """What Python prints when it runs with these arguments, and with that peer if there is one."""
+    if peer:
+        if not (FOLDER / peer).is_dir():
+            pytest.skip(f"{peer} is not installed; `make test` installs it")
+        variables["PYTHONPATH"] = str(FOLDER / peer)
+    command = [sys.executable, "-P", *map(str, args)]
     done = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name(script), *map(str, args)],
-        env=os.environ | {"PYTHONPATH": str(FOLDER / name)},
-        capture_output=True,
-        text=True,
-        timeout=180,
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=180
     )
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return done.stdout
+
+
+def with_peer(peer, script, *args):
+    """What a script of this folder prints last, as JSON."""
+    return json.loads(run_with(peer, Path(__file__).with_name(script), *args).splitlines()[-1])

@@ -2,22 +2,14 @@
 
 import asyncio
 import json
-import os
 import sys
-import types
 from dataclasses import fields
 from typing import get_args
 
 from pydantic import TypeAdapter
-
-# The packages' own __init__ files need all of synth-ai's dependencies; the client needs three.
-for package in ("synth_ai", "synth_ai.task", "synth_ai.tracing_v3"):
-    sys.modules[package] = types.ModuleType(package)
-    sys.modules[package].__path__ = [f"{os.environ['PYTHONPATH']}/{package.replace('.', '/')}"]
-
-from synth_ai.task import contracts, validators  # noqa: E402
-from synth_ai.task.client import TaskAppClient  # noqa: E402
-from synth_ai.tracing_v3 import abstractions  # noqa: E402
+from synth_ai.task import contracts, validators
+from synth_ai.task.client import TaskAppClient
+from synth_ai.tracing_v3 import abstractions
 
 
 def check_shape(trace):

@@ -121,6 +121,8 @@ def test_the_real_openai_package_talks_through_the_proxy(server, provider, strea
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_agent_loop_of_openai_and_mcp_leaves_one_whole_episode(server, provider, stream):
     guesses = [calls(("guess", {"number": number})) for number in (10, 90, 50)]
+    for number, guess in enumerate(guesses):
+        guess["choices"][0]["message"]["tool_calls"][0]["id"] = f"call_{number}"
     provider.answers = [says("Let me think."), *guesses]
     run = {"X-Run-Id": f"outside-{stream}"}
     opened = server.http.post("/env/guess/initialize", json={}, headers=run).json()
