@@ -35,14 +35,14 @@ class Briefing:
     history: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Decision:
     """One turn's choice: calls, or else a plain reply, or else the cause of there being neither.
 
     A player with nothing left to do sets `stop`, which truncates the episode.
     """
 
-    calls: Sequence[Call] = ()
+    calls: tuple[Call, ...] | list[Call] = ()
     reply: str | None = None
     unusable: str | None = None
     stop: bool = False

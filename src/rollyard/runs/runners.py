@@ -7,8 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
-from typing import Any, Protocol, TypeAlias
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol
+
+_MOMENT = 0.0005
 
 
 class Overdue(BaseException):
@@ -38,7 +40,15 @@ class InlineRunner:
         pass
 
 
-_Outcome: TypeAlias = asyncio.Future[tuple[Any, BaseException | None]]
+class _Errand:
+    """Work for a thread. `outcome` gets its value and its exception."""
+
+    __slots__ = ("outcome", "waiter", "work")
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work = work
+        self.outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        self.waiter: asyncio.Future[None] | None = None
 
 
 class ThreadRunner:
@@ -48,41 +58,57 @@ class ThreadRunner:
     """
 
     def __init__(self) -> None:
-        self._queue: SimpleQueue[tuple[Callable[[], Any], _Outcome] | None] = SimpleQueue()
+        self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
+        self._was_brief = True
         self._thread = threading.Thread(target=self._serve, name="rollyard-episode", daemon=True)
         self._thread.start()
 
     async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
-        outcome: _Outcome = asyncio.get_running_loop().create_future()
-        self._queue.put((work, outcome))
+        errand = _Errand(work)
+        self._errands.put(errand)
         try:
-            async with asyncio.timeout(seconds):
-                value, error = await outcome
-        except TimeoutError:
-            _raise_in(self._thread.ident, Overdue)
-            raise Overdue from None
+            # Being woken through the loop costs more than most tools do, so first wait a moment.
+            value, error = errand.outcome.get(self._was_brief, _MOMENT)
+        except Empty:
+            await self._wait_for(errand, seconds)
+            value, error = errand.outcome.get()
         if error:
             raise error
         return value
 
     def close(self) -> None:
-        self._queue.put(None)
+        self._errands.put(None)
+
+    async def _wait_for(self, errand: _Errand, seconds: float | None) -> None:
+        errand.waiter = asyncio.get_running_loop().create_future()
+        try:
+            if errand.outcome.empty():
+                async with asyncio.timeout(seconds):
+                    await errand.waiter
+        except TimeoutError:
+            # Something else may have held up the loop, long after the work was done.
+            if errand.outcome.empty():
+                _raise_in(self._thread.ident, Overdue)
+                raise Overdue from None
 
     def _serve(self) -> None:
         # RuntimeError: the loop has closed, and nobody waits any longer.
         with suppress(Overdue, RuntimeError):
-            while item := self._queue.get():
-                work, outcome = item
+            while errand := self._errands.get():
+                began = time.perf_counter()
                 try:
-                    ended: tuple[Any, BaseException | None] = work(), None
+                    outcome: tuple[Any, BaseException | None] = errand.work(), None
                 except BaseException as error:  # noqa: BLE001  (raised again in `run`)
-                    ended = None, error
-                outcome.get_loop().call_soon_threadsafe(_settle, outcome, ended)
+                    outcome = None, error
+                self._was_brief = time.perf_counter() - began < _MOMENT / 2
+                errand.outcome.put(outcome)
+                if waiter := errand.waiter:
+                    waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
 
-def _settle(outcome: _Outcome, ended: tuple[Any, BaseException | None]) -> None:
-    if not outcome.done():
-        outcome.set_result(ended)
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 def _raise_in(thread: int | None, error: type[BaseException] | None) -> None:
@@ -101,14 +127,13 @@ class _Watchdog:
         self._can_wake = False
 
     def arm(self, seconds: float) -> None:
-        with self._lock:
-            if self._thread is None:
-                self._start()
-            self._deadlines[threading.get_ident()] = time.monotonic() + seconds
+        if self._thread is None:
+            self._start()
+        self._deadlines[threading.get_ident()] = time.monotonic() + seconds
 
     def disarm(self) -> None:
-        with self._lock:
-            if self._deadlines.pop(threading.get_ident(), None) is None:
+        if self._deadlines.pop(threading.get_ident(), None) is None:
+            with self._lock:
                 _raise_in(threading.get_ident(), None)
 
     def _start(self) -> None:
@@ -125,8 +150,7 @@ class _Watchdog:
             time.sleep(0.25)
             with self._lock:
                 for thread, deadline in list(self._deadlines.items()):
-                    if deadline < time.monotonic():
-                        del self._deadlines[thread]
+                    if deadline < time.monotonic() and self._deadlines.pop(thread, 0.0):
                         _raise_in(thread, Overdue)
                         if self._can_wake:
                             signal.pthread_kill(thread, signal.SIGURG)

@@ -3,8 +3,6 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +13,7 @@ from rollyard.core.policy import Briefing, Decision, Policy, Seat
 from rollyard.core.record import Episode, Failure, Result, Run, Status
 from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Observation, Step
+from rollyard.runs.pace import wait_in_line
 from rollyard.runs.stage import Stage
 from rollyard.runs.trace import TraceWriter, read_trace
 
@@ -134,30 +133,29 @@ class Session:
         if not self.over:
             self.result.status, self.result.ending = status, ending
 
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        """Whatever goes wrong inside fails this episode, and no other."""
-        try:
-            yield
-        except ContextOverflow:
+    def __enter__(self) -> None:
+        """Whatever goes wrong inside `with session` fails this episode, and no other."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, ContextOverflow):
             self.end("truncated", "context_overflow")
-        except Exception as error:  # noqa: BLE001
+        elif isinstance(error, Exception):
             self._fail(error)
-        except asyncio.CancelledError:
+        elif isinstance(error, asyncio.CancelledError):
             self._fail(Fault("cancelled", "the episode was cancelled, or its caller hung up."))
-            raise
+        return isinstance(error, Exception)
 
     async def finish(self) -> Played:
         """Score the episode unless it failed, and close its environment."""
         result = self.result
-        with self.guard():
+        with self:
             if result.failure is None:
                 closing = await self.stage.finish()
                 result.final_reward, result.metrics = closing.final_reward, closing.metrics
                 result.total_reward = self._reward + closing.final_reward
                 if not math.isfinite(result.total_reward):
                     raise Fault("bad_reward", "the rewards add up to more than a float can hold.")
-        with self.guard():
+        with self:
             await self.stage.close()
         result.seconds = round(time.perf_counter() - self._began, 6)
         return Played(result, self._trace.finish(), self._trace.pictures, self._fatal)
@@ -196,7 +194,7 @@ class Session:
 
 async def drive(session: Session, policy: Policy) -> None:
     """Play an episode to its end. A fault is kept in the session's result, and is not raised."""
-    with session.guard():
+    with session:
         steps = [await session.open()]
         seed = policy_seed(session.result.seed, session.result.repeat)
         player = policy.start(
@@ -204,10 +202,11 @@ async def drive(session: Session, policy: Policy) -> None:
         )
         due = 0.0
         while not session.over:
+            decision = await player.act(steps)
             if time.perf_counter() > due:
-                await asyncio.sleep(0)
+                await wait_in_line()
                 due = time.perf_counter() + _SLICE
-            steps = await session.take(await player.act(steps))
+            steps = await session.take(decision)
 
 
 def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:

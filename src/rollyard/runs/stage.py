@@ -162,7 +162,7 @@ class LocalStage:
         limit = None
         try:
             value = await self._runner.run(work, self._seconds)
-            if inspect.isawaitable(value):
+            if type(value) is not Step and inspect.isawaitable(value):
                 async with asyncio.timeout(self._seconds) as limit:
                     value = await value
             return value
@@ -193,7 +193,7 @@ def hung(culprit: str, seconds: float | None) -> Fault:
 
 
 def _checked(value: object, culprit: str) -> Step:
-    step = Step(value) if isinstance(value, str | Observation) else value
+    step = Step(value) if isinstance(value, (str, Observation)) else value
     if not isinstance(step, Step):
         raise _wrong_type(culprit, value, "a Step")
     if not isinstance(step.observation, Observation) or not isinstance(step.observation.text, str):

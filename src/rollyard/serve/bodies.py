@@ -16,16 +16,19 @@ def check_size(size: int, limits: Limits) -> None:
 
 def parse(body: bytes, limits: Limits) -> Any:
     check_size(len(body), limits)
-    too_deep = Refusal(422, "too_deep", f"the JSON nests more than {limits.max_depth} deep.")
     try:
         value = from_json(body, allow_inf_nan=False)
     except ValueError as error:
         if "recursion limit" in str(error):
-            raise too_deep from None
+            raise _too_deep(limits) from None
         raise Refusal(400, "malformed_json", f"the body is not valid JSON: {error}.") from None
     if body.count(b"{") + body.count(b"[") > limits.max_depth and _deeper(value, limits.max_depth):
-        raise too_deep
+        raise _too_deep(limits)
     return value
+
+
+def _too_deep(limits: Limits) -> Refusal:
+    return Refusal(422, "too_deep", f"the JSON nests more than {limits.max_depth} deep.")
 
 
 def _deeper(value: Any, depth: int) -> bool:

@@ -5,6 +5,7 @@ import codecs
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rollyard.runs.pace import wait_in_line
 from rollyard.serve.bodies import check_size, parse
 from rollyard.serve.refusals import Refusal
 from rollyard.serve.service import Service
@@ -48,6 +49,7 @@ class Gate:
             return await self._app(
                 scope, receive, send if scope["type"] == "websocket" else counted
             )
+        await wait_in_line()
         return await self._while_caller_stays(scope, body, receive, counted)
 
     async def _read(self, scope: Scope, receive: Receive) -> bytes:

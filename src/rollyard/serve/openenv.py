@@ -23,19 +23,20 @@ _ERROR_CODES = {
 
 async def answer(service: Service, live: Live, message: Any) -> JsonObject | None:
     """The answer to a websocket message, or None if it asks to close."""
-    match message:
-        case {"type": "step", "data": dict(action)}:
-            return {"type": "observation", "data": await step(live, action)}
-        case {"type": "reset"} if isinstance(asked := message.get("data") or {}, dict):
-            return {"type": "observation", "data": await reset(service, live, asked)}
-        case {"type": "state"}:
+    kind, data = (message.get("type"), message.get("data")) if type(message) is dict else ("", {})
+    if not isinstance(data := data or {}, dict):
+        raise Refusal(422, "invalid_request", "data must be an object.")
+    match kind:
+        case "step":
+            return {"type": "observation", "data": await step(live, data)}
+        case "reset":
+            return {"type": "observation", "data": await reset(service, live, data)}
+        case "state":
             return {"type": "state", "data": state(live)}
-        case {"type": "mcp", "data": dict(request)}:
-            return {"type": "mcp", "data": await mcp.answer(service, live, {"id": None} | request)}
-        case {"type": "close"}:
+        case "mcp":
+            return {"type": "mcp", "data": await mcp.answer(service, live, {"id": None} | data)}
+        case "close":
             return None
-        case {"type": "step" | "reset" | "mcp"}:
-            raise Refusal(422, "invalid_request", "data must be an object.")
     raise Refusal(422, "unknown_type", "type must be reset, step, state, mcp or close.")
 
 
@@ -52,14 +53,14 @@ async def reset(service: Service, live: Live, asked: JsonObject) -> JsonObject:
 
 
 async def step(live: Live, action: JsonObject) -> JsonObject:
-    match action:
-        case {"type": "list_tools"}:
-            return {"observation": _tools(live.briefing), "reward": None, "done": live.finished}
-        case {"tool_name": str(name), "arguments": dict(arguments)}:
-            decision = decision_for(live.briefing, Call(name, arguments))
-        case _:
-            plain = {key: value for key, value in action.items() if key != "metadata"}
-            decision = read_action(live.briefing, plain)
+    if action.get("type") == "list_tools":
+        return {"observation": _tools(live.briefing), "reward": None, "done": live.finished}
+    name, arguments = action.get("tool_name"), action.get("arguments")
+    if type(name) is str and type(arguments) is dict:
+        decision = decision_for(live.briefing, Call(name, arguments))
+    else:
+        plain = {key: value for key, value in action.items() if key != "metadata"}
+        decision = read_action(live.briefing, plain)
     outcome = await live.act(decision)
     last = outcome.last
     seen = observation_json(last.observation)

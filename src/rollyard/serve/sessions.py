@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
@@ -24,11 +24,13 @@ if TYPE_CHECKING:
     from rollyard.chat.endpoints import Endpoint
     from rollyard.serve.service import Service
 
+T = TypeVar("T")
+
 _STALL = 0.02
 """A turn of these seconds may have kept the event loop from noticing that its caller left."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Outcome:
     """What came of a turn. The last one's reward includes the final reward."""
 
@@ -83,12 +85,7 @@ class Live:
     async def act(self, decision: Decision) -> Outcome:
         async with self._lock:
             session = self._playing()
-            steps: list[Step] = []
-
-            async def take() -> None:
-                steps.extend(await session.take(decision))
-
-            await self._do(session, take)
+            steps = await self._do(session, session.take(decision))
             return _outcome(session.result, steps, self.episode_id)
 
     async def snapshot(self) -> str:
@@ -96,15 +93,10 @@ class Live:
             session, most = self._playing(), self._service.limits.max_snapshots
             if len(self._marks) >= most:
                 raise Refusal(422, "too_many_snapshots", f"a session keeps at most {most}.")
-            snapshot_id = secrets.token_hex(8)
-
-            async def mark() -> None:
-                self._marks[snapshot_id] = await session.bookmark()
-
-            await self._do(session, mark)
-            if self._marks[snapshot_id].state is None and not self.env.spec.cls.exact:
-                del self._marks[snapshot_id]
+            mark = await self._do(session, session.bookmark())
+            if mark.state is None and not self.env.spec.cls.exact:
                 raise Refusal(409, "no_snapshots", f"{self.env.spec.name} cannot be taken back.")
+            self._marks[snapshot_id := secrets.token_hex(8)] = mark
             return snapshot_id
 
     async def restore(self, snapshot_id: str | None) -> Observation:
@@ -148,15 +140,15 @@ class Live:
             if mark:
                 await session.go_to(mark)
 
-        await self._do(session, begin)
+        await self._do(session, begin())
         return session.seen
 
-    async def _do(self, session: Session, work: Callable[[], Awaitable[None]]) -> None:
+    async def _do(self, session: Session, work: Awaitable[T]) -> T:
         """Work that fails or loses its caller ends the episode, so no retry can do it twice."""
         began = time.monotonic()
         try:
-            with session.guard():
-                await work()
+            with session:
+                value = await work
                 if time.monotonic() - began > _STALL:
                     await asyncio.sleep(0)  # The loop's clock has stood still until now.
                     await asyncio.sleep(0.005)
@@ -166,6 +158,7 @@ class Live:
                 await self._finish(session, keep=True)
         if session.result.failure:
             raise Refusal.of_failed(session.result)
+        return value
 
     async def _leave(self, ending: str) -> None:
         if session := self._session:
@@ -188,7 +181,7 @@ def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> Outco
         reward += step.reward
         if step.achievements:
             info.setdefault("achievements", []).extend(step.achievements)
-        for name, part in (step.parts or {}).items():
+        for name, part in step.parts.items() if step.parts else ():
             parts = info.setdefault("reward_parts", {})
             parts[name] = parts.get(name, 0.0) + part
         if step.refused:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from fastapi import APIRouter, Request
 
 from rollyard.chat.endpoints import endpoint_for
+from rollyard.runs.pace import wait_in_line
 from rollyard.serve.actions import observation_json, read_action
 from rollyard.serve.models import model_settings
 from rollyard.serve.offers import set_up
@@ -34,6 +35,7 @@ router = APIRouter(tags=["task app"])
 async def rollout(body: RolloutRequest, request: Request, service: Served) -> Json:
     """Play a policy here. A failed rollout is a 502 with its cause, never a reward of zero."""
     played = await roll_out(service, body, service.reach(request))
+    await wait_in_line()
     if played.budget.executed > _LONG_ROLLOUT:
         return await asyncio.to_thread(lambda: Json(rollout_json(played)))
     return Json(rollout_json(played))
