@@ -201,7 +201,7 @@ def test_a_fault_of_one_request_is_neither_retried_nor_fatal(monkeypatch, answer
     ],
 )
 def test_each_servers_way_of_saying_overflow_is_understood(answer):
-    with ModelServer(answer) as server, pytest.raises(ContextOverflow, match="--history"):
+    with ModelServer(answer) as server, pytest.raises(ContextOverflow, match="answered"):
         ask(server.url)
     assert server.count == 1
 

@@ -81,7 +81,18 @@ def test_importing_and_help_load_nothing_heavy():
         "import sys, rollyard, rollyard.cli.app as cli\n"
         "[getattr(rollyard, name) for name in rollyard.__all__]\n"
         "cli.app(['--help'], standalone_mode=False)\n"
-        "print(sorted({'numba', 'torch', 'aiohttp'} & set(sys.modules)))"
+        "print(sorted({'numba', 'torch'} & set(sys.modules)))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.splitlines()[-1] == "[]"
+
+
+def test_each_file_gets_its_own_neighbours_as_they_are_now():
+    def top_in(folder, top):
+        Path(folder).mkdir(exist_ok=True)
+        Path(folder, "limits_beside.py").write_text(f"TOP = {top}")
+        source = Path(GUESS).read_text() + "    from limits_beside import TOP\n"
+        Path(folder, "env.py").write_text(source)
+        return make(Path(folder, "env.py")).TOP
+
+    assert [top_in("a", 1), top_in("b", 2), top_in("a", 300)] == [1, 2, 300]

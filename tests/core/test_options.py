@@ -78,3 +78,17 @@ def test_an_episode_cannot_change_the_options_of_the_next():
 
     report = evaluate(Eater, "random", seeds="0-2", options={"queue": [1, 2]})
     assert [result.turns for result in report.results()] == [2, 2, 2]
+
+
+def test_a_key_deep_in_an_option_or_quoted_by_an_error_is_not_stored(store):
+    class Leaky(Configured):
+        def reset(self, seed):
+            raise PermissionError(self.given["anything"])
+
+    nested = {"judge": {"token": "hf_Wq81Lm0XwPa7", "eos_token": "</s>"}}
+    report = evaluate(Leaky, "random", seeds=[0], options={"anything": nested})
+    assert report.run.settings.options["anything"]["judge"] == {
+        "token": "[hidden]",
+        "eos_token": "</s>",
+    }
+    assert "Wq81" not in str(store.episode(f"{report.run.id}/0"))

@@ -67,9 +67,9 @@ def test_a_real_model_calls_a_tool(smol, tmp_path):
     assert (report.failed, report.mean_return, report.usable_turns) == (0, 1, 1)
 
 
-def test_overflowing_a_real_context_truncates_the_episode(smol, tmp_path):
+def test_a_first_prompt_that_overflows_a_real_context_is_not_scored(smol, tmp_path):
     [result] = rollyard.evaluate(Novel, smol, seeds=[0], store=tmp_path).results()
-    assert (result.status, result.ending) == ("truncated", "context_overflow")
+    assert (result.status, result.ending) == ("failed", "prompt_too_long")
 
 
 def test_a_real_server_takes_function_tools_and_a_correction(server, tmp_path):

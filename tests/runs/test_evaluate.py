@@ -1,5 +1,6 @@
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -27,7 +28,7 @@ def test_episodes_are_the_same_at_any_parallelism_isolation_and_process(policy):
 
 
 class Whereabouts(Env):
-    """Slow until a second process has joined in. With `die`, the first to join is killed."""
+    """Slow until a second process has joined in. With `die`, some seeds kill a worker."""
 
     isolation = "inline"
 
@@ -35,12 +36,12 @@ class Whereabouts(Env):
         self.away, self.die = os.getpid() != home, die
 
     def reset(self, seed):
+        self.seed = seed
         return ""
 
     @tool
     async def look(self):
-        if self.away and self.die and not Path("died").exists():
-            Path("died").touch()
+        if self.away and self.die and self.seed % 10 == 0 and self.seed < 150:
             os._exit(3)
         if self.away:
             Path("joined").touch()
@@ -58,12 +59,12 @@ def test_a_cheap_policy_plays_on_other_cores_and_leaves_no_process():
 
 
 @several_cores
-def test_a_worker_that_dies_fails_only_what_it_held():
+def test_a_worker_that_dies_fails_only_the_episode_that_killed_it():
     options = {"home": os.getpid(), "die": True}
-    report = evaluate(Whereabouts, "random", seeds="0-199", options=options, parallel=2)
-    assert (report.episodes, report.failed) == (200, 1)
-    assert "exited with status 3" in report.failures["crash"].message
-    assert report.mean_return > 0
+    report = evaluate(Whereabouts, "random", seeds="100-199", options=options, parallel=4)
+    assert {result.seed % 10 for result in report.results() if result.failure} <= {0}
+    assert (report.episodes, report.mean_return > 0) == (100, True)
+    assert all("exited with status 3" in each.message for each in report.failures.values())
 
 
 def test_a_class_of_a_notebook_can_have_a_process_of_its_own():
@@ -159,3 +160,78 @@ def test_bad_choices_are_refused_before_a_store_is_made(choices, store):
     with pytest.raises(UsageError):
         evaluate(Dice, Moves(Call("roll")), **choices)
     assert not store.folder.exists()
+
+
+def test_resuming_refuses_a_notebooks_class_whose_data_has_changed():
+    def notebook(prize):
+        names = {"__name__": "__main__", "Dice": Dice}
+        exec(
+            f"PRIZE = [{prize}]\nclass Mine(Dice):\n def final_reward(self): return PRIZE[0]", names
+        )
+        return evaluate(names["Mine"], "random", seeds=[0], run_id="r")
+
+    assert notebook(1).returns == notebook(1).returns
+    with pytest.raises(UsageError, match="source has changed"):
+        notebook(5)
+
+
+@pytest.mark.parametrize("edited", ["env.py", "q.csv"])
+def test_a_file_edited_during_a_run_does_not_change_its_episodes(edited, store):
+    source = (
+        Path(QUIZ)
+        .read_text()
+        .replace("    def __init__", '    isolation = "process"\n    def __init__')
+    )
+    Path("env.py").write_text(source.replace("float(right)", "1.0"))
+    Path("q.csv").write_text("question,answer\nOne?,1")
+
+    class Editor(Moves):
+        def start(self, seat):
+            Path(edited).write_text(
+                Path(edited).read_text().replace("1.0", "5.0").replace("One", "Two?")
+            )
+            return super().start(seat)
+
+    with suppress(UsageError):
+        evaluate(
+            "env.py",
+            Editor("1"),
+            seeds="0-3",
+            options={"questions": "q.csv"},
+            parallel=1,
+            run_id="r",
+        )
+    scored = [each for each in comparable("r") if not each.result.failure]
+    assert {(each.result.total_reward, each.opening.text) for each in scored} == {(1, "One?")}
+
+
+@pytest.mark.parametrize("figure", [lambda: {"bad": float("nan")}, lambda: 1 / 0, lambda: None])
+def test_a_faulty_run_metric_costs_only_that_figure(figure, store):
+    class Sloppy(Dice):
+        run_metrics = classmethod(lambda cls, rates: figure())
+
+    assert evaluate(Sloppy, "random").metrics == {}
+    assert len(store.runs()) == 1
+
+
+def test_an_overflow_truncates_unless_the_model_never_played():
+    too_long = error(400, "This model's maximum context length is 4096 tokens.")
+    with ModelServer(calls(("roll", {"bonus": 0})), too_long) as server:
+        played, unplayed = evaluate(Dice, server.policy(), seeds="0-1", parallel=1).results()
+    assert (played.status, played.ending, played.total_reward) == (
+        "truncated",
+        "context_overflow",
+        4,
+    )
+    assert (unplayed.total_reward, unplayed.failure.cause) == (None, "prompt_too_long")
+
+
+def test_the_same_refusal_of_every_request_stops_the_run():
+    with ModelServer(error(400, "temperature is too high")) as server, pytest.raises(FatalFault):
+        evaluate(Dice, server.policy(), seeds="0-99", parallel=1)
+    assert server.count == 3
+
+
+def test_seeds_that_go_round_the_tasks_do_not_narrow_the_interval():
+    once, often = (evaluate(QUIZ, Moves("Paris"), seeds=range(count)) for count in (6, 120))
+    assert often.ci95 == pytest.approx(once.ci95)

@@ -1,10 +1,25 @@
+import asyncio
+import os
 import sqlite3
 import threading
+import time
 
 import numpy as np
 import pytest
 
-from rollyard import Call, Decision, Env, Observation, Policy, Step, UsageError, evaluate, tool
+from rollyard import (
+    Call,
+    Decision,
+    Env,
+    Observation,
+    Policy,
+    Step,
+    Task,
+    Tasks,
+    UsageError,
+    evaluate,
+    tool,
+)
 from tests.support import Dice, Faulty, InlineFaulty, Moves, ProcessFaulty, episode_of
 
 ROLL = Call("roll", {"bonus": 0})
@@ -158,3 +173,63 @@ def test_blocking_tools_run_side_by_side_each_on_its_own_thread():
 
     report = evaluate(Meeting, "random", seeds="0-7", parallel=8)
     assert (report.failed, report.mean_return) == (0, 1)
+
+
+class Hog(Env):
+    """Seed 1 holds the event loop, while the others wait for something brief."""
+
+    isolation = "inline"
+
+    def __init__(self, how: str):
+        self.how = how
+
+    def reset(self, seed):
+        self.hog = seed == 1
+        return ""
+
+    @tool
+    async def act(self):
+        await asyncio.sleep(0.05 if self.hog else 0.2)
+        try:
+            while self.hog:
+                time.sleep(600 * (self.how != "spin"))
+        except BaseException:
+            if self.how != "swallow":
+                raise
+        await asyncio.sleep(0.01)
+        return Step("", 1, done=True)
+
+
+@pytest.mark.parametrize("how", ["spin", "sleep", "swallow"])
+def test_a_tool_that_holds_the_loop_fails_alone(how):
+    class Here(Hog): ...
+
+    report = evaluate(Here, "random", seeds="0-3", options={"how": how}, tool_timeout=1, parallel=4)
+    assert [result.ending for result in report.results()] == ["done", "timeout", "done", "done"]
+
+
+def test_a_constructor_that_crashes_its_process_is_one_clear_error():
+    class Crashing(ProcessFaulty):
+        def __init__(self):
+            os._exit(7)
+
+    with pytest.raises(UsageError, match=r"cannot be made: .* status 7"):
+        evaluate(Crashing, "random")
+
+
+def test_instructions_may_rest_on_reset_and_a_task_is_each_episodes_own():
+    class Chore(Task):
+        steps: list[str]
+
+    class Chores(Dice):
+        tasks = Tasks([Chore(steps=["sweep"])])
+
+        def reset(self, seed):
+            self.task = self.tasks.pick(seed)
+            self.task.steps.append("rest")
+            return ""
+
+        def instructions(self):
+            return ", ".join(self.task.steps)
+
+    assert [episode_of(Chores).briefing.instructions for _ in "ab"] == ["sweep, rest"] * 2

@@ -2,6 +2,7 @@ import re
 import resource
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
 import psutil
@@ -119,3 +120,12 @@ def test_the_store_is_named_by_an_argument_or_a_variable(tmp_path, monkeypatch):
     evaluate(Dice, "random", run_id="b", store="by/argument")
     assert [run.id for run in Store(tmp_path / "by variable?").runs()] == ["a"]
     assert [run.id for run in Store("by/argument").runs()] == ["b"]
+
+
+def test_ctrl_c_interrupts_a_tool_that_holds_the_loop():
+    process = started(*RUN, "--set", "pause=50", "--parallel", 1)
+    assert process.stderr.readline().startswith("Run r")
+    time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
+    _, stderr = process.communicate(timeout=30)
+    assert (process.returncode, "Traceback" in stderr) == (130, False)

@@ -7,7 +7,7 @@ import pytest
 
 from rollyard import evaluate
 from tests.model_server import HANG, ModelServer, calls, error, says
-from tests.serving import serving
+from tests.serving import HEADERS, KEY, serving
 from tests.support import Dice, until
 
 ROLL = calls(("roll", {"bonus": 0}))
@@ -178,3 +178,39 @@ def test_overload_waits_in_a_bounded_queue_and_sigterm_lets_rollouts_finish(tmp_
         assert server.process.wait(30) == 0
     endings = [r.ending for run in server.store.runs() for r in server.store.results(run.id)]
     assert sorted(endings) == ["abandoned", "done", "done"]
+
+
+def test_a_model_that_never_answers_is_a_failure_and_an_unplayed_episode_is_not_counted(server):
+    late = {"safety": {"max_time_s": 2}, "ops": TURN * 9}
+    with ModelServer(ROLL, HANG) as model:
+        reply = server.rollout("ThreadDice", 0, {"rolls": 1}, at(model), **late)
+        failed = server.rollout("ThreadDice", policy=at(model), status=502, **late)
+    assert (reply["aborted"], reply["metrics"]["episode_returns"]) == (True, [4])
+    assert failed["code"] == "request_timeout"
+    assert server.rollout("ThreadDice", ops=["agent"], status=422)["code"] == "bad_ops"
+
+
+def test_our_key_never_goes_to_a_provider_and_a_callers_own_does(server, provider):
+    provider.key = None
+    ours = {"model": "m", "provider": "openai", "api_key": KEY, "extra_headers": HEADERS}
+    server.rollout("quiz", policy=ours)
+    echoed = server.rollout("quiz", policy=ours | {"inference_url": f"/proxy?k={KEY}"})
+    assert KEY not in f"{provider.headers}{echoed}"
+    server.rollout("quiz", policy=ours | {"inference_url": "/proxy", "api_key": "sk-Mine12345678"})
+    assert provider.headers[-1]["Authorization"] == "Bearer sk-Mine12345678"
+
+
+@pytest.mark.parametrize(("grace", "signals"), [(1, [signal.SIGTERM]), (600, [signal.SIGINT] * 2)])
+def test_a_rollout_that_outlasts_the_server_is_answered_and_kept(tmp_path, grace, signals):
+    served = serving(tmp_path, "tests.support:Dice", "--grace-seconds", grace)
+    with served as server, ModelServer(HANG) as model, ThreadPoolExecutor() as pool:
+        server.session("dice")("step", action={"bonus": 0})
+        running = pool.submit(server.rollout, None, policy=at(model), status=503)
+        until(lambda: model.count)
+        for each in signals:
+            server.process.send_signal(each)
+            until(lambda: "Waiting up to" in server.log())
+        assert running.result()["code"] == "shutting_down"
+        server.process.wait(30)
+    endings = [r.ending for run in server.store.runs() for r in server.store.results(run.id)]
+    assert sorted(endings) == ["abandoned", "cancelled"]

@@ -1,8 +1,10 @@
+import asyncio
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
 
@@ -91,8 +93,6 @@ class Slow(Env):
 
     @tool
     async def add(self):
-        import asyncio
-
         before = self.count
         await asyncio.sleep(0.01)
         self.count = before + 1
@@ -189,3 +189,31 @@ def test_sessions_are_limited_and_idle_ones_are_closed_and_kept(tmp_path):
         assert left("step", 404, action={"number": 0})["code"] == "unknown_session"
     [run] = server.store.runs()
     assert [each.ending for each in server.store.results(run.id)] == ["done"] * 3 + ["abandoned"]
+
+
+def test_resets_over_http_make_way_unless_they_are_named(tmp_path):
+    with serving(tmp_path, GUESS, "--max-sessions", 2) as server:
+        server.post("/reset", seed=0, episode_id="mine")
+        for _ in range(4):
+            server.post("/reset")
+        assert server.post("/step", episode_id="mine", action={"number": 50})["done"]
+
+
+def test_a_caller_cannot_raise_the_turn_limit(server):
+    reply = server.rollout(
+        "guess", 1, {"max_turns": 500}, ops=[{"action": 0}] * 101, on_done="terminate"
+    )
+    assert reply["metrics"]["num_steps"] == 100
+
+
+def test_a_refused_last_step_still_tells_the_return(server):
+    refusal = server.session("guess", max_turns=1)("step", 422, action={"tool_name": "fly"})
+    assert (refusal["done"], refusal["info"]["return"]) == (True, 0)
+
+
+def test_idle_processes_are_let_go(tmp_path):
+    with serving(tmp_path, "tests.support:ProcessDice") as server:
+        for session in [server.session("processdice") for _ in range(2)]:
+            session("terminate")
+        assert len(psutil.Process(server.process.pid).children()) == 2
+        until(lambda: not psutil.Process(server.process.pid).children())

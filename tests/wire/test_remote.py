@@ -138,10 +138,14 @@ class OthersApp(ModelServer):
     async def _start(self):
         app = web.Application()
         app.router.add_post("/{path:.*}", self._handle)
+        app.router.add_get("/health", self._health)
         self._runner = web.AppRunner(app, shutdown_timeout=0.05)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _health(self, request):
+        return web.json_response({"healthy": True})
 
     async def _answer(self, request, body):
         return self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]
@@ -193,3 +197,24 @@ def test_a_step_is_sent_again_only_if_the_server_never_began_it(fault, sent):
         except TaskAppError:
             assert sent == 1
     assert app.count == sent
+
+
+def test_a_models_key_that_anothers_app_echoes_is_not_shown_or_kept(store):
+    echo = {"config": {"api_key": GROQ_KEY}}
+    with OthersApp(THEIRS | {"trace": echo}, Raw(422, {"detail": [{"input": echo}]})) as app:
+        flags = ("--model", "m", "--inference-url", "localhost:9", "--inference-api-key", GROQ_KEY)
+        done = cli(
+            "eval",
+            "maze",
+            "--base-url",
+            app.url,
+            *flags,
+            "--count",
+            2,
+            "--parallel",
+            1,
+            "--run-id",
+            "r",
+        )
+    assert "[hidden]" in done.stdout
+    assert GROQ_KEY[4:12] not in f"{done.stdout}{done.stderr}{comparable('r')}"

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -18,7 +19,7 @@ from rollyard.chat.faults import PASSING, diagnose, is_bad_call, quote
 from rollyard.chat.lenient import loads
 from rollyard.core.errors import FatalFault, Fault
 from rollyard.core.json import JsonObject
-from rollyard.core.keys import scrub
+from rollyard.core.keys import scrubbed
 from rollyard.core.model import Exchange
 
 FIRST_BACKOFF = 0.5
@@ -28,6 +29,9 @@ LARGEST_REPLY = 64 * 2**20
 _CONNECT_TIMEOUT = 20.0
 _RETRIES_TO_FIND = 2
 """A server that has never taken a connection is most likely not there."""
+_GAVE_UP = ("error", "abort", "insufficient_system_resource")
+_SAME_REFUSALS = 3
+"""A server that has completed nothing, and refuses this often in the same words, always will."""
 _REAL_KEY = 12
 """A shorter key may be a placeholder such as `anything`, which a model is free to say."""
 
@@ -54,6 +58,7 @@ class ServerModel:
         self._session: aiohttp.ClientSession | None = None
         self._has_answered = False
         self._has_completed = False
+        self._refusals: Counter[str] = Counter()
 
     async def complete(self, request: JsonObject) -> Exchange:
         payload = to_json(request)
@@ -120,9 +125,9 @@ class ServerModel:
         if status == 200 and _is_completion(parsed):
             self._has_completed = True
             if any(key.encode() in body for key in self._keys):
-                parsed = _scrubbed(parsed, self._keys)
+                parsed = scrubbed(parsed, self._keys)
         elif isinstance(parsed, dict) and is_bad_call(parsed):
-            parsed = _scrubbed(parsed, self._keys)
+            parsed = scrubbed(parsed, self._keys)
         else:
             raise diagnose(status, parsed, body[:4000].decode(errors="replace"), self._endpoint)
         response: JsonObject = parsed
@@ -132,6 +137,10 @@ class ServerModel:
         if fault.cause == "forbidden" and self._has_completed:
             # The key works, so a filter has objected to this one conversation.
             raise Fault(fault.cause, fault.message) from None
+        if fault.cause == "bad_request" and not self._has_completed:
+            self._refusals[fault.message] += 1
+            if self._refusals[fault.message] >= _SAME_REFUSALS:
+                raise FatalFault(fault.cause, f"{fault} Check the model's settings.") from None
         if fault.cause not in PASSING and fault.cause != "unreachable":
             raise fault
         if asked > LONGEST_RETRY_AFTER:
@@ -160,14 +169,7 @@ def retry_after(headers: Mapping[str, str], now: float) -> float:
 
 def _is_completion(body: object) -> bool:
     match body:
-        case {"choices": [{"message": dict()} as choice, *_]}:
-            return choice.get("finish_reason") not in ("error", "abort")
+        case {"choices": [{"message": dict(message)} as choice, *_]}:
+            reason = choice.get("finish_reason")
+            return bool(message or reason) and reason not in _GAVE_UP
     return False
-
-
-def _scrubbed(value: object, keys: list[str]) -> object:
-    if isinstance(value, dict):
-        return {_scrubbed(name, keys): _scrubbed(each, keys) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(each, keys) for each in value]
-    return scrub(value, keys) if isinstance(value, str) else value

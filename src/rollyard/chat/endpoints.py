@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import UsageError
-from rollyard.core.keys import HIDDEN
+from rollyard.core.keys import HIDDEN, keys_in
 
 _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[0-9a-f:.]*(%\w+)?")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -81,7 +81,7 @@ def completions_url(address: str, source: str = "the inference URL") -> str:
         raise bad from None
     if parts.scheme not in ("", "http", "https") or not _HOST.fullmatch(host) or port == 0:
         raise bad
-    local = _is_loopback(host) or port not in (None, 443)
+    local = is_loopback(host) or port not in (None, 443)
     scheme = parts.scheme or ("http" if local else "https")
     path = parts.path.rstrip("/")
     if not path.endswith("/chat/completions"):
@@ -111,12 +111,7 @@ def endpoint_for(settings: ModelSettings) -> Endpoint:
     url, owner = _address(settings)
     parts = urlsplit(url)
     headers = _checked(settings.headers)
-    named = [*headers.items(), *parse_qsl(parts.query)]
-    secrets = [
-        re.sub(r"(?i)^(bearer|basic|token) +", "", value)
-        for name, value in named
-        if _SECRET_NAME.search(name) or (len(value) >= _SECRET_LENGTH and name not in _OPEN_QUERY)
-    ]
+    secrets = secrets_of(settings, url)
 
     key = settings.api_key.get_secret_value().strip() if settings.api_key else None
     key_source = "--inference-api-key"
@@ -147,6 +142,18 @@ def endpoint_for(settings: ModelSettings) -> Endpoint:
         secrets=tuple(filter(None, secrets)),
         proxy=_proxy(parts.scheme, parts.hostname or ""),
     )
+
+
+def secrets_of(settings: ModelSettings, url: str) -> list[str]:
+    """What may be a key, among the settings and in the URL."""
+    parts = urlsplit(url)
+    named = [*settings.headers.items(), *parse_qsl(parts.query)]
+    found = [
+        re.sub(r"(?i)^(bearer|basic|token) +", "", value.strip())
+        for name, value in named
+        if _SECRET_NAME.search(name) or (len(value) >= _SECRET_LENGTH and name not in _OPEN_QUERY)
+    ]
+    return [*filter(None, (*found, *keys_in(settings.api_key), unquote(parts.password or "")))]
 
 
 def _address(settings: ModelSettings) -> tuple[str, Provider | None]:
@@ -181,7 +188,7 @@ def _origin(url: str) -> tuple[str, str | None, int]:
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -190,7 +197,7 @@ def _is_loopback(host: str) -> bool:
 
 def _proxy(scheme: str, host: str) -> str | None:
     """Looked up once, as aiohttp's own `trust_env` costs two trips to a thread on every request."""
-    if _is_loopback(host) or urllib.request.proxy_bypass(host):
+    if is_loopback(host) or urllib.request.proxy_bypass(host):
         return None
     proxy = urllib.request.getproxies().get(scheme)
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -122,7 +122,7 @@ def diagnose(status: int, body: object, text: str, endpoint: Endpoint) -> Fault 
 
 def _from_words(signs: str, said: str, status: int) -> Fault | ContextOverflow | None:
     if _OVERFLOW.search(signs):
-        return ContextOverflow(f"{said} --history N keeps the conversation short.")
+        return ContextOverflow(said)
     if _NO_TOOLS.search(signs):
         remedy = "Enable tool calls on the server, or pass --tool-style prompt."
         return FatalFault("tools_refused", f"{said} {remedy}")

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 from rollyard.core.json import JsonObject
+from rollyard.core.keys import keys_in
 
 _OURS = ("model", "messages", "tools", "stream")
 
@@ -59,6 +60,8 @@ class ModelSettings(BaseModel):
         for name in _OURS:
             if name in body:
                 raise ValueError(f"'{name}' is rollyard's to set, so leave it out")
+        if any(keys_in(body)):
+            raise ValueError("requests are stored, so give its key as the API key or in a header")
         try:
             json.dumps(body, allow_nan=False, ensure_ascii=False).encode()
         except (TypeError, ValueError) as error:

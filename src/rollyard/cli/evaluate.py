@@ -123,11 +123,10 @@ def evaluate(
 
 
 def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> int:
-    import asyncio
-
     from rollyard.cli.output import results_only
     from rollyard.cli.progress import RunProgress
     from rollyard.cli.reports import print_report
+    from rollyard.runs.blocking import run_blocking
     from rollyard.runs.config import eval_config
     from rollyard.runs.evaluate import conduct
     from rollyard.runs.store import Store
@@ -139,7 +138,7 @@ def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> i
         running = conduct(
             executor, plan, Store(config.store), on_start=progress.start, on_episode=progress.add
         )
-        report = asyncio.run(running)
+        report = run_blocking(running)
     print_report(report, as_json)
     return 1 if report.failed else 0
 

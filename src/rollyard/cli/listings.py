@@ -46,8 +46,8 @@ def print_runs(store: "Store", as_json: bool) -> None:
     if not found:
         console().print(f"There are no runs in {store.folder}. `rollyard eval` makes one.")
         return
-    rows = table("run", "environment", "policy", ">episodes", ">failed", ">mean", "started")
-    rows.columns[0].no_wrap = True
+    rows = table("run", "env", "policy", ">episodes", ">failed", ">mean", "started")
+    rows.columns[0].no_wrap = rows.columns[-1].no_wrap = True
     for run, tally in found:
         rows.add_row(
             run.id,
@@ -56,6 +56,6 @@ def print_runs(store: "Store", as_json: bool) -> None:
             f"{tally.episodes:,}" + f"/{run.planned:,}" * (tally.episodes < run.planned),
             f"{tally.failed:,}",
             number(tally.mean_return),
-            f"{datetime.fromisoformat(run.created_at).astimezone():%Y-%m-%d %H:%M}",
+            f"{datetime.fromisoformat(run.created_at).astimezone():%b %d %H:%M}",
         )
     console().print(rows)

@@ -91,6 +91,7 @@ def _achievements(report: Report) -> Table:
 def _failures(report: Report) -> Table:
     rows = table("failure", ">episodes", "the first", "its message")
     rows.columns[0].style = "red"
+    rows.columns[0].no_wrap = rows.columns[2].no_wrap = True
     for cause, group in sorted(report.failures.items(), key=lambda item: -item[1].count):
         message = one_line(group.message)[:500]
         rows.add_row(one_line(cause), f"{group.count:,}", group.episode_id, message)

@@ -85,7 +85,7 @@ def _on_port(envs: list[str], host: str, port: int, settings: dict[str, Any]) ->
         app = create_app(*envs, **settings)
         names = ", ".join(env.spec.name for env in app.state.service.offers.envs)
         typer.echo(f"Serving {names} at {address_of(listener)}", err=True)
-        listen(app, listener, settings["limits"])
+        listen(app, listener)
 
 
 def _on_stdio(env: str, settings: dict[str, Any]) -> None:

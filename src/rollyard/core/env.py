@@ -52,6 +52,13 @@ class Env(ABC):
             raise UsageError(
                 f"{cls.__name__}.isolation is {cls.isolation!r}. Use inline, thread or process."
             )
+        if isinstance(cls.achievements, str) or not all(
+            isinstance(a, str) for a in cls.achievements
+        ):
+            raise UsageError(f"{cls.__name__}.achievements must be a tuple of names.")
+        names = [each.name for each in found.values()]
+        for name in {name for name in names if names.count(name) > 1}:
+            raise UsageError(f"{cls.__name__} has two tools named '{name}'. Rename one.")
         cls._tools = tuple(found.values())
 
     @abstractmethod

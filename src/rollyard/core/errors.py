@@ -38,8 +38,8 @@ class Fault(RollyardError):
 
     def __init__(self, cause: str, message: str, traceback: str = "") -> None:
         super().__init__(cause, message, traceback)
-        self.cause = cause
-        self.message = message
+        self.cause = str(cause)
+        self.message = str(message)
         self.traceback = traceback
 
     def __str__(self) -> str:

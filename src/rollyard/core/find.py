@@ -17,11 +17,17 @@ from rollyard.core.builtins import BUILTINS
 from rollyard.core.env import Env
 from rollyard.core.errors import RollyardError, UsageError, did_you_mean
 from rollyard.core.keys import scrub
+from rollyard.core.source import with_neighbours
 
 GYM_PREFIX = "gym:"
 
 _FILE = re.compile(r"(?P<path>.+\.py)(:(?P<cls>\w+))?", re.IGNORECASE)
 _MODULE = re.compile(r"(?P<module>\w+(\.\w+)*):(?P<cls>\w+)")
+
+_folders: list[str] = []
+"""Those added to the path, the latest first."""
+_neighbours: list[str] = []
+"""The modules that the last file imported from beside itself."""
 
 
 class Found(NamedTuple):
@@ -87,7 +93,8 @@ def authors_code(doing: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [each for each in frames if not re.search(r"site-packages|^<", each.filename)]
+        libraries = rf"site-packages|^<|^{re.escape(str(Path(__file__).parents[1]))}"
+        theirs = [each for each in frames if not re.search(libraries, each.filename)]
         where = (theirs or frames)[-1]
         place = f" ({where.filename}, line {where.lineno})" * (not isinstance(error, SyntaxError))
         message = f"{doing} raised {type(error).__name__}: {error}{place}"
@@ -108,18 +115,18 @@ def _import(module: str) -> ModuleType:
 
 
 def _run_file(path: Path) -> ModuleType:
-    """A file runs once in a process, and again only if it was edited."""
+    """A file runs once in a process, and again only if it or a file that it imports was edited."""
     try:
         source = path.read_bytes()
+        digest = hashlib.sha256(b"".join((bytes(path), *with_neighbours(path, "", set()))))
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    name = f"rollyard_file_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
+    name = f"rollyard_file_{digest.hexdigest()[:12]}"
     if name not in sys.modules:
-        _look_in(path.parent)
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         try:
-            with authors_code(f"loading {path.name}"):
+            with _beside(path), authors_code(f"loading {path.name}"):
                 exec(compile(source, path, "exec"), vars(module))
         except RollyardError:
             del sys.modules[name]
@@ -127,10 +134,29 @@ def _run_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
+@contextmanager
+def _beside(path: Path) -> Iterator[None]:
+    """Let a file import its own neighbours, and not an earlier file's of the same names."""
+    while _neighbours:
+        sys.modules.pop(_neighbours.pop(), None)
+    _look_in(path.parent)
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in sys.modules.keys() - before:
+            top = path.parent / name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+            if top.name != "rollyard" and (top in file.parents or file == top.with_suffix(".py")):
+                _neighbours.append(name)
+
+
 def _look_in(folder: Path) -> None:
-    # Last, so that a user's `email.py` cannot hide the standard library's.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    """After all the usual places, so that a user's `email.py` cannot hide the standard one."""
+    if str(folder) in _folders or str(folder) not in sys.path:
+        _folders[:] = dict.fromkeys([str(folder), *_folders])
+        sys.path[:] = [each for each in sys.path if each not in _folders] + _folders
+    importlib.invalidate_caches()
 
 
 def _class_in(module: ModuleType, name: str | None) -> type[Env]:

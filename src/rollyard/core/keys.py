@@ -2,7 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import SecretStr
 
 HIDDEN = "[hidden]"
 
@@ -13,12 +16,49 @@ _TELLING = 8
 """A run of this many of a key's characters is taken to be part of it."""
 
 
+_ALWAYS = re.compile(r"(api_?key|password|authorization)$", re.I)
+_PERHAPS = re.compile(r"(key|token|secret)$", re.I)
+_KEY_LIKE = re.compile(r"(?=.*\d)[\w.~+/=-]{12,}")
+
+_remembered: set[str] = set()
+
+
+def remember(keys: Iterable[str]) -> None:
+    """Have `scrub` hide these from now on, wherever they turn up."""
+    _remembered.update(key for key in keys if len(key) >= _TELLING)
+
+
+def keys_in(value: object, name: object = "") -> Iterator[str]:
+    """The keys in a user's settings, at any depth: by their type, or their name and look."""
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, dict):
+        for inner_name, inner in value.items():
+            yield from keys_in(inner, inner_name)
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from keys_in(inner, name)
+    elif isinstance(value, str) and value:
+        named = str(name).replace("-", "_")
+        if _ALWAYS.search(named) or (_PERHAPS.search(named) and _KEY_LIKE.fullmatch(value)):
+            yield value
+
+
+def scrubbed(value: Any, keys: Iterable[str]) -> Any:
+    """JSON with `scrub` applied to all its text."""
+    if isinstance(value, dict):
+        return {scrubbed(name, keys): scrubbed(each, keys) for name, each in value.items()}
+    if isinstance(value, list):
+        return [scrubbed(each, keys) for each in value]
+    return scrub(value, keys) if isinstance(value, str) else value
+
+
 def scrub(text: str, keys: Iterable[str] = ()) -> str:
     """Hide each word that holds part of one of `keys`, or of a key in the process's environment.
 
     Providers quote a wrong key with its middle masked, so a search for the whole would miss it.
     """
-    known = {key for key in keys if key} | _environment_keys()
+    known = {key for key in keys if key} | _environment_keys() | _remembered
     if not known:
         return text
     for key in sorted(known, key=len, reverse=True):

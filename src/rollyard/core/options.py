@@ -1,7 +1,6 @@
 """An environment's options: its constructor's arguments, as people type them."""
 
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -14,10 +13,8 @@ from pydantic_core import to_jsonable_python
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.json import JsonObject
-from rollyard.core.keys import HIDDEN
+from rollyard.core.keys import keys_in, scrubbed
 from rollyard.core.signature import Signature
-
-_KEY = re.compile(r"(api_?key|access_key|secret_key|(auth|access|api|hf)_token)$", re.IGNORECASE)
 
 
 @cache
@@ -53,9 +50,10 @@ def recordable(options: Mapping[str, object]) -> JsonObject:
             value = value.expanduser().absolute()
         return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")
 
+    plain = {name: shown(value) for name, value in options.items()}
     return {
-        name: HIDDEN if _KEY.search(name) and isinstance(value, str) else shown(value)
-        for name, value in options.items()
+        name: scrubbed(value, keys) if (keys := [*keys_in(value, name)]) else value
+        for name, value in plain.items()
     }
 
 

@@ -2,10 +2,10 @@
 
 import ast
 import hashlib
-import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import CodeType, FunctionType
 
 from rollyard.core.env import Env
 
@@ -24,20 +24,44 @@ def source_hash(cls: type[Env]) -> str:
 def _sources(cls: type, seen: set[Path]) -> Iterator[bytes]:
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     if file and file.endswith(".py") and cls.__module__ != "__main__":
-        yield from _with_neighbours(Path(file), cls.__module__.rpartition(".")[0], seen)
+        yield from with_neighbours(Path(file), cls.__module__.rpartition(".")[0], seen)
         return
     # In a notebook or a script, the rest of the file is the experiment and not the environment.
-    for member in vars(cls).values():
-        if inspect.isfunction(member):
-            try:
-                yield inspect.getsource(member).encode()
-            except OSError:
-                yield member.__code__.co_code
-        elif isinstance(member, str | int | float):
-            yield repr(member).encode()
+    for name, member in vars(cls).items():
+        if not name.startswith("_abc") and name not in ("_tools", "__firstlineno__"):
+            yield from _essence(member, set())
 
 
-def _with_neighbours(path: Path, package: str, seen: set[Path]) -> Iterator[bytes]:
+def _essence(value: object, seen: set[int]) -> Iterator[bytes]:
+    """Plain data; or a function's code, with the data and functions that it names."""
+    if isinstance(value, str | int | float | None):
+        yield repr(value).encode()
+    elif id(value) not in seen:
+        seen.add(id(value))
+        for part in _parts(value):
+            yield from _essence(part, seen)
+
+
+def _parts(value: object) -> list[object]:
+    match value:
+        case list() | tuple():
+            return [*value]
+        case dict():
+            return [*value, *value.values()]
+        case set() | frozenset():
+            return [*sorted(map(repr, value))]
+        case CodeType():
+            return [value.co_code.hex(), value.co_names, value.co_consts]
+        case FunctionType():
+            named = [value.__globals__.get(name) for name in value.__code__.co_names]
+            own = [
+                v for v in named if getattr(v, "__module__", value.__module__) == value.__module__
+            ]
+            return [value.__code__, value.__defaults__, *own]
+    return []
+
+
+def with_neighbours(path: Path, package: str, seen: set[Path]) -> Iterator[bytes]:
     if path in seen or not path.is_file():
         return
     seen.add(path)
@@ -47,14 +71,14 @@ def _with_neighbours(path: Path, package: str, seen: set[Path]) -> Iterator[byte
         parts = module.removeprefix(f"{package}.").split(".")
         stem = path.parent.joinpath(*parts)
         inner = ".".join(filter(None, (package, *parts)))
-        yield from _with_neighbours(stem.with_suffix(".py"), inner.rpartition(".")[0], seen)
-        yield from _with_neighbours(stem / "__init__.py", inner, seen)
+        yield from with_neighbours(stem.with_suffix(".py"), inner.rpartition(".")[0], seen)
+        yield from with_neighbours(stem / "__init__.py", inner, seen)
 
 
 def _imports(source: bytes) -> Iterator[str]:
     try:
         tree = ast.parse(source)
-    except SyntaxError:
+    except (SyntaxError, ValueError):
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

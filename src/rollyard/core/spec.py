@@ -7,12 +7,16 @@ import inspect
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from os import PathLike, fspath
 from typing import Any
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.find import GYM_PREFIX, Found, find
+from rollyard.core.keys import keys_in, remember
 from rollyard.core.options import parse_options
+from rollyard.core.source import source_hash
 from rollyard.core.tasks import Tasks
 
 
@@ -24,12 +28,18 @@ class EnvSpec:
     """Empty for a class that another process could not import, such as a notebook's."""
     options: Mapping[str, Any] = field(repr=False)
     split: str | None = None
+    source_hash: str = ""
+    data_hash: str | None = None
+    """Set once a run has begun. Code or tasks that are loaded later must still match."""
+
+    def __post_init__(self) -> None:
+        remember(keys_in(dict(self.options)))
 
     @staticmethod
     def of(
         env: str | type[Env], options: Mapping[str, object] | None = None, split: str | None = None
     ) -> EnvSpec:
-        cls, name, address = find(env) if isinstance(env, str) else _locate(env)
+        cls, name, address = find(fspath(env)) if isinstance(env, str | PathLike) else _locate(env)
         if inspect.isabstract(cls):
             missing = ", ".join(sorted(cls.__abstractmethods__))
             raise UsageError(f"{name} lacks a method that it needs. Define: {missing}.")
@@ -49,8 +59,9 @@ class EnvSpec:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The class goes first: finding it runs its file, which may define the options' types.
-        cls = _ByAddress(self.address) if self.address else self.cls
-        return EnvSpec, (cls, self.name, self.address, self.options, self.split)
+        cls = _ByAddress(self.address, self.source_hash) if self.address else self.cls
+        hashes = self.source_hash, self.data_hash
+        return EnvSpec, (cls, self.name, self.address, self.options, self.split, *hashes)
 
 
 @dataclass(frozen=True)
@@ -58,9 +69,18 @@ class _ByAddress:
     """Pickled, it comes back as the class that it names."""
 
     address: str
+    source_hash: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return class_of, (self.address,)
+        return _class_at, (self.address, self.source_hash)
+
+
+@cache
+def _class_at(address: str, expected: str) -> type[Env]:
+    cls = class_of(address)
+    if expected and source_hash(cls) != expected:
+        raise UsageError(f"{address} was edited while in use. Restore it, or start afresh.")
+    return cls
 
 
 def make(env: str | type[Env], /, *, split: str | None = None, **options: object) -> Env:
@@ -69,7 +89,7 @@ def make(env: str | type[Env], /, *, split: str | None = None, **options: object
 
 
 def class_of(env: str | type[Env]) -> type[Env]:
-    return (find(env) if isinstance(env, str) else _locate(env)).cls
+    return (find(fspath(env)) if isinstance(env, str | PathLike) else _locate(env)).cls
 
 
 def tasks_of(env: Env) -> Tasks[Any] | None:

@@ -35,13 +35,11 @@ _loading = threading.Lock()
 class Tasks(Generic[T]):
     """An environment's tasks, in a fixed order."""
 
-    def __init__(self, tasks: Iterable[T], source: str = "the environment") -> None:
-        self._source = source
+    def __init__(self, tasks: Iterable[T], file: Path | None = None) -> None:
+        self.file = file
+        self._source = source = str(file or "the environment")
         self._splits: dict[str, Tasks[T]] = {}
-        self._tasks = tuple(
-            task if task.id else task.model_copy(update={"id": str(position)})
-            for position, task in enumerate(tasks)
-        )
+        self._tasks = tuple(_with_id(task, position) for position, task in enumerate(tasks))
         if not self._tasks:
             raise UsageError(f"{source} holds no tasks. Add at least one.")
         ids: set[str] = set()
@@ -63,7 +61,8 @@ class Tasks(Generic[T]):
 
     def pick(self, seed: int) -> T:
         """Seed `s` is task `s`. Seeds past the last task start again from the first."""
-        return self._tasks[seed % len(self._tasks)]
+        # A copy, so that an episode that changes its task's list cannot change the next's.
+        return self._tasks[seed % len(self._tasks)].model_copy(deep=True)
 
     @cached_property
     def splits(self) -> list[str]:
@@ -79,7 +78,7 @@ class Tasks(Generic[T]):
                 hint = did_you_mean(name, known)
                 raise UsageError(f"{self._source} has no split '{name}'.{hint} {offer}")
             chosen = (task for task in self if task.split == name)
-            self._splits[name] = Tasks(chosen, self._source)
+            self._splits[name] = Tasks(chosen, self.file)
         return self._splits[name]
 
     @cached_property
@@ -97,6 +96,12 @@ class Tasks(Generic[T]):
         return iter(self._tasks)
 
 
+def _with_id(task: T, position: int) -> T:
+    if not isinstance(task, Task):
+        raise UsageError(f"a task is a {type(task).__name__}. Use a subclass of rollyard.Task.")
+    return task if task.id else task.model_copy(update={"id": str(position)})
+
+
 def _in_order(value: object) -> object:
     if isinstance(value, set | frozenset):
         return sorted(map(str, value))
@@ -112,7 +117,7 @@ def _load(path: Path, row: type[T], stamp: object) -> Tasks[Any]:
             tasks.append(_parse(row, values))
         except ValidationError as error:
             raise UsageError(f"{path}, {place}: {complaints(error)}. Mend this row.") from None
-    return Tasks(tasks, str(path))
+    return Tasks(tasks, path)
 
 
 def _parse(row: type[T], values: JsonObject) -> T:

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
-from rollyard.core.errors import Fault, RollyardError, as_fault
+from rollyard.core.errors import FatalFault, Fault, RollyardError, UsageError, as_fault
 
 _CREATE = "__init__"
 _HEADER = 12
@@ -99,6 +99,14 @@ def _framed(number: int, message: object) -> bytes:
     return len(body).to_bytes(8) + number.to_bytes(4) + body
 
 
+def _portable(error: RollyardError) -> RollyardError:
+    """An author's subclass may take other arguments than those that unpickling would give it."""
+    if not isinstance(error, Fault):
+        return UsageError(str(error))
+    kind = FatalFault if isinstance(error, FatalFault) else Fault
+    return kind(error.cause, error.message, error.traceback)
+
+
 def _kill(group: int) -> None:
     with suppress(OSError):
         if sys.platform == "win32":
@@ -148,7 +156,7 @@ class _Server:
                 value = await getattr(self._target, method)(*args)
             answer = _framed(number, (value, None))
         except RollyardError as error:
-            answer = _framed(number, (None, error))
+            answer = _framed(number, (None, _portable(error)))
         except Exception as error:  # noqa: BLE001  (raised again in the parent)
             answer = _framed(number, (None, as_fault(error, "crash", "the episode's process")))
         with suppress(BrokenPipeError):
@@ -162,6 +170,10 @@ def _main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    if hasattr(os, "register_at_fork"):
+        # A fork that outlived this process would keep the pipe open, and hide the crash.
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.register_at_fork(after_in_child=lambda: os.dup2(nowhere, answers.fileno()))
     asyncio.run(_Server(requests, answers).serve())
 
 

@@ -30,13 +30,13 @@ _ALIASES = {
     "max_policy_tokens": "max_tokens",
 }
 _REMOTE = {
-    "server_key": "--api-key",
     "ops": "--ops",
     "max_llm_calls": "--max-llm-calls",
     "timeout": "--timeout",
     "trace_format": "--trace-format",
     "no_trace": "--no-trace",
 }
+_WHICH_MODEL = ("model", "provider", "inference_url", "api_key", "headers")
 _COUNTED = ("count", "seed", "seed_stride")
 
 
@@ -81,6 +81,8 @@ class EvalConfig(BaseModel):
     def executor(self, ask_for_key: Callable[[], str] | None = None) -> Executor:
         if self.base_url:
             return self._remote(self.base_url, ask_for_key)
+        if self.server_key:
+            raise UsageError("--api-key is a task app's. For a model's, use --inference-api-key.")
         if given := [name for name in _REMOTE if getattr(self, name) is not None]:
             flag = _REMOTE[given[0]]
             raise UsageError(
@@ -137,14 +139,15 @@ def eval_config(target: str | None, flags: JsonObject) -> EvalConfig:
     """`target` is an environment or a TOML file. A flag that was given overrides the file."""
     given = {key: value for key, value in flags.items() if value not in (None, {})}
     values = _read(Path(target)) if target and target.lower().endswith(".toml") else {"env": target}
-    if "seeds" in given or "count" in given:
+    if "seeds" in given or given.keys() & _COUNTED:
         for key in ("seeds", *_COUNTED) if "seeds" in given else ("seeds",):
             values.pop(key, None)
+    if "model" in given and "policy" not in given:
+        provider, colon, _ = str(values.pop("policy", "")).partition(":")
+        values |= {"provider": provider} if colon else {}
     if "policy" in given:
         # Another policy is another model; and one that is no model takes no model's settings.
-        dropped = (
-            ModelSettings.model_fields if ":" not in given["policy"] else ("model", "provider")
-        )
+        dropped = _WHICH_MODEL if ":" in given["policy"] else ModelSettings.model_fields
         values = {key: value for key, value in values.items() if key not in dropped}
     for key, value in given.items():
         merge = isinstance(value, dict) and isinstance(values.get(key), dict)

@@ -108,7 +108,7 @@ async def conduct(
 
 
 def _close_run(store: Store, run: Run, cls: type[Env] | None, seconds: float) -> None:
-    metrics = run_metrics(cls, store.results(run.id)) if cls else {}
+    metrics = run_metrics(cls, store.results(run.id, by_task=True)) if cls else {}
 
     def closed(stored: Run | None) -> Run:
         before = stored or run

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
 from rollyard.core.errors import Fault, RollyardError, UsageError
@@ -89,7 +89,8 @@ class LocalExecutor:
         check_counts(max_turns=job.max_turns)
         if job.tool_timeout is not None and not 0 < job.tool_timeout < 1e9:
             raise UsageError(f"tool_timeout is {job.tool_timeout}. Give seconds, above 0.")
-        found = await survey(job.env)
+        found = await survey(job.env, job.tool_timeout)
+        self._job = replace(job, env=found.spec)
         await job.policy.open()
         run = found.run(job.policy.name, job.policy.settings(), job.max_turns)
         # Two a core, so that a worker has its next episode at hand when it finishes one.
@@ -141,6 +142,8 @@ class _Recruit:
 
     def __init__(self, job: Job) -> None:
         self.working = False
+        self._spare: _Recruit | None = None
+        self._alone = asyncio.Lock()
         self._job = job
         self._child: Child | None = None
         self._starting = asyncio.Lock()
@@ -157,6 +160,8 @@ class _Recruit:
     async def dismiss(self) -> None:
         if self._child:
             await self._child.kill()
+        if self._spare:
+            await self._spare.dismiss()
 
     async def _ready(self) -> Child:
         async with self._starting:
@@ -167,10 +172,15 @@ class _Recruit:
             return self._child
 
     async def _play(self, blank: Result) -> Played:
-        try:
+        with suppress(Fault):
             return await (await self._ready()).call("play", blank)
-        except Fault as fault:
-            return lost(blank, fault)
+        # A death takes all the worker's episodes with it. Played alone, only the culprit fails.
+        async with self._alone:
+            self._spare = self._spare or _Recruit(self._job)
+            try:
+                return await (await self._spare._ready()).call("play", blank)
+            except Fault as fault:
+                return lost(blank, fault)
 
 
 def lost(blank: Result, fault: Fault) -> Played:

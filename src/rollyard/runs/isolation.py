@@ -1,13 +1,16 @@
 """Giving each episode a stage, in the isolation that its environment asks for."""
 
 import asyncio
+import time
 from typing import Any
 
 from rollyard.core.pictures import Frame
-from rollyard.core.policy import Decision
+from rollyard.core.policy import Briefing, Decision
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Call, Step
+from rollyard.core.tasks import Tasks
 from rollyard.runs.child import Child
+from rollyard.runs.patience import Overdue, patience
 from rollyard.runs.runners import InlineRunner, ThreadRunner
 from rollyard.runs.stage import Closing, LocalStage, Opening, Stage, hung
 
@@ -17,7 +20,8 @@ class Stages:
 
     def __init__(self, seconds: float | None = None) -> None:
         self._seconds = seconds
-        self._idle: list[Child] = []
+        self._idle: dict[Child, float] = {}
+        """Each with the time at which it was last used."""
 
     def new(self, spec: EnvSpec) -> Stage:
         seconds = self._seconds or spec.cls.tool_timeout
@@ -26,23 +30,28 @@ class Stages:
         runner = InlineRunner if spec.cls.isolation == "inline" else ThreadRunner
         return LocalStage(spec, runner, seconds)
 
-    async def close(self) -> None:
-        idle, self._idle = self._idle, []
-        await asyncio.gather(*(child.kill() for child in idle))
+    async def close(self, idle_for: float = 0.0) -> None:
+        """End the processes that have had no episode for those seconds."""
+        before = time.monotonic() - idle_for
+        stale = [child for child, used in self._idle.items() if used <= before]
+        for child in stale:
+            del self._idle[child]
+        await asyncio.gather(*(child.kill() for child in stale))
 
 
 class _ProcessStage:
-    def __init__(self, spec: EnvSpec, seconds: float, idle: list[Child]) -> None:
+    def __init__(self, spec: EnvSpec, seconds: float, idle: dict[Child, float]) -> None:
         self._spec = spec
         self._seconds = seconds
         self._idle = idle
         self._child: Child | None = None
 
+    async def survey(self) -> tuple[Briefing, Tasks[Any] | None]:
+        await self._hire()
+        return await self._ask("the constructor", "survey")
+
     async def open(self, seed: int) -> Opening:
-        idle = self._idle
-        idle[:] = [child for child in idle if child.alive]
-        self._child = idle.pop() if idle else await Child.start()
-        await self._child.create(LocalStage, self._spec, InlineRunner, None)
+        await self._hire()
         return await self._ask("reset", "open", seed)
 
     async def call(self, call: Call) -> Step:
@@ -75,14 +84,21 @@ class _ProcessStage:
         finally:
             self._child = None
             if child.idle:
-                self._idle.append(child)
+                self._idle[child] = time.monotonic()
             else:
                 await child.kill()
+
+    async def _hire(self) -> None:
+        while self._idle and not (self._child and self._child.alive):
+            self._child, _ = self._idle.popitem()
+        if not (self._child and self._child.alive):
+            self._child = await Child.start()
+        await self._child.create(LocalStage, self._spec, ThreadRunner, None)
 
     async def _ask(self, culprit: str, method: str, *args: object) -> Any:
         assert self._child
         try:
-            async with asyncio.timeout(self._seconds):
+            async with patience(self._seconds):
                 return await self._child.call(method, *args)
-        except TimeoutError:
+        except Overdue:
             raise hung(culprit, self._seconds) from None

@@ -43,9 +43,11 @@ class Plan:
         check_counts(repeats=self.repeats, parallel=self.parallel)
         if self.parallel and self.parallel > MAX_PARALLEL:
             raise UsageError(f"parallel is {self.parallel}. It may be at most {MAX_PARALLEL}.")
-        if self.run_id is not None and not _RUN_ID.fullmatch(self.run_id):
+        if self.run_id is not None and not (
+            isinstance(self.run_id, str) and _RUN_ID.fullmatch(self.run_id)
+        ):
             allowed = "up to 100 letters, digits, '_', '.' or '-'"
-            raise UsageError(f"'{self.run_id[:120]}' cannot name a run. Use {allowed}.")
+            raise UsageError(f"{repr(self.run_id)[:120]} cannot name a run. Use {allowed}.")
 
     def settle(self, outline: Outline) -> tuple[Run, Seeds]:
         seeds = self.seeds or Seeds.of(range(outline.tasks or DEFAULT_COUNT))

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from rollyard.chat.endpoints import shown_url
+from rollyard.chat.endpoints import secrets_of, shown_url
 from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import FatalFault, Fault, UsageError, complaints, did_you_mean
 from rollyard.core.find import Found, find, remote_name
 from rollyard.core.json import JsonObject
+from rollyard.core.keys import remember, scrubbed
 from rollyard.core.record import Result, Run, Settings
 from rollyard.core.source import source_hash
 from rollyard.runs.executor import WAITING_LANES, Keep, in_lanes, lost
@@ -45,16 +46,22 @@ class RemoteExecutor:
     job: RemoteJob
     client: AsyncClient
     _request: JsonObject = field(default_factory=dict, repr=False)
+    _secrets: list[str] = field(default_factory=list, repr=False)
     _answered: bool = False
 
     async def open(self) -> Outline:
         job, name = self.job, self.job.env and remote_name(self.job.env)
+        if job.model:
+            self._secrets = secrets_of(job.model, job.model.inference_url or "")
+            remember(self._secrets)
         info = await self._task_info(name)
         ours = "rollyard" in _part(info, "capabilities")
         about = _part(info, "task_metadata") if ours else {}
         name = (info.get("environment") if ours or not name else name) or "remote"
         if ours:
             _check_options(name, job, about["options"], _part(info, "dataset")["splits"])
+            if (job.max_turns or 0) > (most := _part(info, "limits")["max_turns"]):
+                raise UsageError(f"the server allows {name} {most} turns. Lower --max-turns.")
         self._request = self._template(name, ours)
         local = _local_twin(job.env or name, about.get("source_hash"))
         config = {k: v for k, v in self._request["policy"]["config"].items() if k not in _NOT_PLAY}
@@ -101,6 +108,12 @@ class RemoteExecutor:
                 raise UsageError(str(error)) from None
             if error.status is None:
                 raise
+            try:
+                await self.client.health()
+            except TaskAppError:
+                raise UsageError(
+                    f"{self.client.base_url} is not a task app. Check --base-url."
+                ) from None
             return {}  # Another's task app may offer rollouts and little else.
         return info if isinstance(info, dict) else {}
 
@@ -145,7 +158,11 @@ class RemoteExecutor:
             "policy": policy | {"config": policy["config"] | {"repeat": blank.repeat}},
         }
         try:
-            played = _received(blank, await self.client.rollout(request))
+            reply = await self.client.rollout(request)
+            # Another's trace may echo the request, keys and all.
+            if any(len(key) > 7 and key in str(reply) for key in self._secrets):
+                reply = scrubbed(reply, self._secrets)
+            played = _received(blank, reply)
             self._answered = True
         except TaskAppError as error:
             played = self._failed(blank, error)
@@ -155,7 +172,11 @@ class RemoteExecutor:
 
     def _failed(self, blank: Result, error: TaskAppError) -> Played:
         stored = error.error.get("episodes")
-        played = from_stored(blank, stored[-1]) if stored else lost(blank, error)
+        played = lost(blank, error)
+        with suppress(Fault):
+            played = (
+                from_stored(blank, stored[-1]) if isinstance(stored, list) and stored else played
+            )
         refused = error.status is not None and 400 <= error.status < 500 and error.status != 429
         # Once a rollout has worked, a refusal is about its own seed and not about the request.
         if refused and not self._answered:

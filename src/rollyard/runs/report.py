@@ -1,17 +1,22 @@
 """What a run's episodes add up to."""
 
 import inspect
+import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 
 from rollyard.core.builtins import BUILTINS
 from rollyard.core.env import Env
+from rollyard.core.errors import UsageError
 from rollyard.core.find import authors_code, find
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Estimate, Result, Run, Shaping
 from rollyard.runs.statistics import Mean, Quantiles, jackknife
+
+log = logging.getLogger(__name__)
 
 _GROUPS = 100
 """The jackknife leaves out one of at most this many groups of seeds at a time."""
@@ -124,14 +129,14 @@ def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
     }
 
 
-def summarize(run: Run, results: Callable[[], Iterator[Result]]) -> Report:
-    """`results` gives them in order of seed, each time that it is called."""
+def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
+    """`results` is `Store.results`, for this run."""
     report = Report(run=run, results=results)
     names, worst = _count(report, results())
     returns, worst_case = Mean(), Mean()
     metrics: defaultdict[str, Mean] = defaultdict(Mean)
     rates = {name: Mean() for name in (*run.achievements, *sorted(names))}
-    for cluster in _clusters(results()):
+    for cluster in _clusters(results(by_task=True)):
         scored = [each for each in cluster if each.total_reward is not None]
         values = [each.total_reward or 0.0 for each in scored]
         returns.add(values)
@@ -148,7 +153,7 @@ def summarize(run: Run, results: Callable[[], Iterator[Result]]) -> Report:
     whole = run.metrics
     # A served or killed run was never summed up. Only our own code is run just to read a store.
     if not whole and any(builtin.name == run.env_address for builtin in BUILTINS):
-        whole = run_metrics(find(run.env_address).cls, results())
+        whole = run_metrics(find(run.env_address).cls, results(by_task=True))
     report.metrics = whole | {k: v for k, v in _estimates(metrics).items() if k not in whole}
     report.achievements = _estimates(rates)
     return report
@@ -170,14 +175,22 @@ def run_metrics(cls: type[Env], results: Iterator[Result]) -> dict[str, Estimate
     def without(group: int) -> Mapping[str, float]:
         size, left_out = sizes.total() - sizes[group], unlocked[group]
         with authors_code(f"{cls.__name__}.run_metrics"):
-            return cls.run_metrics({name: (total[name] - left_out[name]) / size for name in every})
+            rates = {name: (total[name] - left_out[name]) / size for name in every}
+            figures = {str(name): float(value) for name, value in cls.run_metrics(rates).items()}
+        return {name: value for name, value in figures.items() if math.isfinite(value)}
 
-    if not sizes:
-        return {}
-    parts = [without(group) for group in sizes] if len(sizes) > 1 else []
+    whole: Mapping[str, float] = {}
+    parts = []
+    try:
+        whole = without(-1) if sizes else {}
+        parts = [without(group) for group in sizes] if len(sizes) > 1 else []
+    except UsageError as error:
+        log.warning("The report lacks %s, as %s", "an interval" if whole else "a figure", error)
     return {
-        name: jackknife(float(whole), [float(part[name]) for part in parts if name in part])
-        for name, whole in without(-1).items()
+        name: jackknife(
+            value, [part[name] for part in parts] if all(name in p for p in parts) else []
+        )
+        for name, value in whole.items()
     }
 
 
@@ -212,7 +225,11 @@ def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float |
 
 
 def _clusters(results: Iterable[Result]) -> Iterator[list[Result]]:
-    return (list(cluster) for _, cluster in groupby(results, lambda result: result.seed))
+    """The episodes of one task, or of one seed. If there is only one, each stands alone."""
+    grouped = groupby(results, lambda result: result.task_id or result.seed)
+    clusters = (list(cluster) for _, cluster in grouped)
+    first, second = next(clusters, []), next(clusters, None)
+    return chain((first, second), clusters) if second else ([each] for each in first)
 
 
 def _estimates(means: Mapping[str, Mean]) -> dict[str, Estimate]:

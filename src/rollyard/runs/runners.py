@@ -1,8 +1,6 @@
-"""Where an author's blocking code runs in this process, and how it is stopped if it hangs."""
+"""Where an author's blocking code runs in this process."""
 
 import asyncio
-import ctypes
-import signal
 import threading
 import time
 from collections.abc import Callable
@@ -10,11 +8,9 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
+from rollyard.runs.patience import Overdue, patience, raise_in, watched
+
 _MOMENT = 0.0005
-
-
-class Overdue(BaseException):
-    """Raised inside code that ran out of time. A tool's `except Exception` lets it through."""
 
 
 class Runner(Protocol):
@@ -28,13 +24,7 @@ class InlineRunner:
     """On the event loop itself, with no hand-over to pay for."""
 
     async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
-        if seconds is None:
-            return work()
-        _watchdog.arm(seconds)
-        try:
-            return work()
-        finally:
-            _watchdog.disarm()
+        return watched(work, seconds)
 
     def close(self) -> None:
         pass
@@ -83,13 +73,11 @@ class ThreadRunner:
         errand.waiter = asyncio.get_running_loop().create_future()
         try:
             if errand.outcome.empty():
-                async with asyncio.timeout(seconds):
+                async with patience(seconds):
                     await errand.waiter
-        except TimeoutError:
-            # Something else may have held up the loop, long after the work was done.
-            if errand.outcome.empty():
-                _raise_in(self._thread.ident, Overdue)
-                raise Overdue from None
+        except Overdue:
+            raise_in(self._thread.ident, Overdue)
+            raise
 
     def _serve(self) -> None:
         # RuntimeError: the loop has closed, and nobody waits any longer.
@@ -109,51 +97,3 @@ class ThreadRunner:
 def _wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)
-
-
-def _raise_in(thread: int | None, error: type[BaseException] | None) -> None:
-    """Takes effect at the thread's next line of Python. None calls off what has not yet."""
-    raised = ctypes.py_object(error) if error else None
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread or 0), raised)
-
-
-class _Watchdog:
-    """Interrupts an inline call, which no timer on the loop that it blocks could do."""
-
-    def __init__(self) -> None:
-        self._deadlines: dict[int, float] = {}
-        self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
-        self._can_wake = False
-
-    def arm(self, seconds: float) -> None:
-        if self._thread is None:
-            self._start()
-        self._deadlines[threading.get_ident()] = time.monotonic() + seconds
-
-    def disarm(self) -> None:
-        if self._deadlines.pop(threading.get_ident(), None) is None:
-            with self._lock:
-                _raise_in(threading.get_ident(), None)
-
-    def _start(self) -> None:
-        # A thread that sleeps or waits runs no Python until a signal's handler makes it.
-        with suppress(AttributeError, ValueError):  # Windows; or not the main thread
-            if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
-                signal.signal(signal.SIGURG, lambda number, frame: None)
-                self._can_wake = True
-        self._thread = threading.Thread(target=self._watch, name="rollyard-watchdog", daemon=True)
-        self._thread.start()
-
-    def _watch(self) -> None:
-        while True:
-            time.sleep(0.25)
-            with self._lock:
-                for thread, deadline in list(self._deadlines.items()):
-                    if deadline < time.monotonic() and self._deadlines.pop(thread, 0.0):
-                        _raise_in(thread, Overdue)
-                        if self._can_wake:
-                            signal.pthread_kill(thread, signal.SIGURG)
-
-
-_watchdog = _Watchdog()

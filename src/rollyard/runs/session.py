@@ -137,7 +137,11 @@ class Session:
         """Whatever goes wrong inside `with session` fails this episode, and no other."""
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, ContextOverflow):
+        if isinstance(error, ContextOverflow) and not self.result.turns:
+            # The model never played, so there is nothing of its own to score.
+            remedy = "The first request does not fit: lower --max-tokens, or use a longer context."
+            self._fail(Fault("prompt_too_long", f"{error} {remedy}"))
+        elif isinstance(error, ContextOverflow):
             self.end("truncated", "context_overflow")
         elif isinstance(error, Exception):
             self._fail(error)

@@ -12,13 +12,24 @@ from typing import Any, Protocol
 from pydantic import ValidationError
 
 from rollyard.core.env import Env
-from rollyard.core.errors import Fault, RollyardError, ToolError, as_fault, complaints, did_you_mean
+from rollyard.core.errors import (
+    Fault,
+    RollyardError,
+    ToolError,
+    UsageError,
+    as_fault,
+    complaints,
+    did_you_mean,
+)
+from rollyard.core.find import authors_code
 from rollyard.core.pictures import Frame
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.spec import EnvSpec, tasks_of
 from rollyard.core.step import Call, Observation, Step
+from rollyard.core.tasks import Tasks
 from rollyard.core.tools import Script, Tool
-from rollyard.runs.runners import Overdue, Runner
+from rollyard.runs.patience import Interrupted, Overdue, patience, watched_async
+from rollyard.runs.runners import Runner
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +48,7 @@ class Closing:
 class Stage(Protocol):
     """What the episode loop asks of an environment, wherever it runs. Each may raise `Fault`."""
 
+    async def survey(self) -> tuple[Briefing, Tasks[Any] | None]: ...
     async def open(self, seed: int) -> Opening: ...
     async def call(self, call: Call) -> Step: ...
     async def reply(self, text: str) -> Step: ...
@@ -62,6 +74,16 @@ class LocalStage:
         self._script: Script | None = None
         self._closable = False
 
+    async def survey(self) -> tuple[Briefing, Tasks[Any] | None]:
+        """Look at an instance that is never reset. What is wrong with it is a `UsageError`."""
+
+        def look() -> tuple[Briefing, Tasks[Any] | None]:
+            with authors_code(f"making {self._spec.name}"):
+                self._env, self._closable = self._spec.build(), True
+                return _first_briefing(self._env), tasks_of(self._env)
+
+        return await self._run("reset_error", "the constructor", look)
+
     async def open(self, seed: int) -> Opening:
         env = self._env = await self._run("reset_error", "the constructor", self._spec.build)
         self._closable = True
@@ -72,6 +94,8 @@ class LocalStage:
         briefing = await self._run("reset_error", "instructions or tools", partial(brief, env))
         self._tools = {tool.name: tool for tool in type(env).tools(env)}
         tasks = tasks_of(env)
+        if tasks and tasks.file and self._spec.data_hash not in (None, tasks.digest):
+            raise UsageError(f"{tasks.file} was edited while in use. Restore it, or start afresh.")
         return Opening(briefing, self._seen, tasks.pick(seed).id if tasks else None)
 
     async def call(self, call: Call) -> Step:
@@ -92,7 +116,7 @@ class LocalStage:
         return await self._step("reply", partial(type(self._env).reply, self._env, text))
 
     async def script(self, name: str, seed: int) -> Decision:
-        def advance() -> Call | str | None:
+        def advance() -> object:
             try:
                 if self._script is None:
                     start = getattr(type(self._env), name)
@@ -100,15 +124,15 @@ class LocalStage:
                     return next(self._script)
                 return self._script.send(self._seen)
             except StopIteration:
-                return None
+                return Decision(stop=True)
 
         match await self._run("policy_error", f"player {name}", advance):
-            case None:
-                return Decision(stop=True)
             case Call() as call:
                 return Decision((call,))
             case str() as text:
                 return Decision(reply=text)
+            case Decision() as decision:
+                return decision
             case other:
                 raise _wrong_type(f"player {name}", other, "a Call or text")
 
@@ -159,23 +183,23 @@ class LocalStage:
 
     async def _run(self, cause: str, culprit: str, work: Callable[[], Any]) -> Any:
         """The boundary around an author's code: whatever goes wrong in it leaves as a `Fault`."""
-        limit = None
         try:
             value = await self._runner.run(work, self._seconds)
             if type(value) is not Step and inspect.isawaitable(value):
-                async with asyncio.timeout(self._seconds) as limit:
-                    value = await value
+                async with patience(self._seconds):
+                    value = await watched_async(value, self._seconds)
             return value
         except (RollyardError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
             if isinstance(error, ToolError) and cause == "tool_error":
                 raise
-            if isinstance(error, Overdue) or (limit and limit.expired()):
+            if isinstance(error, Overdue):
                 # Its thread may still be inside the instance, so `close` could hang as well.
-                self._closable = limit is not None
+                self._closable = False
                 raise hung(culprit, self._seconds) from None
-            if (task := asyncio.current_task()) and task.cancelling():
+            task = asyncio.current_task()
+            if isinstance(error, Interrupted) or (task and task.cancelling()):
                 raise asyncio.CancelledError from None
             raise as_fault(error, cause, culprit) from None
 
@@ -184,7 +208,20 @@ def brief(env: Env) -> Briefing:
     cls = type(env)
     tools = tuple(tool.schema for tool in cls.tools(env))
     replies = cls.reply is not Env.reply
+    if not (isinstance(env.max_turns, int) and env.max_turns > 0):
+        raise UsageError(f"{cls.__name__}.max_turns is {env.max_turns!r}. Make it a count.")
     return Briefing(cls.instructions(env), tools, replies, env.max_turns, env.history_turns)
+
+
+def _first_briefing(env: Env) -> Briefing:
+    """Its instructions and tools may rest on what `reset` sets. The class's own stand in then."""
+    try:
+        return brief(env)
+    except AttributeError:
+        tools = tuple(tool.schema for tool in Env.tools(env))
+        return Briefing(
+            Env.instructions(env), tools, type(env).reply is not Env.reply, env.max_turns
+        )
 
 
 def hung(culprit: str, seconds: float | None) -> Fault:

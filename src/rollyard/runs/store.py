@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -61,14 +61,15 @@ class Store:
         hint = did_you_mean(run_id, self._read(str, "SELECT id FROM runs"))
         raise UsageError(f"no run '{run_id}' in {self.folder}.{hint} `rollyard runs` shows them.")
 
-    def results(self, run_id: str) -> Iterator[Result]:
+    def results(self, run_id: str, *, by_task: bool = False) -> Iterator[Result]:
         """A run's episodes in brief, by seed and repeat, read as they are needed."""
         self.run(run_id)
-        query = "SELECT result FROM episodes WHERE run_id = ? ORDER BY seed, repeat"
+        first = "json_extract(result, '$.task_id'), " * by_task
+        query = f"SELECT result FROM episodes WHERE run_id = ? ORDER BY {first}seed, repeat"
         return self._read(_RESULT.validate_json, query, run_id)
 
     def report(self, run_id: str) -> Report:
-        return summarize(self.run(run_id), lambda: self.results(run_id))
+        return summarize(self.run(run_id), partial(self.results, run_id))
 
     def episode(self, episode_id: str) -> Episode:
         """A whole episode, by an id of the form `RUN/SEED` or `RUN/SEED/REPEAT`."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_core import PydanticSerializationError, from_json
+from pydantic_core import PydanticSerializationError
 
 from rollyard.core.errors import Fault
 from rollyard.core.json import JsonObject, plain
@@ -158,8 +158,8 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
     lasts: dict[str, _Last] = {}
     waiting: list[Exchange] = []
     for line in zlib.decompress(trace).split(b"\n")[:-1]:
-        kind, value = from_json(line)
-        match event := _READERS[kind].validate_python(value):
+        kind, _, value = line[2:-1].partition(b'",')
+        match event := _READERS[kind.decode()].validator.validate_json(value):
             case Briefing():
                 episode.briefing = event
             case Observation():

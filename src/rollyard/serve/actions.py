@@ -86,7 +86,7 @@ def _call(briefing: Briefing, action: Any) -> Call:
         return [*names.values()][action]
     elif str(action) in names:
         return names[str(action)]
-    elif action is not None and not names and len(briefing.tools) == 1:
+    if action is not None and not names and len(briefing.tools) == 1:
         # The value of the only tool's only argument, as a Gymnasium action is.
         [tool] = briefing.tools
         if len(required := tool.parameters.get("required", ())) == 1:

@@ -54,10 +54,14 @@ class Archive:
                 await self._keeper.keep(played)
             if self.on and wait:
                 await self._keeper.flush()
-            if self._sft_file and not played.result.failure:
-                await asyncio.to_thread(_append, self._sft_file, played)
-        except (UsageError, OSError) as error:
+        except RollyardError as error:
+            log.error("An episode could not be kept: %s", error)
             raise StoreError(f"the episode could not be kept: {error}") from None
+        if self._sft_file and not played.result.failure:
+            try:
+                await asyncio.to_thread(_append, self._sft_file, played)
+            except OSError as error:
+                log.error("A conversation could not be written: %s", error)
         return played.result.id if self.on and wait else None
 
     async def flush(self) -> None:

@@ -76,31 +76,32 @@ class Gate:
     ) -> None:
         """Handle the request, and cancel it if its caller hangs up."""
         unread = [{"type": "http.request", "body": body}]
-        answered = False
+        begun = answered = False
 
         async def replay() -> Message:
             return unread.pop() if unread else await asyncio.get_running_loop().create_future()
 
         async def noted(message: Message) -> None:
-            nonlocal answered
+            nonlocal begun, answered
+            begun = True
             answered = message["type"] == "http.response.body" and not message.get("more_body")
             await send(message)
 
         async def watch() -> None:
             await receive()
             if not answered:
-                staying.reschedule(0)
+                self._service.metrics.count("hang_ups")
+                cut()
 
-        watcher = asyncio.create_task(watch())
-        try:
-            async with asyncio.timeout(None) as staying:
+        async with self._service.cut_off() as cut:
+            watcher = asyncio.create_task(watch())
+            try:
                 await self._app(scope, replay, noted)
-        except TimeoutError:
-            if not staying.expired():
-                raise
-            self._service.metrics.count("hang_ups")
-        finally:
-            watcher.cancel()
+            finally:
+                watcher.cancel()
+        if self._service.stopping and not begun:
+            refusal = Refusal(503, "shutting_down", "the server stopped before this was done.")
+            await self._service.refuse(refusal)(scope, receive, send)
 
 
 def _can_deny(scope: Scope) -> bool:

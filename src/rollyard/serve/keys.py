@@ -8,6 +8,8 @@ from starlette.types import Scope
 
 from rollyard.core.keys import scrub
 
+_MOST_KEYS = 64
+
 
 class Keys:
     def __init__(self, keys: Iterable[str]) -> None:
@@ -18,6 +20,10 @@ class Keys:
         # Digests have one length, and every pair is compared, so the time tells nothing.
         offered = map(_digest, _offered(scope["headers"]))
         return any([hmac.compare_digest(a, b) for a in offered for b in self._digests])  # noqa: C419
+
+    def is_in(self, text: str) -> bool:
+        """For a caller who has been admitted, so the time that it takes tells nothing new."""
+        return any(key in text for key in self._keys)
 
     def scrub(self, text: str) -> str:
         return scrub(text, self._keys)
@@ -35,6 +41,3 @@ def _offered(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
             yield from value.split(b",")[:_MOST_KEYS]
         elif name == b"authorization" and value[:7].lower() == b"bearer ":
             yield value[7:]
-
-
-_MOST_KEYS = 64

@@ -3,10 +3,13 @@
 import asyncio
 import errno
 import gc
+import logging
+import math
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from itertools import chain
+from types import FrameType
 from typing import BinaryIO
 
 import uvicorn
@@ -15,10 +18,13 @@ from fastapi import FastAPI
 from rollyard.core.errors import UsageError
 from rollyard.serve import mcp
 from rollyard.serve.bodies import parse
-from rollyard.serve.limits import Limits
 from rollyard.serve.refusals import Refusal, dumps
 from rollyard.serve.service import Service
 
+log = logging.getLogger(__name__)
+
+_LAST_WORDS = 10
+"""The seconds that requests get to answer once they have been cut off."""
 _BACKLOG = 4096
 _KEEP_ALIVE = 75
 """Longer than clients keep an idle connection, so that none is closed just as it is used."""
@@ -46,7 +52,8 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def listen(app: FastAPI, listener: socket.socket, limits: Limits) -> None:
+def listen(app: FastAPI, listener: socket.socket) -> None:
+    service: Service = app.state.service
     config = uvicorn.Config(
         app,
         log_level="warning",
@@ -54,9 +61,9 @@ def listen(app: FastAPI, listener: socket.socket, limits: Limits) -> None:
         access_log=False,
         backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE,
-        timeout_graceful_shutdown=limits.grace_seconds,  # type: ignore[arg-type]
+        timeout_graceful_shutdown=math.ceil(service.limits.grace_seconds) + _LAST_WORDS,
         ws="websockets-sansio",
-        ws_max_size=limits.max_body_bytes,
+        ws_max_size=service.limits.max_body_bytes,
         ws_per_message_deflate=False,
         # A client whose model is generating may not answer a ping for minutes.
         ws_ping_timeout=None,
@@ -64,28 +71,62 @@ def listen(app: FastAPI, listener: socket.socket, limits: Limits) -> None:
     _allow_many_files()
     # Else each full collection walks all that was imported, and holds up every request meanwhile.
     gc.freeze()
+    gc.set_threshold(20_000)
     # uvicorn raises the signal again once it has stopped, which would make a clean stop a failure.
     signal.signal(signal.SIGTERM, lambda number, frame: None)
-    uvicorn.Server(config).run([listener])
+    _Server(config, service).run([listener])
+
+
+class _Server(uvicorn.Server):
+    """Ends late requests itself, so that they are answered and their episodes kept."""
+
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit:
+            asyncio.get_running_loop().call_soon_threadsafe(self._service.stop_now)
+        else:
+            super().handle_exit(sig, frame)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        grace = self._service.limits.grace_seconds
+        if running := self._service.gauges()["rollouts_running"]:
+            log.warning("Waiting up to %g s for %d rollouts. Ctrl-C ends them now.", grace, running)
+        asyncio.get_running_loop().call_later(grace, self._service.stop_now)
+        await super().shutdown(sockets)
 
 
 async def converse(service: Service, requests: BinaryIO, answers: BinaryIO) -> None:
     """One MCP session, a message on each line, until the input ends."""
     loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
-    put: Callable[[bytes], object] = lambda line: loop.call_soon_threadsafe(lines.put_nowait, line)  # noqa: E731
-    threading.Thread(target=lambda: [*map(put, requests), put(b"")], daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda number, frame: put(b""))
+
+    def put(line: bytes) -> None:
+        loop.call_soon_threadsafe(lines.put_nowait, line)
+
+    def read() -> None:
+        for line in chain(requests, [b""]):
+            put(line)
+
+    async def answer(line: bytes) -> None:
+        try:
+            said = await mcp.answer(service, live, parse(line, service.limits))
+        except Refusal as refusal:
+            said = mcp.failure(None, mcp.PARSE_ERROR, str(refusal))
+        if said:
+            answers.write(dumps(said) + b"\n")
+            answers.flush()
+
     live = service.sessions.open(service.offers.find(None), None)
+    threading.Thread(target=read, daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda number, frame: put(b""))
     try:
-        while line := await lines.get():
-            try:
-                message = parse(line, service.limits) if line.strip() else {}
-                answer = await mcp.answer(service, live, message)
-            except Refusal as refusal:
-                answer = mcp.failure(None, mcp.PARSE_ERROR, str(refusal))
-            if answer:
-                answers.write(dumps(answer) + b"\n")
-                answers.flush()
+        # A task for each, so that a ping need not wait for a tool. Calls still keep their order.
+        async with asyncio.TaskGroup() as group:
+            while line := await lines.get():
+                if line.strip():
+                    group.create_task(answer(line))
     finally:
         await service.close()
 

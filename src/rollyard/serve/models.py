@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
 
-from rollyard.chat.endpoints import PROVIDERS, completions_url, shown_url
+from rollyard.chat.endpoints import PROVIDERS, completions_url, is_loopback, shown_url
 from rollyard.chat.settings import ModelSettings
 from rollyard.core.json import JsonObject
 from rollyard.core.policy import Policy
@@ -13,6 +13,8 @@ from rollyard.core.tools import players_of
 from rollyard.policies.find import find_policy
 from rollyard.policies.language import LanguagePolicy
 from rollyard.serve.guard import GuardedResolver, check_inference_url
+from rollyard.serve.keys import Keys
+from rollyard.serve.proxy import without_trainers_fields
 from rollyard.serve.refusals import Refusal
 from rollyard.wire.messages import PolicyConfig, RolloutRequest
 
@@ -32,6 +34,7 @@ class Reach:
 
     allowed_hosts: Collection[str]
     own_url: str
+    keys: Keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,29 +74,33 @@ def model_settings(
     """The settings, and the URL to report. A model is only ever a name for a server to know."""
     model, provider = config.model or "default", (config.provider or "").lower()
     prefix, _, rest = model.partition(":")
-    if rest and prefix in _PROXIES.values() and not config.inference_url:
-        provider, model = prefix, rest
-    url, proxied = _address(config.inference_url, provider, reach)
-    if proxied and not (config.api_key or PROVIDERS[proxied].key()):
-        raise no_provider_key(proxied)
-    headers = config.extra_headers or {}
+    named = prefix if rest and prefix in _PROXIES.values() else None
+    url, proxied = _address(config.inference_url, named or provider, reach)
+    given = {name: value for name in _AS_GIVEN if (value := getattr(config, name)) is not None}
+    headers, extra = config.extra_headers or {}, dict(config.extra_body or {})
     if any(name.lower() == "host" for name in headers):
         raise Refusal(422, "invalid_request", "extra_headers cannot set Host.")
-    given = {name: value for name in _AS_GIVEN if (value := getattr(config, name)) is not None}
-    extra = {"seed": None} if config.repeat is None else {}
+    if proxied or any(each.owns(url) for each in PROVIDERS.values()):
+        # A caller sends our key along for our proxy's sake. No provider may see it.
+        if config.api_key and reach.keys.is_in(config.api_key.get_secret_value()):
+            del given["api_key"]
+        headers = {name: value for name, value in headers.items() if not reach.keys.is_in(value)}
+    if proxied:
+        model, extra = rest if named == proxied else model, without_trainers_fields(extra)
+        if not ("api_key" in given or PROVIDERS[proxied].key()):
+            raise no_provider_key(proxied)
+    if config.repeat is None:
+        extra.setdefault("seed", None)
     if config.max_completion_tokens and not config.max_tokens:
-        extra = {**extra, "max_completion_tokens": config.max_completion_tokens}  # type: ignore[dict-item]
-    if proxied and config.inference_url:
-        # What came with a call to our own proxy is our key, which no provider may see.
-        given.pop("api_key", None)
-        headers = {k: v for k, v in headers.items() if not k.lower().startswith(("x-api", "auth"))}
+        extra.setdefault("max_completion_tokens", config.max_completion_tokens)
     settings = ModelSettings.model_validate(
         given
         | {"model": model, "provider": proxied, "inference_url": None if proxied else url}
         | {"headers": headers, "max_tokens": config.max_tokens, "logprobs": logprobs}
-        | {"extra_body": extra | (config.extra_body or {})}
+        | {"extra_body": extra}
     )
-    return settings, shown_url(url, to_its_giver=True)
+    shown = shown_url(url, to_its_giver=True)
+    return settings, reach.keys.scrub(shown) if reach.keys.is_in(shown) else shown
 
 
 def no_provider_key(provider: str) -> Refusal:
@@ -113,7 +120,8 @@ def _address(given: str | None, provider: str, reach: Reach) -> tuple[str, str |
     relative = given.startswith("/")
     url = completions_url(own + given if relative else given, "inference_url")
     ours, theirs = urlsplit(own), urlsplit(url)
-    if relative or theirs.netloc.lower() == ours.netloc.lower():
+    both_local = is_loopback(ours.hostname or "") and is_loopback(theirs.hostname or "")
+    if theirs.netloc.lower() == ours.netloc.lower() or (both_local and theirs.port == ours.port):
         if proxied := _PROXIES.get(theirs.path.removeprefix(ours.path)):
             return url, proxied
         if relative:

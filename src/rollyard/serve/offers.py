@@ -42,6 +42,9 @@ class Offers:
             if self._by_name.setdefault(env.spec.name.lower(), env) is not env:
                 raise UsageError(f"two environments are named {env.spec.name}. Rename one.")
         for env in envs:
+            taken = {"reset", "reply"} if env.briefing.replies else {"reset"}
+            for name in taken.intersection(tool.name for tool in env.briefing.tools):
+                raise UsageError(f"MCP needs the name '{name}'. Rename {env.spec.name}'s tool.")
             for name in spellings(env.spec.name, env.spec.address):
                 self._by_name.setdefault(name.lower(), env)
 
@@ -99,5 +102,9 @@ def set_up(env: Survey, config: EnvConfig) -> Setup:
         spec, tasks = replace(spec, split=config.split.lower()), tasks.split(config.split)
     elif config.split:
         ignored.append("split")
+    if spec is not env.spec:
+        # An option may choose other tasks, which no survey has seen.
+        spec = replace(spec, data_hash=tasks.digest if tasks and not options else None)
     chosen = replace(env, spec=spec, tasks=tasks)
-    return Setup(chosen, config.max_turns, config.max_steps_per_episode, tuple(ignored))
+    max_turns = config.max_turns and min(config.max_turns, env.briefing.max_turns)
+    return Setup(chosen, max_turns, config.max_steps_per_episode, tuple(ignored))

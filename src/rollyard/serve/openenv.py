@@ -63,9 +63,9 @@ async def step(live: Live, action: JsonObject) -> JsonObject:
         decision = read_action(live.briefing, plain)
     outcome = await live.act(decision)
     last = outcome.last
-    seen = observation_json(last.observation)
-    seen["tool_name"] = decision.calls[-1].tool if decision.calls else "reply"
-    seen["result"], seen["error"] = last.observation.text, None
+    name = decision.calls[-1].tool if decision.calls else "reply"
+    seen: JsonObject = {"tool_name": name, "result": last.observation.text, "error": None}
+    seen |= observation_json(last.observation)
     if last.refused:
         kind = _ERROR_TYPES.get(last.refused, "execution_error")
         seen["error"] = {"error_type": kind, "message": last.observation.text}

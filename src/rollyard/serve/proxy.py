@@ -24,8 +24,12 @@ _SILENCE = 600.0
 _LARGEST_REPLY = 64 * 2**20
 
 
+def without_trainers_fields(body: JsonObject) -> JsonObject:
+    return {key: value for key, value in body.items() if key not in _DROPPED}
+
+
 def prepared(body: JsonObject, hint: str = "", *, replies: bool = False) -> JsonObject:
-    request = {key: value for key, value in body.items() if key not in _DROPPED}
+    request = without_trainers_fields(body)
     messages = request.get("messages")
     if not (isinstance(messages, list) and all(isinstance(each, dict) for each in messages)):
         raise Refusal(422, "invalid_request", "messages must be a list of objects.")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollyard.core.errors import UsageError
+from rollyard.core.errors import Fault, UsageError
 from rollyard.core.policy import Briefing, Decision, Player, Policy, Seat
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import MAX_SEED
@@ -81,7 +81,12 @@ async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> R
                 try:
                     await drive(session, policy)
                 finally:
-                    played, episode_id = await service.finish(session, run, wait=True)
+                    # One that a limit ended before its first turn would only dilute the mean.
+                    empty = rollout.parts and not (session.result.turns or session.result.failure)
+                    kept = None if empty else run
+                    played, episode_id = await service.finish(session, kept, wait=True)
+                if empty:
+                    return rollout
                 rollout.parts.append(Part(played, episode_id, policy.times))
                 again = request.ops and request.on_done == "reset" and played.result.turns
                 if played.result.failure or not again or budget.why_not(budget.cost):
@@ -108,13 +113,16 @@ def _prepare(service: Service, request: RolloutRequest, reach: Reach) -> Rollout
     ops, most = request.ops, service.limits.max_ops
     if len(ops) > most:
         raise Refusal(422, "too_many_ops", f"there are {len(ops):,} ops. The limit is {most:,}.")
-    setup = set_up(service.offers.find(request.env.env_name), request.env.config)
+    name = request.env.env_name or (request.env.env_id if len(service.offers.envs) > 1 else None)
+    setup = set_up(service.offers.find(name), request.env.config)
     if given := bool(ops) and all(isinstance(op, dict) for op in ops):
         chosen = Chosen(_Given(setup.env.briefing, ops))
     else:
         _check_order(ops)
         chosen = choose_policy(request, setup.env.spec, reach)
     safe_ops = most if request.safety.max_ops is None else min(most, request.safety.max_ops)
+    if min(len(ops) or safe_ops, safe_ops) < (1 if given else 2):
+        raise Refusal(422, "bad_ops", 'the ops allow no turn. One takes "agent" and then "env".')
     calls = chosen.inference_url and request.policy.config.max_llm_calls
     budget = Budget(len(ops) or math.inf, safe_ops, calls or math.inf, math.inf, 1 if given else 2)
     return Rollout(request, setup, chosen, _shaping(request), budget)
@@ -178,6 +186,9 @@ class _Budgeted(Policy):
                 async with asyncio.timeout(budget.deadline - time.monotonic()):
                     decision = await self._player.act(steps)
             except TimeoutError:
+                if not budget.executed:
+                    late = "the model gave no reply within safety.max_time_s."
+                    raise Fault("request_timeout", late) from None
                 budget.aborted = True
                 return self._stop("aborted")
         if decision.stop:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection, Coroutine
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
 
@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _ROUND = 0.2
 """The seconds between rounds of writing episodes and closing idle sessions."""
+_IDLE_PROCESS = 10.0
 _LAST_RITES = 5.0
 """The seconds that environments get to close when the server stops."""
 
@@ -56,6 +57,8 @@ class Service:
         self._allowed_hosts = allowed_hosts
         self._places = asyncio.Semaphore(limits.max_rollouts)
         self._rollouts = 0
+        self.stopping = False
+        self._cuts: set[Callable[[], None]] = set()
         self._chores: asyncio.Task[None] | None = None
         self._background: set[asyncio.Task[Any]] = set()
 
@@ -75,7 +78,7 @@ class Service:
         await self.proxy.close()
 
     def reach(self, connection: HTTPConnection) -> Reach:
-        return Reach(self._allowed_hosts, own_url(connection))
+        return Reach(self._allowed_hosts, own_url(connection), self.keys)
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:
@@ -88,6 +91,29 @@ class Service:
                 yield
         finally:
             self._rollouts -= 1
+
+    @asynccontextmanager
+    async def cut_off(self) -> AsyncIterator[Callable[[], None]]:
+        """Gives a function that cancels the block quietly. `stop_now` calls it too."""
+
+        def cut() -> None:
+            if cut in self._cuts and not limit.expired():
+                limit.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as limit:
+                self._cuts.add(cut)
+                yield cut
+        except TimeoutError:
+            if not limit.expired():
+                raise
+        finally:
+            self._cuts.discard(cut)
+
+    def stop_now(self) -> None:
+        self.stopping = True
+        for cut in self._cuts:
+            cut()
 
     async def finish(
         self, session: Session, run: Run | None, *, wait: bool
@@ -128,6 +154,9 @@ class Service:
         self.metrics.count("episode_seconds", result.seconds, env=env)
         self.metrics.count("model_calls", len(result.usage.latencies), env=env)
         if failure := result.failure:
+            failure.message = failure.message.replace(
+                "--inference-api-key", "policy.config.api_key"
+            )
             failure.message = self.keys.scrub(failure.message)
             failure.traceback = self.keys.scrub(failure.traceback)
             level = logging.DEBUG if failure.cause == "cancelled" else logging.WARNING
@@ -139,6 +168,7 @@ class Service:
             await asyncio.sleep(_ROUND)
             self.sessions.close_idle(self.limits.idle_seconds)
             await self.archive.flush()
+            await self.stages.close(idle_for=_IDLE_PROCESS)
 
 
 def own_url(connection: HTTPConnection) -> str:

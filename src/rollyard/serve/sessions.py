@@ -58,6 +58,8 @@ class Live:
         self.on_expiry: Callable[[], object] | None = None
         self.touched = time.monotonic()
         self.chats = 0
+        self.unclaimed = False
+        """Set while no caller has named it, for a protocol that has no way to close one."""
         self._service = service
         self._waits = waits
         self._setup = Setup(env)
@@ -66,10 +68,18 @@ class Live:
         self._marks: dict[str, Bookmark] = {}
         self._lock = asyncio.Lock()
         self._closed = False
+        self._began_at = 0
 
     @property
     def finished(self) -> bool:
         return self._session is None and self.result is not None and not self.busy
+
+    @property
+    def worth(self) -> int | None:
+        """How much would be lost if it made way for another; or None if it may not."""
+        if self.on_expiry or self.busy or not (self.finished or self.unclaimed):
+            return None
+        return bool(self._marks) + 2 * (not self.finished)
 
     @property
     def busy(self) -> bool:
@@ -108,11 +118,16 @@ class Live:
             await self._leave("restored")
             return await self._begin(mark.played.result.seed, mark)
 
-    def record(self, exchange: Exchange) -> None:
-        """Keep an outside agent's model call, unless its episode is already over."""
-        if session := self._session:
-            self._model = self._model or str(exchange.request.get("model"))[:255]
-            session.record(exchange)
+    def recorder(self) -> Callable[[Exchange], None]:
+        """Keeps an outside agent's model call with the present episode, unless that is over."""
+        session = self._session
+
+        def record(exchange: Exchange) -> None:
+            if session and session is self._session:
+                self._model = self._model or str(exchange.request.get("model"))[:255]
+                session.record(exchange)
+
+        return record
 
     async def close(self, ending: str) -> None:
         async with self._lock:
@@ -140,6 +155,7 @@ class Live:
             if mark:
                 await session.go_to(mark)
 
+        self._began_at = _progress(mark.played.result) if mark else 0
         await self._do(session, begin())
         return session.seen
 
@@ -163,14 +179,17 @@ class Live:
     async def _leave(self, ending: str) -> None:
         if session := self._session:
             session.end("truncated", ending)
-            played = bool(session.result.turns or session.result.usage.latencies)
-            await self._finish(session, keep=played)
+            await self._finish(session, keep=_progress(session.result) > self._began_at)
 
     async def _finish(self, session: Session, *, keep: bool) -> None:
         self._session = None
         policy = f"outside:{self._model}" if self._model else "outside"
         run = served_run(self._setup, self.run_id, policy, {}) if keep else None
         _, self.episode_id = await self._service.finish(session, run, wait=self._waits)
+
+
+def _progress(result: Result) -> int:
+    return result.turns + len(result.usage.latencies)
 
 
 def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> Outcome:
@@ -209,23 +228,27 @@ class Sessions:
     def __len__(self) -> int:
         return len(self._open)
 
-    def open(self, env: Survey, run_id: str | None, *, waits: bool = True) -> Live:
+    def open(
+        self, env: Survey, run_id: str | None, *, waits: bool = True, name: str | None = None
+    ) -> Live:
         """`waits` says whether an episode's last turn is answered only once it is on disk."""
+        if name in self._open:
+            return self.get(name, run_id)
         most = self._service.limits.max_sessions
         if len(self._open) >= most:
-            # A finished one is only kept to tell a late caller so. A socket's is still in use.
-            spare = (live for live in self._open.values() if live.finished and not live.on_expiry)
-            if (oldest := next(spare, None)) is None:
+            spare = [live for live in self._open.values() if live.worth is not None]
+            if not spare:
                 raise Refusal(503, "overloaded", f"all {most} sessions are in use. Try again.")
-            del self._open[oldest.id]
+            self.close(min(spare, key=lambda live: (live.worth, live.touched)), "abandoned")
         live = Live(self._service, env, run_id, waits=waits)
+        live.id = name or live.id
         self._open[live.id] = live
         return live
 
     def get(self, session_id: str, run_id: str | None = None) -> Live:
         if (live := self._open.get(session_id)) is None:
             idle = f"{self._service.limits.idle_seconds:g} s"
-            message = f"there is no such session. It was ended, or was idle for {idle}."
+            message = f"there is no such session. It was ended, was idle for {idle}, or made way."
             raise Refusal(404, "unknown_session", message)
         if live.run_id and run_id and run_id != live.run_id:
             raise Refusal(409, "wrong_run", "this session belongs to another X-Run-Id.")

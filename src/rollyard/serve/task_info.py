@@ -70,7 +70,7 @@ def task_info(service: Service, env: Survey, seed: int | None = None) -> JsonObj
             "achievements": list(cls.achievements),
             "options": {name: options.get(name) for name in cls.open_options},
             "exact": cls.exact,
-            "source_hash": env.source_hash,
+            "source_hash": spec.source_hash,
             "data_hash": env.tasks.digest if env.tasks else None,
         },
     }

@@ -35,7 +35,6 @@ def calls_json(turn: Turn) -> list[JsonObject]:
 
 def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
     moments, provider = [*_moments(rollout, episodes)], rollout.chosen.provider
-    whole = rollout.request.record.trace_format != "compact"
     head = {
         "session_id": rollout.parts[0].episode_id or rollout.request.run_id,
         "created_at": _stamp(rollout.parts[0].times[0]),
@@ -47,19 +46,19 @@ def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
             "trace_correlation_id": rollout.chosen.correlation_id,
         },
     }
-    steps = [_time_step(moment, provider, whole) for moment in moments]
-    events = [event for step in steps for event in step["events"]]
-    messages = [message for step in steps for message in step["markov_blanket_messages"]]
-    if whole:
+    if rollout.request.record.trace_format != "compact":
+        steps = [_time_step(moment, provider) for moment in moments]
+        messages = [message for step in steps for message in step["markov_blanket_messages"]]
         return head | {
             "session_time_steps": steps,
-            "event_history": events,
+            "event_history": [event for step in steps for event in step["events"]],
             "markov_blanket_message_history": messages,
             "session_metadata": None,
         }
+    openings = sum(bool(episode.turns) for episode in episodes)
     return head | {
-        "events_count": len(events),
-        "messages_count": len(messages),
+        "events_count": sum(1 + len(moment.turn.exchanges) for moment in moments),
+        "messages_count": 2 * openings + sum(1 + len(moment.turn.steps) for moment in moments),
         "lm_calls": [
             {"turn": moment.index, "model": exchange.request.get("model")}
             | _usage(exchange, provider)
@@ -92,9 +91,9 @@ def _unlocks(moment: _Moment) -> JsonObject:
     }
 
 
-def _time_step(moment: _Moment, provider: str | None, whole: bool) -> JsonObject:
+def _time_step(moment: _Moment, provider: str | None) -> JsonObject:
     turn = moment.turn
-    events = [_model_event(moment, exchange, provider, whole) for exchange in turn.exchanges]
+    events = [_model_event(moment, exchange, provider) for exchange in turn.exchanges]
     return {
         "step_id": f"decision_{moment.index + 1}",
         "step_index": moment.index,
@@ -140,15 +139,13 @@ def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
     }
 
 
-def _model_event(
-    moment: _Moment, exchange: Exchange, provider: str | None, whole: bool
-) -> JsonObject:
+def _model_event(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
     return (
         _event(moment, "policy")
         | {"model_name": exchange.request.get("model")}
         | _usage(exchange, provider)
         | {"cost_usd": None, "span_id": None, "trace_id": None}
-        | {"call_records": [_call_record(moment, exchange, provider)] if whole else []}
+        | {"call_records": [_call_record(moment, exchange, provider)]}
     )
 
 

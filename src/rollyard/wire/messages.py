@@ -67,6 +67,7 @@ class RecordConfig(Message):
 
 class RolloutEnv(Message):
     env_name: Name | None = None
+    env_id: Name | None = None
     seed: Seed | None = None
     config: EnvConfig = Field(default_factory=EnvConfig)
 
@@ -124,7 +125,7 @@ class RestoreRequest(SessionRequest):
 
 
 class RolloutStep(Message):
-    obs: JsonObject
+    obs: Any
     """What the policy saw before it decided."""
     tool_calls: list[JsonObject] = []
     reward: float | None = None
@@ -149,7 +150,7 @@ class Metrics(Message):
     num_episodes: int = 0
     outcome_score: float | None = None
     events_score: float | None = None
-    details: JsonObject = {}
+    details: JsonObject | None = None
 
 
 class StoredEpisode(Message):
@@ -164,11 +165,11 @@ class StoredEpisode(Message):
 class RolloutResponse(Message):
     run_id: str
     trajectories: list[Trajectory]
-    branches: dict[str, list[str]] = {}
+    branches: JsonObject | None = None
     metrics: Metrics
     aborted: bool = False
     ops_executed: int = 0
     trace: JsonObject | None = None
     trace_correlation_id: str | None = None
-    pipeline_metadata: JsonObject = {}
+    pipeline_metadata: JsonObject | None = None
     episodes: list[StoredEpisode] = []

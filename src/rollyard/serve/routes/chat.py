@@ -1,9 +1,10 @@
 """The proxies, and an outside agent's own chat address."""
 
 import time
+from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body, Depends, Response
 
 from rollyard.chat.endpoints import PROVIDERS, Endpoint, endpoint_for
 from rollyard.chat.settings import ModelSettings
@@ -12,12 +13,24 @@ from rollyard.serve.models import no_provider_key
 from rollyard.serve.proxy import prepared
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served, Service
+from rollyard.serve.sessions import Live
 
 Chat = Annotated[
     JsonObject, Body(description="A request for a chat completion, as OpenAI takes it.")
 ]
 
 router = APIRouter(tags=["models"])
+
+
+async def _chatting(env_id: str, service: Served, run_id: RunId = None) -> AsyncIterator[Live]:
+    """A session that does not count as idle until the reply has been sent, stream and all."""
+    live = service.sessions.get(env_id, run_id)
+    live.chats += 1
+    try:
+        yield live
+    finally:
+        live.chats -= 1
+        live.touched = time.monotonic()
 
 
 @router.post("/proxy/v1/chat/completions")
@@ -31,16 +44,13 @@ async def groq(body: Chat, service: Served, env_name: EnvName = None) -> Respons
 
 
 @router.post("/sessions/{env_id}/v1/chat/completions")
-async def recorded(env_id: str, body: Chat, service: Served, run_id: RunId = None) -> Response:
+async def recorded(
+    live: Annotated[Live, Depends(_chatting)], body: Chat, service: Served
+) -> Response:
     """Goes to the session's model server, or else to OpenAI, and is kept with its episode."""
-    live = service.sessions.get(env_id, run_id)
     request = prepared(body, replies=live.briefing.replies)
-    live.chats += 1
-    try:
-        return await service.proxy.forward(live.model_server or _at("openai"), request, live.record)
-    finally:
-        live.chats -= 1
-        live.touched = time.monotonic()
+    to, record = live.model_server or _at("openai"), live.recorder()
+    return await service.proxy.forward(to, request, record)
 
 
 async def _proxy(service: Service, provider: str, body: JsonObject, name: str | None) -> Response:

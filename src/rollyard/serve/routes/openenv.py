@@ -1,6 +1,5 @@
 """OpenEnv: its websocket, with one session for each socket, and its HTTP routes."""
 
-import asyncio
 import time
 from contextlib import suppress
 from typing import Annotated
@@ -22,10 +21,13 @@ from rollyard.wire.messages import Message, Name
 router = APIRouter(tags=["OpenEnv"])
 
 
-class Action(Message):
-    action: JsonObject
+class Named(Message):
     episode_id: Name | None = None
-    """From `/reset`. By default, the latest."""
+    """By default, that of the latest `/reset`."""
+
+
+class Action(Named):
+    action: JsonObject
 
 
 @router.websocket("/ws")
@@ -33,7 +35,7 @@ class Action(Message):
 async def socket(
     websocket: WebSocket, service: Served, env_name: str | None = None, run_id: RunId = None
 ) -> None:
-    with suppress(WebSocketDisconnect, TimeoutError):
+    with suppress(WebSocketDisconnect):
         await websocket.accept()
         try:
             env = service.offers.find(env_name, or_first=True)
@@ -45,18 +47,14 @@ async def socket(
                 await _converse(websocket, service, live)
             finally:
                 await service.sessions.close(live, "abandoned")
-        await websocket.close()
+        with suppress(RuntimeError):  # A server that is stopping has closed it already.
+            await websocket.close()
 
 
 async def _converse(websocket: WebSocket, service: Service, live: Live) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(None) as patience:
-            live.on_expiry = lambda: patience.reschedule(0)
-            try:
-                while await _exchange(websocket, service, live):
-                    pass
-            finally:
-                live.on_expiry = None
+    async with service.cut_off() as live.on_expiry:
+        while await _exchange(websocket, service, live):
+            pass
 
 
 async def _exchange(websocket: WebSocket, service: Service, live: Live) -> bool:
@@ -99,8 +97,10 @@ async def metadata(service: Served, env_name: EnvName = None) -> Json:
 
 @router.post("/reset")
 async def reset(body: Annotated[JsonObject, Body()], service: Served, run_id: RunId = None) -> Json:
-    """Open a session. Its id comes back as `metadata.episode_id`."""
-    live = service.sessions.open(service.offers.find(None, or_first=True), run_id)
+    """Start an episode in the session `episode_id`; or in a new one, whose id comes back."""
+    name = Named.model_validate(body).episode_id
+    live = service.sessions.open(service.offers.find(None, or_first=True), run_id, name=name)
+    live.unclaimed = name is None
     try:
         started = await openenv.reset(service, live, body)
     finally:
@@ -113,6 +113,7 @@ async def reset(body: Annotated[JsonObject, Body()], service: Served, run_id: Ru
 @router.post("/step")
 async def step(body: Action, service: Served, run_id: RunId = None) -> Json:
     live = service.sessions.get(body.episode_id or service.latest_reset, run_id)
+    live.unclaimed &= body.episode_id is None
     return Json(await openenv.step(live, body.action))
 
 

@@ -70,13 +70,11 @@ async def initialize(
 async def step(name: str, body: StepRequest, service: Served, run_id: RunId = None) -> Json:
     live = _session(service, name, body, run_id)
     outcome = await live.act(read_action(live.briefing, body.action))
+    facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info}
     if all(each.refused in ("unknown_tool", "bad_arguments") for each in outcome.steps):
         message = outcome.last.observation.text.removeprefix("Error: ")
-        raise Refusal(422, str(outcome.last.refused), message, done=outcome.done)
-    seen = observation_json(outcome.last.observation)
-    return Json(
-        {"observation": seen, "reward": outcome.reward, "done": outcome.done, "info": outcome.info}
-    )
+        raise Refusal(422, str(outcome.last.refused), message, **facts)
+    return Json({"observation": observation_json(outcome.last.observation), **facts})
 
 
 @router.post("/env/{name}/snapshot")
