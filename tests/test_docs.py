@@ -1,4 +1,6 @@
 import re
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ from rollyard.runs.config import eval_config
 from tests.model_server import ModelServer, calls
 from tests.peers import run_with
 from tests.serving import KEY, serving
-from tests.support import GUESS, ROOT
+from tests.support import COMMAND, GUESS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -50,6 +52,15 @@ def test_each_client_of_the_serving_page_works(tmp_path):
                 )
     exec(mounted, names := {})
     assert TestClient(names["app"]).get("/games/health").json()["ok"]
+
+
+def test_the_tutorials_commands_run_in_order():
+    script = "".join(blocks("tutorial.md", "sh")).replace("rollyard ", f"{shlex.join(COMMAND)} ")
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for words in ("Treasure passes", "pass@4", "200 of 200 episodes replay", "Wrote 50 lines"):
+        assert words in done.stdout
+    assert re.search(r"(?m)^return .*\*$", done.stdout)
 
 
 def test_the_api_page_lists_every_public_name():

@@ -10,12 +10,17 @@ if TYPE_CHECKING:
     from rollyard.core.errors import Fault, RollyardError, ToolError, UsageError
     from rollyard.core.policy import Decision, Policy, Seat
     from rollyard.core.record import Episode, Result
+    from rollyard.core.rubric import Criterion, Rubric
     from rollyard.core.spec import make
     from rollyard.core.step import Call, Observation, Step
     from rollyard.core.tasks import Task, Tasks
     from rollyard.core.tools import Script, player, tool
     from rollyard.policies.find import language_model
+    from rollyard.runs.audit.check import check
+    from rollyard.runs.compare import compare
     from rollyard.runs.evaluate import evaluate, evaluate_async
+    from rollyard.runs.export.writing import export
+    from rollyard.runs.judge import Judge
     from rollyard.runs.report import Report
     from rollyard.runs.store import Store
     from rollyard.serve.app import create_app
@@ -35,6 +40,11 @@ _HOMES = {
     "core.tools": ["Script", "player", "tool"],
     "policies.find": ["language_model"],
     "runs.evaluate": ["evaluate", "evaluate_async"],
+    "core.rubric": ["Criterion", "Rubric"],
+    "runs.audit.check": ["check"],
+    "runs.compare": ["compare"],
+    "runs.export.writing": ["export"],
+    "runs.judge": ["Judge"],
     "runs.report": ["Report"],
     "runs.store": ["Store"],
     "serve.app": ["create_app"],
@@ -44,10 +54,11 @@ _HOMES = {
 }
 
 __all__ = [
-    "AsyncClient", "Call", "Client", "Decision", "Env", "Episode", "Fault", "Limits", "Observation",
-    "Policy", "Report", "Result", "RollyardError", "Script", "Seat", "Step", "Store", "Task",
-    "TaskAppError", "Tasks", "ToolError", "UsageError", "__version__", "create_app", "evaluate",
-    "evaluate_async", "language_model", "make", "player", "tool",
+    "AsyncClient", "Call", "Client", "Criterion", "Decision", "Env", "Episode", "Fault", "Judge",
+    "Limits", "Observation", "Policy", "Report", "Result", "RollyardError", "Rubric", "Script",
+    "Seat", "Step", "Store", "Task", "TaskAppError", "Tasks", "ToolError", "UsageError",
+    "__version__", "check", "compare", "create_app", "evaluate", "evaluate_async", "export",
+    "language_model", "make", "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

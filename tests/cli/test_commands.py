@@ -130,13 +130,17 @@ def test_a_terminal_shows_live_progress():
 
 class DrawnDice(Dice):
     def render(self):
-        return np.full((8, 8, 3), 40 * self.rolls, np.uint8)
+        return np.full((8, 8, 3), (40 * self.rolls, self.seed, 0), np.uint8)
+
+    def reset(self, seed):
+        self.seed = 16 * seed
+        return super().reset(seed)
 
 
 def test_a_gif_shows_each_state_of_the_best_episode():
-    report = evaluate(DrawnDice, "random", run_id="r")
-    best = max(report.results(), key=lambda result: result.total_reward)
+    results = evaluate(DrawnDice, "random", run_id="r").results()
+    best = max(results, key=lambda result: result.total_reward)
     done = cli("export", "r", "--format", "gif", "--out", "best.gif")
-    assert f"6 frames of {best.id} " in done.stdout, done.stderr
+    assert "6 frames" in done.stdout, done.stderr
     with Image.open("best.gif") as gif:
-        assert (gif.n_frames, gif.convert("RGB").getpixel((0, 0))) == (6, (200, 200, 200))
+        assert (gif.n_frames, gif.convert("RGB").getpixel((0, 0))) == (6, (200, 16 * best.seed, 0))

@@ -26,7 +26,7 @@ def test_a_rate_of_none_has_wilsons_interval():
     assert estimate(*[[0]] * 15, *[[1]] * 5).ci95 == pytest.approx((0.1119, 0.4687), abs=1e-4)
 
 
-@given(st.lists(st.integers(2, 50), min_size=2), st.sampled_from([0, 1e9]))
+@given(st.lists(st.integers(2, 50), min_size=2, max_size=49), st.sampled_from([0, 1e9]))
 def test_a_mean_has_students_interval_however_large_its_values(values, offset):
     found = estimate(*([value + offset] for value in values))
     reach = student(len(values) - 1) * statistics.stdev(values) / len(values) ** 0.5
@@ -57,7 +57,7 @@ def test_a_run_metric_has_the_interval_of_the_rate_that_it_is():
         def run_metrics(cls, rates):
             return {"percent": 100 * rates["six"]}
 
-    report = evaluate(Scored, "random", seeds="0-99")
+    report = evaluate(Scored, "random", seeds="0-39")
     sixes = estimate(*([100 * ("six" in result.achievements)] for result in report.results()))
     assert report.metrics["percent"].value == pytest.approx(sixes.value)
     assert report.metrics["percent"].ci95 == pytest.approx(sixes.ci95)

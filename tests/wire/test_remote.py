@@ -63,7 +63,7 @@ def test_a_run_on_a_server_equals_the_local_one(server):
         assert there[key] == here[key]
     assert {"score", "events_score"} <= there["metrics"].keys()
     assert len(there["results"][0]["decision_rewards"]) == there["results"][0]["turns"]
-    assert cli("export", there["run_id"], "--out", "best.gif").returncode == 0
+    assert cli("export", there["run_id"], "--format", "gif", "--out", "best.gif").returncode == 0
 
 
 def test_a_toml_file_plays_a_providers_model_through_the_servers_proxy(server, groq, store):

@@ -6,16 +6,23 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollyard.cli import evaluate, read, serve
+from rollyard.cli import authoring, evaluate, read, revisit, serve
 from rollyard.core.version import __version__
 
 INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command("list")(read.list_envs)
+app.command()(authoring.new)
+app.command()(authoring.play)
+app.command()(authoring.check)
 app.command("eval")(evaluate.evaluate)
 app.command()(read.runs)
 app.command()(read.show)
+app.command()(read.compare)
+app.command()(revisit.replay)
+app.command()(revisit.fork)
+app.command()(revisit.score)
 app.command()(read.export)
 app.command()(serve.serve)
 

@@ -3,20 +3,18 @@
 import json
 from textwrap import indent
 
-from pydantic import TypeAdapter
 from rich.console import Console
 
 from rollyard.cli.output import console, number, one_line, print_json, printable
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
-from rollyard.runs.report import result_json
+from rollyard.core.step import Step
+from rollyard.runs.export.writing import episode_json
 
 
 def print_episode(episode: Episode, as_json: bool) -> None:
-    result = episode.result
     if as_json:
-        whole = TypeAdapter(Episode).dump_python(episode, mode="json")
-        print_json(result_json(result) | whole["result"] | whole)
+        print_json(episode_json(episode))
         return
     out = console()
     if episode.briefing:
@@ -26,6 +24,18 @@ def print_episode(episode: Episode, as_json: bool) -> None:
     for position, turn in enumerate(episode.turns, 1):
         out.print(f"turn {position}", style="bold")
         _print_turn(out, turn)
+    print_outcome(out, episode)
+
+
+def print_outcome(out: Console, episode: Episode) -> None:
+    result = episode.result
+    if episode.verdicts:
+        lines = (
+            f"turn {each.turn}, " * bool(each.turn)
+            + f"{each.criterion}: {each.score:g} {each.reason}"
+            for each in episode.verdicts
+        )
+        _section(out, "rubric", "\n".join(lines))
     if result.failure:
         _section(out, "failure", f"{result.failure.traceback}{result.failure.message}")
     facts = [f"{result.status} ({result.ending})", f"return {number(result.total_reward)}"]
@@ -45,12 +55,16 @@ def _print_turn(out: Console, turn: Turn) -> None:
     for position, move in enumerate(moves):
         _text(out, move, "  > ", "cyan")
         for step in turn.steps[position : position + 1]:
-            _text(out, step.observation.text, "  ")
-            if step.reward or step.achievements:
-                gains = ", ".join((f"reward {step.reward:+g}", *step.achievements))
-                _text(out, gains, "  ", "green" if step.reward >= 0 else "red")
+            print_step(out, step)
     if decision.unusable:
         _text(out, f"unusable: {decision.unusable}", "  ", "red")
+
+
+def print_step(out: Console, step: Step) -> None:
+    _text(out, step.observation.text, "  ")
+    if step.reward or step.achievements:
+        gains = ", ".join((f"reward {step.reward:+g}", *step.achievements))
+        _text(out, gains, "  ", "green" if step.reward >= 0 else "red")
 
 
 def _said(exchange: Exchange) -> str:

@@ -6,7 +6,22 @@ from typing import Annotated, Any
 
 import typer
 
-from rollyard.cli.flags import JsonFlag, StoreFlag, flag, json_object, listed, load_env_file, pairs
+from rollyard.cli.flags import (
+    JsonFlag,
+    JudgeFlag,
+    JudgeKeyFlag,
+    JudgeParallelFlag,
+    JudgeUrlFlag,
+    SetFlag,
+    SplitFlag,
+    StoreFlag,
+    flag,
+    json_object,
+    judge_settings,
+    listed,
+    load_env_file,
+    pairs,
+)
 
 Text = str | None
 Number = int | None
@@ -23,17 +38,18 @@ def evaluate(
         ),
     ] = None,
     policy: Annotated[
-        Text, flag("random (the default), scripted, openai:MODEL, groq:MODEL or hf:MODEL.")
+        Text,
+        flag(
+            "random (the default), scripted, replay:EPISODE, openai:MODEL, groq:MODEL or hf:MODEL."
+        ),
     ] = None,
     seeds: Annotated[Text, flag("Such as 0-99 or 1,5,9. [default: each task, or 0-9]")] = None,
     count: Annotated[Number, flag("Play this many seeds, in place of --seeds.")] = None,
     seed: Annotated[Number, flag("The first seed of --count. [default: 0]")] = None,
     seed_stride: Annotated[Number, flag("The gap between those seeds. [default: 1]")] = None,
     repeats: Annotated[Number, flag("Episodes for each seed. [default: 1]")] = None,
-    options: Annotated[
-        list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")
-    ] = None,
-    split: Annotated[Text, flag("Play only the tasks of this split.")] = None,
+    options: SetFlag = None,
+    split: SplitFlag = None,
     max_turns: Annotated[Number, flag("Truncate episodes after this many turns.")] = None,
     parallel: Annotated[Number, flag("Episodes to play at once.")] = None,
     tool_timeout: Annotated[
@@ -74,6 +90,10 @@ def evaluate(
     ] = None,
     no_trace: Annotated[bool, flag("Ask for no trace.", "--no-trace")] = False,
     verbose: Annotated[bool, flag("Log each episode as it is kept.", "--verbose")] = False,
+    judge: JudgeFlag = None,
+    judge_url: JudgeUrlFlag = None,
+    judge_api_key: JudgeKeyFlag = None,
+    judge_parallel: JudgeParallelFlag = None,
     env_file: Annotated[Path | None, flag("Variables such as keys. [default: .env]")] = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
@@ -110,6 +130,7 @@ def evaluate(
         "retries": retries,
         "step_beta": step_beta,
         "step_lambda": step_lambda,
+        "judge": judge_settings(judge, judge_url, judge_api_key, judge_parallel),
         "store": store,
         "base_url": base_url,
         "server_key": api_key,
@@ -119,28 +140,20 @@ def evaluate(
         "trace_format": trace_format,
         "no_trace": no_trace or None,
     }
-    raise typer.Exit(_run(target, flags, as_json, verbose))
+    _run(target, flags, as_json, verbose)
 
 
-def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> int:
+def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> None:
     from rollyard.cli.output import results_only
-    from rollyard.cli.progress import RunProgress
-    from rollyard.cli.reports import print_report
-    from rollyard.runs.blocking import run_blocking
+    from rollyard.cli.running import run_and_report
     from rollyard.runs.config import eval_config
-    from rollyard.runs.evaluate import conduct
     from rollyard.runs.store import Store
 
     config = eval_config(target, flags)
     plan = config.plan()
-    with results_only(), RunProgress(verbose) as progress:
+    with results_only():
         executor = config.executor(_ask_for_key if sys.stdin and sys.stdin.isatty() else None)
-        running = conduct(
-            executor, plan, Store(config.store), on_start=progress.start, on_episode=progress.add
-        )
-        report = run_blocking(running)
-    print_report(report, as_json)
-    return 1 if report.failed else 0
+    run_and_report(executor, plan, Store(config.store), as_json, verbose)
 
 
 def _ask_for_key() -> str:

@@ -4,9 +4,13 @@ import io
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from rollyard.runs.judge import Judge
+    from rollyard.runs.store import Store
 
 StoreFlag = Annotated[
     Path | None,
@@ -19,6 +23,44 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def flag(text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+Subject = Annotated[
+    str, typer.Argument(metavar="RUN|EPISODE", help="A run's id, or an episode's: RUN/SEED.")
+]
+EnvArgument = Annotated[
+    str, typer.Argument(metavar="ENV", help="A name, file.py[:Class], module:Class or gym:ID.")
+]
+SetFlag = Annotated[
+    list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")
+]
+SplitFlag = Annotated[str | None, flag("Use only the tasks of this split.", "--split")]
+JudgeFlag = Annotated[str | None, flag("The rubric's judge, such as openai:MODEL.", "--judge")]
+JudgeUrlFlag = Annotated[str | None, flag("Its server.", "--judge-url", metavar="URL")]
+JudgeKeyFlag = Annotated[str | None, flag("Its key.", "--judge-api-key", metavar="KEY")]
+JudgeParallelFlag = Annotated[
+    int | None, flag("Its calls at once. [default: 8]", "--judge-parallel")
+]
+
+
+def judge_settings(
+    model: str | None, url: str | None, key: str | None, parallel: int | None = None
+) -> dict[str, Any]:
+    given = {"model": model, "inference_url": url, "api_key": key, "parallel": parallel}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def judge_of(*flags: Any) -> "Judge | None":
+    from rollyard.runs.judge import judge_from
+
+    return judge_from(judge_settings(*flags))
+
+
+def open_store(folder: Path | None) -> "Store":
+    from rollyard.runs.store import Store
+
+    load_env_file()
+    return Store(folder)
 
 
 def pairs(flag_name: str, items: list[str] | None, marks: str, form: str) -> dict[str, str]:

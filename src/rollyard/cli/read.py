@@ -1,24 +1,12 @@
-"""The commands that only read: `list`, `runs`, `show` and `export`."""
+"""The commands that only read: `list`, `runs`, `show`, `compare` and `export`."""
 
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from rollyard.cli.flags import JsonFlag, StoreFlag, flag, load_env_file
-
-if TYPE_CHECKING:
-    from rollyard.runs.store import Store
-
-Subject = Annotated[
-    str, typer.Argument(metavar="RUN|EPISODE", help="A run's id, or an episode's: RUN/SEED.")
-]
-
-
-class Format(StrEnum):
-    GIF = "gif"
+from rollyard.cli.flags import JsonFlag, StoreFlag, Subject, flag, open_store
 
 
 def list_envs(as_json: JsonFlag = False) -> None:
@@ -39,7 +27,7 @@ def runs(store: StoreFlag = None, as_json: JsonFlag = False) -> None:
     """List the stored runs, newest first."""
     from rollyard.cli.listings import print_runs
 
-    print_runs(_open(store), as_json)
+    print_runs(open_store(store), as_json)
 
 
 def show(subject: Subject, store: StoreFlag = None, as_json: JsonFlag = False) -> None:
@@ -48,31 +36,46 @@ def show(subject: Subject, store: StoreFlag = None, as_json: JsonFlag = False) -
     from rollyard.cli.reports import print_report
 
     if "/" in subject:
-        print_episode(_open(store).episode(subject), as_json)
+        print_episode(open_store(store).episode(subject), as_json)
     else:
-        print_report(_open(store).report(subject), as_json, with_episodes=True)
+        print_report(open_store(store).report(subject), as_json, with_episodes=True)
+
+
+def compare(
+    a: Annotated[str, typer.Argument(metavar="RUN", help="The run to compare against.")],
+    b: Annotated[str, typer.Argument(metavar="RUN", help="The run that may differ.")],
+    store: StoreFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Pair two runs by task and seed, and give each difference with its interval."""
+    from rollyard.cli.comparisons import print_comparison
+    from rollyard.cli.output import print_json
+    from rollyard.runs.compare import compare
+
+    found = compare(a, b, open_store(store))
+    if as_json:
+        print_json(found.to_json())
+    else:
+        print_comparison(found)
 
 
 def export(
     subject: Subject,
+    kind: Annotated[
+        str, flag("The format.", "--format", metavar="sft|tokens|jsonl|csv|parquet|gif")
+    ],
     out: Annotated[Path, flag("The file to write.")],
-    kind: Annotated[Format, flag("gif: the episode, or the run's best.", "--format")] = Format.GIF,
+    min_return: Annotated[float | None, flag("Only episodes with at least this return.")] = None,
+    top: Annotated[float | None, flag("Only this share of the best, such as 0.25.")] = None,
+    achievement: Annotated[list[str] | None, flag("Only episodes that unlocked this.")] = None,
     store: StoreFlag = None,
 ) -> None:
-    """Take data out of the store."""
-    import asyncio
-
+    """Take episodes out of the store. A run's GIF is of its best."""
     from rollyard.cli.output import results_only
-    from rollyard.runs.frames import chosen_episode, save_gif
+    from rollyard.runs.export.writing import export
 
-    run, episode = chosen_episode(_open(store), subject)
+    filters: Any = {"min_return": min_return, "top": top, "achievements": achievement or ()}
     with results_only():
-        count = asyncio.run(save_gif(run, episode, out))
-    typer.echo(f"Saved {count} frames of {episode.result.id} to {out}")
-
-
-def _open(folder: Path | None) -> "Store":
-    from rollyard.runs.store import Store
-
-    load_env_file()
-    return Store(folder)
+        count = export(subject, kind.lower(), out, store=open_store(store), **filters)
+    things = {"gif": "frames", "csv": "rows", "parquet": "rows"}.get(kind.lower(), "lines")
+    typer.echo(f"Wrote {count:,} {things} to {out}")

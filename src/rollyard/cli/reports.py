@@ -45,6 +45,11 @@ def _print_json(report: Report) -> None:
 def _outcome(report: Report) -> Iterator[tuple[str, str]]:
     run = report.run
     yield "run", run.id
+    if fork := run.settings.fork:
+        yield (
+            "fork of",
+            f"{fork.episode_id}, after turn {fork.turn} and {number(fork.reward)} of reward",
+        )
     planned = f" of {run.planned:,}" * (report.episodes < run.planned)
     endings = _counts(report.endings + Counter(failed=report.failed))
     yield "episodes", f"{report.episodes:,}{planned}{endings}"
@@ -55,6 +60,13 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
         yield "at worst", f"{with_interval(report.worst_case)}, each failure as the worst return"
     for name, estimate in report.metrics.items():
         yield name, with_interval(estimate)
+    if repeats := report.repeats:
+        for k, estimate in repeats.pass_at.items():
+            yield f"pass@{k}", with_interval(estimate)
+        yield (
+            "no signal",
+            f"{repeats.flat_seeds:,} of {repeats.seeds:,} seeds had one return each time",
+        )
     if report.best_episode:
         yield "best episode", report.best_episode
 

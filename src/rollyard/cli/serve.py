@@ -5,7 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
-from rollyard.cli.flags import StoreFlag, flag, load_env_file, pairs
+from rollyard.cli.flags import (
+    JudgeFlag,
+    JudgeKeyFlag,
+    JudgeParallelFlag,
+    JudgeUrlFlag,
+    SetFlag,
+    SplitFlag,
+    StoreFlag,
+    flag,
+    judge_of,
+    load_env_file,
+    pairs,
+)
 
 Number = int | None
 Real = float | None
@@ -20,10 +32,8 @@ def serve(
     stdio: Annotated[
         bool, flag("Speak MCP on standard input and output instead.", "--stdio")
     ] = False,
-    options: Annotated[
-        list[str] | None, flag("An option of the environments.", "--set", metavar="KEY=VALUE")
-    ] = None,
-    split: Annotated[str | None, flag("Serve only the tasks of this split.")] = None,
+    options: SetFlag = None,
+    split: SplitFlag = None,
     tool_timeout: Annotated[
         Real, flag("Seconds until a tool counts as hung. [default: 60]")
     ] = None,
@@ -42,6 +52,10 @@ def serve(
     max_queue: Annotated[Number, flag("Rollouts that may wait. [default: 1024]")] = None,
     idle_seconds: Annotated[Real, flag("Until an idle session is closed. [default: 1800]")] = None,
     grace_seconds: Annotated[Real, flag("For rollouts, after SIGTERM. [default: 30]")] = None,
+    judge: JudgeFlag = None,
+    judge_url: JudgeUrlFlag = None,
+    judge_api_key: JudgeKeyFlag = None,
+    judge_parallel: JudgeParallelFlag = None,
     env_file: Annotated[Path | None, flag("Variables such as keys. [default: .env]")] = None,
     store: StoreFlag = None,
 ) -> None:
@@ -64,6 +78,7 @@ def serve(
         "options": pairs("--set", options, "=", "KEY=VALUE"),
         "split": split,
         "store": store,
+        "judge": judge_of(judge, judge_url, judge_api_key, judge_parallel),
         "limits": Limits(**{name: value for name, value in limits.items() if value is not None}),
         "tool_timeout": tool_timeout,
         "allow_inference_hosts": allow_inference_host or (),

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 from rollyard.core.errors import UsageError
 from rollyard.core.pictures import Frame
+from rollyard.core.rubric import Rubric
 from rollyard.core.step import Observation, Step
 from rollyard.core.tools import Tool, tools_of
 
@@ -29,6 +30,10 @@ class Env(ABC):
     """Whether options, seed and calls alone determine an episode."""
     achievements: ClassVar[Sequence[str]] = ()
     """All that can be unlocked, so that reports also show those that never were."""
+    rubric: ClassVar[Rubric | None] = None
+    """Its score, from 0 to 1, is added to each episode's return."""
+    pass_return: ClassVar[float] = 1.0
+    """The return from which an episode counts as a pass, for pass@k."""
     open_options: ClassVar[Sequence[str]] = ()
     """The options that a remote caller may set. Never a path, a model or a resource limit."""
     tool_timeout: ClassVar[float] = 60.0
@@ -56,6 +61,8 @@ class Env(ABC):
             isinstance(a, str) for a in cls.achievements
         ):
             raise UsageError(f"{cls.__name__}.achievements must be a tuple of names.")
+        if not isinstance(cls.rubric, Rubric | None):
+            raise UsageError(f"{cls.__name__}.rubric must be a rollyard.Rubric. Rename yours.")
         names = [each.name for each in found.values()]
         for name in {name for name in names if names.count(name) > 1}:
             raise UsageError(f"{cls.__name__} has two tools named '{name}'. Rename one.")
@@ -72,6 +79,10 @@ class Env(ABC):
     def final_reward(self) -> float | Awaitable[float]:
         """Added to the return once the episode is over, whether it ended or was truncated."""
         return 0.0
+
+    def reference(self) -> object:
+        """Any JSON that a rubric should know and the agent must not, such as the right answer."""
+        return None
 
     def metrics(self) -> Mapping[str, float]:
         """Figures about the episode just played. A run reports the mean of each."""

@@ -43,7 +43,7 @@ def find(name: str) -> Found:
         return Found(_class_in(_import("rollyard.envs.gym"), None), name, name)
     if match := _FILE.fullmatch(name):
         path = Path(match["path"]).expanduser().resolve()
-        cls = _class_in(_run_file(path), match["cls"])
+        cls = _class_in(run_file(path), match["cls"])
         return Found(cls, cls.__name__, f"{path}:{match['cls'] or cls.__name__}")
     if match := _MODULE.fullmatch(name):
         return Found(_class_in(_import(match["module"]), match["cls"]), match["cls"], name)
@@ -114,7 +114,7 @@ def _import(module: str) -> ModuleType:
             ) from None
 
 
-def _run_file(path: Path) -> ModuleType:
+def run_file(path: Path) -> ModuleType:
     """A file runs once in a process, and again only if it or a file that it imports was edited."""
     try:
         source = path.read_bytes()

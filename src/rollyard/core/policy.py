@@ -59,6 +59,8 @@ class Seat:
     """Keeps a model call with the turn under way."""
     script: Callable[[str], Awaitable[Decision]]
     """The next decision of the environment's own player of that name."""
+    past: Sequence[tuple[Sequence[Step], Decision]] = ()
+    """In a fork, each earlier turn: the steps that it answered, and its decision."""
 
 
 class Player(Protocol):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
@@ -18,6 +18,25 @@ class Failure:
     cause: str
     message: str
     traceback: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Unscored:
+    """How an episode had ended before its rubric failed it."""
+
+    status: Status
+    ending: str
+    reward: float
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """One criterion's score, for a turn counted from 1, or for the whole episode."""
+
+    criterion: str
+    score: float
+    reason: str = ""
+    turn: int | None = None
 
 
 @dataclass(slots=True)
@@ -49,6 +68,7 @@ class Result:
     ending: str = ""
     total_reward: float | None = None
     final_reward: float = 0.0
+    rubric_reward: float = 0.0
     turns: int = 0
     env_steps: int = 0
     seconds: float = 0.0
@@ -58,7 +78,13 @@ class Result:
     unusable: dict[str, int] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     failure: Failure | None = None
+    unscored: Unscored | None = None
     attempt: int = 1
+
+    @property
+    def end_reward(self) -> float:
+        """The part of the return that no turn earned."""
+        return self.final_reward + self.rubric_reward
 
     @property
     def id(self) -> str:
@@ -92,6 +118,9 @@ class Episode:
     turns: list[Turn] = field(default_factory=list)
     last_exchanges: list[Exchange] = field(default_factory=list)
     server_trace: JsonObject | None = None
+    reference: Any = None
+    """What the environment gave for a rubric to score against, such as the right answer."""
+    verdicts: list[Verdict] = field(default_factory=list)
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -120,6 +149,15 @@ class Shaping:
         ]
 
 
+@dataclass(frozen=True, slots=True)
+class ForkPoint:
+    """Each episode of a fork begins with this many turns of another, which earned `reward`."""
+
+    episode_id: str
+    turn: int
+    reward: float
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     """All that decides a run's episodes. A run is resumed only if none of it has changed.
@@ -140,6 +178,8 @@ class Settings:
     max_turns: int | None = None
     shaping: Shaping | None = None
     server: str | None = None
+    scoring: JsonObject | None = None
+    fork: ForkPoint | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +188,14 @@ class Estimate:
 
     value: float
     ci95: tuple[float, float] | None = None
+
+    def within(self, least: float, most: float) -> "Estimate":
+        ends = self.ci95 and (max(self.ci95[0], least), min(self.ci95[1], most))
+        return Estimate(self.value, ends)
+
+    def less(self, amount: float) -> "Estimate":
+        ends = self.ci95 and (self.ci95[0] - amount, self.ci95[1] - amount)
+        return Estimate(self.value - amount, ends)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -159,6 +207,7 @@ class Run:
     env_address: str
     exact: bool
     achievements: tuple[str, ...]
+    pass_return: float = 1.0
     planned: int = 0
     package_version: str = __version__
     created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))

@@ -1,24 +1,33 @@
 """Finding a policy by its name on the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from pydantic import ValidationError
 
 from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.policy import Policy
+from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
 from rollyard.policies.random import RandomPolicy
+from rollyard.policies.replayed import ReplayPolicy
 from rollyard.policies.scripted import ScriptedPolicy
 
 PROVIDERS = ("openai", "groq", "hf")
 
 
-def find_policy(name: str | None, env: EnvSpec, settings: Mapping[str, object]) -> Policy:
+def find_policy(
+    name: str | None,
+    env: EnvSpec,
+    settings: Mapping[str, object],
+    stored: Callable[[str], Episode] | None = None,
+) -> Policy:
     """`settings` are a language model's. With no name and no model, the policy is random."""
     if model := named_model(name, settings):
         return _language_policy(model)
+    if stored and name and name.startswith("replay:") and not settings:
+        return ReplayPolicy(stored(name.removeprefix("replay:")))
     players = players_of(env.cls)
     known = {each.lower(): each for each in ("random", *players)}
     if (chosen := known.get((name or "random").lower())) is None:
@@ -52,7 +61,11 @@ def named_model(
 
 def language_model(model: str, **settings: object) -> Policy:
     """A policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or a model at `inference_url`."""
-    return _language_policy(named_model(model, settings) or _checked({**settings, "model": model}))
+    return _language_policy(model_settings(model, settings))
+
+
+def model_settings(model: str, settings: Mapping[str, object]) -> ModelSettings:
+    return named_model(model, settings) or _checked({**settings, "model": model})
 
 
 def _checked(given: Mapping[str, object]) -> ModelSettings:

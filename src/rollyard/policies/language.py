@@ -29,15 +29,15 @@ class LanguagePolicy(Policy):
         self.name = f"{settings.provider}:{settings.model}" if settings.provider else settings.model
         self._settings = settings
         self._shown = settings.model_dump(mode="json", exclude=_NOT_PLAY, exclude_defaults=True)
-        self._model: LocalModel | ServerModel
+        self.model: LocalModel | ServerModel
         self._native: bool | None
         if settings.provider == "hf":
-            self._model = LocalModel(settings)
+            self.model = LocalModel(settings)
             self._native = None
             self._pictures = False
         else:
             endpoint = endpoint_for(settings)
-            self._model = ServerModel(
+            self.model = ServerModel(
                 endpoint,
                 timeout=settings.request_timeout,
                 retries=settings.retries,
@@ -51,10 +51,10 @@ class LanguagePolicy(Policy):
         return dict(self._shown)
 
     async def open(self) -> None:
-        if isinstance(self._model, LocalModel):
-            knows_tools = await self._model.open()
+        if isinstance(self.model, LocalModel):
+            knows_tools = await self.model.open()
             if self._settings.tool_style == "native" and not knows_tools:
-                await self._model.close()
+                await self.model.close()
                 raise UsageError(
                     f"the chat template of '{self._settings.model}' knows no tools. "
                     "Pass --tool-style prompt."
@@ -62,7 +62,7 @@ class LanguagePolicy(Policy):
             self._native = knows_tools and self._settings.tool_style != "prompt"
 
     async def close(self) -> None:
-        await self._model.close()
+        await self.model.close()
 
     def start(self, seat: Seat) -> Player:
         if self._native is None:
@@ -71,6 +71,9 @@ class LanguagePolicy(Policy):
         conversation = Conversation(
             briefing, native=self._native, pictures=self._pictures, history=self._settings.history
         )
+        for steps, decision in seat.past:
+            conversation.hear(steps)
+            conversation.say(decision)
         tools = briefing.tools if self._native else ()
         fields = request_fields(self._settings, tools, replies=briefing.replies)
         return _Speaker(self, seat, conversation, fields)
@@ -79,7 +82,7 @@ class LanguagePolicy(Policy):
         if "seed" not in self._settings.extra_body:
             fields = {**fields, "seed": seed}
         try:
-            return await self._model.complete({**fields, "messages": conversation.messages()})
+            return await self.model.complete({**fields, "messages": conversation.messages()})
         except FatalFault as fault:
             optional = fault.cause == "pictures_refused" and self._settings.pictures == "auto"
             if not (optional and conversation.drop_pictures()):
@@ -87,7 +90,7 @@ class LanguagePolicy(Policy):
         if self._pictures:
             self._pictures = False
             log.warning("%s takes no pictures, so it plays on the text alone.", self.name)
-        return await self._model.complete({**fields, "messages": conversation.messages()})
+        return await self.model.complete({**fields, "messages": conversation.messages()})
 
 
 class _Speaker:

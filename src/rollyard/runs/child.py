@@ -33,12 +33,12 @@ class Child:
         self._listener = asyncio.create_task(self._listen())
 
     @staticmethod
-    async def start() -> Child:
+    async def start(**variables: str) -> Child:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", __name__),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | variables,
             limit=1 << 22,
             # Ctrl-C is then the parent's alone to handle, and one signal ends all that it started.
             start_new_session=True,

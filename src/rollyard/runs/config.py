@@ -14,9 +14,11 @@ from rollyard.core.record import Shaping
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.core.text import read_text
-from rollyard.policies.find import find_policy, named_model
+from rollyard.policies.find import PROVIDERS, find_policy, named_model
 from rollyard.runs.executor import Executor, Job, LocalExecutor
+from rollyard.runs.judge import judge_from
 from rollyard.runs.plan import DEFAULT_COUNT, Plan
+from rollyard.runs.store import Store
 from rollyard.wire.messages import TraceFormat, Weight
 
 Count = Annotated[StrictInt, Field(ge=1)]
@@ -37,6 +39,7 @@ _REMOTE = {
     "no_trace": "--no-trace",
 }
 _WHICH_MODEL = ("model", "provider", "inference_url", "api_key", "headers")
+_MODELS = tuple(f"{provider}:" for provider in PROVIDERS)
 _COUNTED = ("count", "seed", "seed_stride")
 
 
@@ -59,6 +62,7 @@ class EvalConfig(BaseModel):
     run_id: str | None = None
     step_beta: Weight | None = None
     step_lambda: Weight | None = None
+    judge: JsonObject = Field(default={}, repr=False)
     store: Path | None = None
     base_url: str | None = None
     server_key: SecretStr | None = None
@@ -91,15 +95,17 @@ class EvalConfig(BaseModel):
         if self.env is None:
             raise UsageError('no environment is named. Give one, or add env = "..." to the file.')
         spec = EnvSpec.of(self.env, self.options, self.split)
-        policy = find_policy(self.policy, spec, self.model_settings)
-        return LocalExecutor(Job(spec, policy, self.max_turns, self.tool_timeout))
+        policy = find_policy(self.policy, spec, self.model_settings, Store(self.store).episode)
+        job = Job(spec, policy, self.max_turns, self.tool_timeout)
+        return LocalExecutor(job, judge_from(self.judge))
 
     def _remote(self, url: str, ask_for_key: Callable[[], str] | None) -> Executor:
         from rollyard.runs.remote import RemoteExecutor, RemoteJob
         from rollyard.wire.client import AsyncClient
 
-        if self.tool_timeout:
-            raise UsageError("--tool-timeout is the server's to set. Give it to `rollyard serve`.")
+        if self.tool_timeout or self.judge:
+            flag = "--judge" if self.judge else "--tool-timeout"
+            raise UsageError(f"{flag} is the server's to set. Give it to `rollyard serve`.")
         model = named_model(self.policy, self.model_settings, any_name=True)
         if model and model.provider == "hf":
             raise UsageError("an hf: model runs here. Serve it, and give --inference-url instead.")
@@ -147,7 +153,9 @@ def eval_config(target: str | None, flags: JsonObject) -> EvalConfig:
         values |= {"provider": provider} if colon else {}
     if "policy" in given:
         # Another policy is another model; and one that is no model takes no model's settings.
-        dropped = _WHICH_MODEL if ":" in given["policy"] else ModelSettings.model_fields
+        dropped = (
+            _WHICH_MODEL if given["policy"].startswith(_MODELS) else ModelSettings.model_fields
+        )
         values = {key: value for key, value in values.items() if key not in dropped}
     for key, value in given.items():
         merge = isinstance(value, dict) and isinstance(values.get(key), dict)

@@ -15,10 +15,13 @@ from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.find import find_policy
 from rollyard.runs.blocking import run_blocking
-from rollyard.runs.executor import Executor, Job, LocalExecutor
+from rollyard.runs.executor import Executor, Job, LocalExecutor, in_lanes
+from rollyard.runs.figures import run_metrics
+from rollyard.runs.judge import Judge
 from rollyard.runs.keeper import Keeper
-from rollyard.runs.plan import Plan, resumed, still_to_play
-from rollyard.runs.report import Report, run_metrics
+from rollyard.runs.plan import Plan, resumed, still_to_do
+from rollyard.runs.report import Report
+from rollyard.runs.session import Played
 from rollyard.runs.store import Store, Tally
 
 
@@ -32,6 +35,7 @@ class Choices(TypedDict, total=False):
     max_turns: int | None
     parallel: int | None
     tool_timeout: float | None
+    judge: Judge | None
     run_id: str | None
     store: Store | str | os.PathLike[str] | None
     on_episode: Callable[[Result], None] | None
@@ -53,6 +57,7 @@ async def evaluate_async(
     max_turns: int | None = None,
     parallel: int | None = None,
     tool_timeout: float | None = None,
+    judge: Judge | None = None,
     run_id: str | None = None,
     store: Store | str | os.PathLike[str] | None = None,
     on_episode: Callable[[Result], None] | None = None,
@@ -61,15 +66,15 @@ async def evaluate_async(
     spec = EnvSpec.of(env, options, split)
     if not isinstance(policy, str | Policy):
         raise UsageError(f"{policy!r} is not a policy's name or a Policy. Pass one of those.")
-    chosen = find_policy(policy, spec, {}) if isinstance(policy, str) else policy
+    kept = store if isinstance(store, Store) else Store(store)
+    chosen = find_policy(policy, spec, {}, kept.episode) if isinstance(policy, str) else policy
     plan = Plan(
         seeds=None if seeds is None else Seeds.of(seeds),
         repeats=repeats,
         parallel=parallel,
         run_id=run_id,
     )
-    executor = LocalExecutor(Job(spec, chosen, max_turns, tool_timeout))
-    kept = store if isinstance(store, Store) else Store(store)
+    executor = LocalExecutor(Job(spec, chosen, max_turns, tool_timeout), judge)
     return await conduct(executor, plan, kept, on_episode=on_episode)
 
 
@@ -82,19 +87,32 @@ async def conduct(
     on_episode: Callable[[Result], None] | None = None,
 ) -> Report:
     """Start a run, or go on with it."""
+    scorer = None
+
+    async def keep(played: Played) -> None:
+        if scorer:
+            await scorer.score(played)
+        await keeper.keep(played)
+
+    async def fetch(result: Result) -> Played:
+        return store.played(result.id)
+
     try:
         outline = await executor.open()
-        wanted, seeds = plan.settle(outline)
+        if (scorer := outline.scorer) and scorer.judge:
+            await scorer.judge.open()
+        wanted, episodes = plan.settle(outline)
         run = store.update_run(wanted.id, lambda stored: resumed(stored, wanted))
-        todo = still_to_play(store, run, seeds)
+        todo, unscored = still_to_do(store, run, episodes, can_score=bool(scorer))
         if on_start:
             on_start(run, store.tally(run.id))
         keeper = Keeper(store, on_episode or (lambda result: None))
-        began = time.perf_counter()
+        began, parallel = time.perf_counter(), plan.parallel or outline.parallel
         try:
             async with asyncio.TaskGroup() as group:
                 flushing = group.create_task(keeper.flush_often())
-                await executor.execute(todo, plan.parallel or outline.parallel, keeper.keep)
+                await in_lanes(fetch, iter(unscored), parallel, keep)
+                await executor.execute(todo, parallel, keep)
                 flushing.cancel()
         except BaseExceptionGroup as errors:
             raise _first(errors) from None
@@ -104,6 +122,8 @@ async def conduct(
         return store.report(run.id)
     finally:
         await executor.close()
+        if scorer and scorer.judge:
+            await scorer.judge.close()
         store.close()
 
 

@@ -9,19 +9,20 @@ from typing import Protocol, TypeAlias
 
 from rollyard.core.errors import Fault, RollyardError, UsageError
 from rollyard.core.policy import Policy
-from rollyard.core.record import Failure, Result
+from rollyard.core.record import Episode, Failure, ForkPoint, Result
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.child import Child
 from rollyard.runs.isolation import Stages
-from rollyard.runs.plan import Outline, check_counts
+from rollyard.runs.judge import Judge
+from rollyard.runs.plan import WAITING_LANES, Outline, check_counts
+from rollyard.runs.replay import retrace
+from rollyard.runs.scoring import Scorer
 from rollyard.runs.session import Played, Session, drive
 from rollyard.runs.survey import survey
 from rollyard.runs.trace import TraceWriter
 
 Keep: TypeAlias = Callable[[Played], Awaitable[None]]
 
-WAITING_LANES = 32
-"""How many episodes are played at once, by default, if they may spend their time waiting."""
 _HEAD_START = 0.2
 """A run that is over within these seconds starts no worker."""
 _LAST_RITES = 2.0
@@ -48,6 +49,8 @@ class Job:
     policy: Policy
     max_turns: int | None = None
     tool_timeout: float | None = None
+    past: Episode | None = None
+    """For a fork, the turns that each episode begins with."""
 
 
 class Worker:
@@ -63,7 +66,8 @@ class Worker:
     async def play(self, blank: Result) -> Played:
         session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
         try:
-            await drive(session, self._job.policy)
+            past = retrace(session, self._job.past) if self._job.past else None
+            await drive(session, self._job.policy, past)
             return await session.finish()
         except asyncio.CancelledError:
             with suppress(TimeoutError):
@@ -81,8 +85,11 @@ def cores() -> int:
 class LocalExecutor:
     """This process plays too, and at once. Workers join as they come up, so cost no time."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, judge: Judge | None = None, *, rubric: bool = True) -> None:
         self._job = job
+        self._scorer = Scorer.of(job.env.cls, judge) if rubric else None
+        if judge and not (self._scorer and self._scorer.judge):
+            raise UsageError(f"{job.env.name} has no rubric for a judge. Leave out --judge.")
 
     async def open(self) -> Outline:
         job = self._job
@@ -93,10 +100,18 @@ class LocalExecutor:
         self._job = replace(job, env=found.spec)
         await job.policy.open()
         run = found.run(job.policy.name, job.policy.settings(), job.max_turns)
+        scorer = self._scorer
+        scoring = scorer.settings() if scorer else None
+        settings = replace(run.settings, scoring=scoring, fork=_fork_point(job.past))
         # Two a core, so that a worker has its next episode at hand when it finishes one.
-        waits = not job.policy.cheap or job.env.cls.isolation == "thread"
+        waits = (
+            not job.policy.cheap
+            or job.env.cls.isolation == "thread"
+            or bool(scorer and scorer.judge)
+        )
         parallel = max(WAITING_LANES * waits, 2 * cores())
-        return Outline(run, len(found.tasks) if found.tasks else None, parallel, job.env.cls)
+        tasks = len(found.tasks) if found.tasks else None
+        return Outline(replace(run, settings=settings), tasks, parallel, job.env.cls, scorer)
 
     async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
         job = self._job
@@ -120,6 +135,12 @@ class LocalExecutor:
 
     async def close(self) -> None:
         await self._job.policy.close()
+
+
+def _fork_point(past: Episode | None) -> ForkPoint | None:
+    if past is None:
+        return None
+    return ForkPoint(past.result.id, len(past.turns), sum(turn.reward for turn in past.turns))
 
 
 async def in_lanes(

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
@@ -11,9 +11,12 @@ from rollyard.core.errors import UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
+from rollyard.runs.scoring import Scorer
 from rollyard.runs.store import Store
 
 DEFAULT_COUNT = 10
+WAITING_LANES = 32
+"""How many episodes are played at once, by default, if they may spend their time waiting."""
 MAX_PARALLEL = 4096
 
 _RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
@@ -27,6 +30,9 @@ class Outline:
     tasks: int | None
     parallel: int
     cls: type[Env] | None
+    scorer: Scorer | None = None
+    episodes: Sequence[tuple[int, int]] | None = None
+    """Each one's seed and repeat, if they are given and not the plan's to choose."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,7 +55,11 @@ class Plan:
             allowed = "up to 100 letters, digits, '_', '.' or '-'"
             raise UsageError(f"{repr(self.run_id)[:120]} cannot name a run. Use {allowed}.")
 
-    def settle(self, outline: Outline) -> tuple[Run, Seeds]:
+    def settle(self, outline: Outline) -> tuple[Run, Iterable[tuple[int, int]]]:
+        """The run, and the seed and repeat of each of its episodes."""
+        if outline.episodes is not None:
+            run = replace(outline.run, id=self.run_id or "", planned=len(outline.episodes))
+            return run, outline.episodes
         seeds = self.seeds or Seeds.of(range(outline.tasks or DEFAULT_COUNT))
         planned, run = len(seeds) * self.repeats, outline.run
         if planned > MAX_EPISODES:
@@ -59,7 +69,8 @@ class Plan:
         settings = replace(
             run.settings, seeds=str(seeds), repeats=self.repeats, shaping=self.shaping
         )
-        return replace(run, id=run_id, settings=settings, planned=planned), seeds
+        episodes = ((seed, repeat) for seed in seeds for repeat in range(self.repeats))
+        return replace(run, id=run_id, settings=settings, planned=planned), episodes
 
 
 def as_run_id(text: str) -> str:
@@ -76,9 +87,7 @@ def check_counts(**counts: int | None) -> None:
 def resumed(stored: Run | None, wanted: Run) -> Run:
     if stored is None:
         return wanted
-    old, new = _flat(stored.settings), _flat(wanted.settings)
-    changes = [_change(key, old.get(key), new.get(key)) for key in old | new]
-    if listed := "; ".join(filter(None, changes)):
+    if listed := "; ".join(changes(stored.settings, wanted.settings)):
         raise UsageError(
             f"run '{stored.id}' was made with other settings: {listed}. "
             "Restore them to resume it, or choose a new --run-id."
@@ -87,21 +96,31 @@ def resumed(stored: Run | None, wanted: Run) -> Run:
     return replace(stored, metrics={})
 
 
-def still_to_play(store: Store, run: Run, seeds: Iterable[int]) -> Iterator[Result]:
-    """A blank result for each episode that is missing or failed."""
+def still_to_do(
+    store: Store, run: Run, episodes: Iterable[tuple[int, int]], *, can_score: bool
+) -> tuple[Iterator[Result], list[Result]]:
+    """A blank result for each episode to play; and those that only need scoring again."""
     done: set[tuple[int, int]] = set()
     attempts: dict[tuple[int, int], int] = {}
+    unscored = []
     for result in store.results(run.id):
-        if result.failure:
+        if result.unscored and can_score:
+            unscored.append(result)
+        elif result.failure:
             attempts[result.seed, result.repeat] = result.attempt
-        else:
-            done.add((result.seed, result.repeat))
-    return (
+            continue
+        done.add((result.seed, result.repeat))
+    blanks = (
         Result(run_id=run.id, seed=seed, repeat=repeat, attempt=attempts.get((seed, repeat), 0) + 1)
-        for seed in seeds
-        for repeat in range(run.settings.repeats)
+        for seed, repeat in episodes
         if (seed, repeat) not in done
     )
+    return blanks, unscored
+
+
+def changes(before: Settings, after: Settings) -> list[str]:
+    old, new = _flat(before), _flat(after)
+    return [*filter(None, (_change(key, old.get(key), new.get(key)) for key in old | new))]
 
 
 def _flat(settings: Settings) -> JsonObject:
@@ -113,6 +132,8 @@ def _flat(settings: Settings) -> JsonObject:
 def _change(key: str, old: object, new: object) -> str | None:
     if old == new:
         return None
+    if key == "scoring":
+        return "the rubric or its judge has changed"
     if key.endswith("_hash"):
         return f"the environment's {key.removesuffix('_hash')} has changed"
     was, now = ("unset" if each is None else str(each)[:60] for each in (old, new))

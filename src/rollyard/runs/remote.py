@@ -14,8 +14,8 @@ from rollyard.core.json import JsonObject
 from rollyard.core.keys import remember, scrubbed
 from rollyard.core.record import Result, Run, Settings
 from rollyard.core.source import source_hash
-from rollyard.runs.executor import WAITING_LANES, Keep, in_lanes, lost
-from rollyard.runs.plan import Outline
+from rollyard.runs.executor import Keep, in_lanes, lost
+from rollyard.runs.plan import WAITING_LANES, Outline
 from rollyard.runs.received import from_stored, from_trajectory
 from rollyard.runs.session import Played
 from rollyard.wire.client import AsyncClient, TaskAppError
@@ -84,6 +84,7 @@ class RemoteExecutor:
             settings=settings,
             env_address=local.address if local else "",
             exact=about.get("exact", False),
+            pass_return=about.get("pass_return", 1.0),
             achievements=tuple(about.get("achievements", ())),
         )
         tasks = _part(info, "dataset").get("size") if ours else None

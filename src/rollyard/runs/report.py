@@ -1,25 +1,14 @@
 """What a run's episodes add up to."""
 
-import inspect
-import logging
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from itertools import chain, groupby
 
-from rollyard.core.builtins import BUILTINS
-from rollyard.core.env import Env
-from rollyard.core.errors import UsageError
-from rollyard.core.find import authors_code, find
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Estimate, Result, Run, Shaping
-from rollyard.runs.statistics import Mean, Quantiles, jackknife
-
-log = logging.getLogger(__name__)
-
-_GROUPS = 100
-"""The jackknife leaves out one of at most this many groups of seeds at a time."""
+from rollyard.runs.figures import builtin_class, run_metrics
+from rollyard.runs.repeats import Repeats, summarize_repeats
+from rollyard.runs.statistics import Mean, Quantiles, clusters
 
 
 @dataclass(slots=True)
@@ -64,6 +53,7 @@ class Report:
     failures: dict[str, FailureGroup] = field(default_factory=dict)
     metrics: dict[str, Estimate] = field(default_factory=dict)
     achievements: dict[str, Estimate] = field(default_factory=dict)
+    repeats: Repeats | None = None
     model: ModelUse = field(default_factory=ModelUse)
 
     @property
@@ -104,6 +94,7 @@ class Report:
             "metrics_ci95": {name: each.ci95 for name, each in self.metrics.items()},
             "achievements": {name: each.value for name, each in self.achievements.items()},
             "achievements_ci95": {name: each.ci95 for name, each in self.achievements.items()},
+            **(self.repeats.to_json() if self.repeats else {}),
             "model": asdict(self.model),
             "settings": asdict(self.run.settings),
         }
@@ -136,7 +127,7 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
     returns, worst_case = Mean(), Mean()
     metrics: defaultdict[str, Mean] = defaultdict(Mean)
     rates = {name: Mean() for name in (*run.achievements, *sorted(names))}
-    for cluster in _clusters(results(by_task=True)):
+    for cluster in clusters(results(by_task=True)):
         scored = [each for each in cluster if each.total_reward is not None]
         values = [each.total_reward or 0.0 for each in scored]
         returns.add(values)
@@ -151,47 +142,16 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
             rate.add([name in each.achievements for each in scored])
     report.returns, report.worst_case = returns.estimate(), worst_case.estimate()
     whole = run.metrics
-    # A served or killed run was never summed up. Only our own code is run just to read a store.
-    if not whole and any(builtin.name == run.env_address for builtin in BUILTINS):
-        whole = run_metrics(find(run.env_address).cls, results(by_task=True))
+    # A served or killed run was never summed up.
+    if not whole and (cls := builtin_class(run)):
+        whole = run_metrics(cls, results(by_task=True))
+    if run.settings.fork and report.returns:
+        whole = {"value": report.returns.less(run.settings.fork.reward)} | whole
+    if run.settings.repeats > 1:
+        report.repeats = summarize_repeats(run, results(by_task=True))
     report.metrics = whole | {k: v for k, v in _estimates(metrics).items() if k not in whole}
     report.achievements = _estimates(rates)
     return report
-
-
-def run_metrics(cls: type[Env], results: Iterator[Result]) -> dict[str, Estimate]:
-    """An environment's own figures for a run, from its achievement rates, with intervals."""
-    if inspect.getattr_static(cls, "run_metrics") is vars(Env)["run_metrics"]:
-        return {}
-    sizes: Counter[int] = Counter()
-    unlocked: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    scored = (result for result in results if result.failure is None)
-    for position, cluster in enumerate(_clusters(scored)):
-        sizes[position % _GROUPS] += len(cluster)
-        unlocked[position % _GROUPS].update(name for each in cluster for name in each.achievements)
-    total = sum(unlocked.values(), Counter[str]())
-    every = dict.fromkeys((*cls.achievements, *total))
-
-    def without(group: int) -> Mapping[str, float]:
-        size, left_out = sizes.total() - sizes[group], unlocked[group]
-        with authors_code(f"{cls.__name__}.run_metrics"):
-            rates = {name: (total[name] - left_out[name]) / size for name in every}
-            figures = {str(name): float(value) for name, value in cls.run_metrics(rates).items()}
-        return {name: value for name, value in figures.items() if math.isfinite(value)}
-
-    whole: Mapping[str, float] = {}
-    parts = []
-    try:
-        whole = without(-1) if sizes else {}
-        parts = [without(group) for group in sizes] if len(sizes) > 1 else []
-    except UsageError as error:
-        log.warning("The report lacks %s, as %s", "an interval" if whole else "a figure", error)
-    return {
-        name: jackknife(
-            value, [part[name] for part in parts] if all(name in p for p in parts) else []
-        )
-        for name, value in whole.items()
-    }
 
 
 def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float | None]:
@@ -222,14 +182,6 @@ def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float |
                 best, report.best_episode = value, result.id
     model.latency_p50, model.latency_p95 = latencies.at(0.5), latencies.at(0.95)
     return names, worst
-
-
-def _clusters(results: Iterable[Result]) -> Iterator[list[Result]]:
-    """The episodes of one task, or of one seed. If there is only one, each stands alone."""
-    grouped = groupby(results, lambda result: result.task_id or result.seed)
-    clusters = (list(cluster) for _, cluster in grouped)
-    first, second = next(clusters, []), next(clusters, None)
-    return chain((first, second), clusters) if second else ([each] for each in first)
 
 
 def _estimates(means: Mapping[str, Mean]) -> dict[str, Estimate]:

@@ -3,8 +3,11 @@
 import asyncio
 import math
 import time
+from collections.abc import AsyncIterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
 
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
 from rollyard.core.keys import scrub
@@ -15,7 +18,7 @@ from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Observation, Step
 from rollyard.runs.pace import wait_in_line
 from rollyard.runs.stage import Stage
-from rollyard.runs.trace import TraceWriter, read_trace
+from rollyard.runs.trace import Reference, TraceWriter, read_trace
 
 _SLICE = 0.002
 """The seconds for which an episode that never waits may keep the event loop to itself."""
@@ -35,7 +38,8 @@ class Played:
     joins: Run | None = None
 
     def episode(self) -> Episode:
-        return read_trace(self.result, self.trace, self.pictures.__getitem__)
+        """A picture that is only in the store reads as an empty address."""
+        return read_trace(self.result, self.trace, lambda digest: self.pictures.get(digest, ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +160,8 @@ class Session:
             if result.failure is None:
                 closing = await self.stage.finish()
                 result.final_reward, result.metrics = closing.final_reward, closing.metrics
+                if closing.reference is not None:
+                    self._trace.add(Reference(closing.reference))
                 result.total_reward = self._reward + closing.final_reward
                 if not math.isfinite(result.total_reward):
                     raise Fault("bad_reward", "the rewards add up to more than a float can hold.")
@@ -196,14 +202,21 @@ class Session:
         self.result.failure = Failure(fault.cause, _storable(fault), _storable(fault.traceback))
 
 
-async def drive(session: Session, policy: Policy) -> None:
-    """Play an episode to its end. A fault is kept in the session's result, and is not raised."""
+async def drive(
+    session: Session,
+    policy: Policy,
+    past: AsyncIterator[tuple[Decision | None, list[Step]]] | None = None,
+) -> None:
+    """Play an episode to its end. A fault is kept in the session's result, and is not raised.
+
+    For a fork, `past` opens the session and plays the earlier turns.
+    """
     with session:
-        steps = [await session.open()]
-        seed = policy_seed(session.result.seed, session.result.repeat)
-        player = policy.start(
-            Seat(session.briefing, seed, session.record, lambda n: session.stage.script(n, seed))
-        )
+        earlier = [each async for each in past] if past else [(None, [await session.open()])]
+        heard = [(steps, made) for (_, steps), (made, _) in pairwise(earlier) if made]
+        steps, seed = earlier[-1][1], policy_seed(session.result.seed, session.result.repeat)
+        script = partial(session.stage.script, seed=seed)
+        player = policy.start(Seat(session.briefing, seed, session.record, script, heard))
         due = 0.0
         while not session.over:
             decision = await player.act(steps)

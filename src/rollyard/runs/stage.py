@@ -43,6 +43,7 @@ class Opening:
 class Closing:
     final_reward: float
     metrics: dict[str, float]
+    reference: object
 
 
 class Stage(Protocol):
@@ -67,7 +68,14 @@ class LocalStage:
     _tools: dict[str, Tool]
     _seen: Observation
 
-    def __init__(self, spec: EnvSpec, runner: Callable[[], Runner], seconds: float | None) -> None:
+    def __init__(
+        self,
+        spec: EnvSpec,
+        runner: Callable[[], Runner],
+        seconds: float | None,
+        on_error: Callable[[BaseException], None] | None = None,
+    ) -> None:
+        self._on_error = on_error
         self._spec = spec
         self._runner = runner()
         self._seconds = seconds
@@ -152,7 +160,7 @@ class LocalStage:
         if not hasattr(metrics, "items"):
             raise _wrong_type("metrics", metrics, "a dict of numbers")
         named = {str(k): _finite(v, "bad_metric", f"metric {k}") for k, v in metrics.items()}
-        return Closing(reward, named)
+        return Closing(reward, named, await self._hook("reference"))
 
     async def close(self) -> None:
         try:
@@ -201,6 +209,8 @@ class LocalStage:
             task = asyncio.current_task()
             if isinstance(error, Interrupted) or (task and task.cancelling()):
                 raise asyncio.CancelledError from None
+            if self._on_error:
+                self._on_error(error)
             raise as_fault(error, cause, culprit) from None
 
 

@@ -2,25 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from statistics import NormalDist
 
-from rollyard.core.record import Estimate
+from rollyard.core.record import Estimate, Result
 
 Z = NormalDist().inv_cdf(0.975)
+
+_ENOUGH_FOR_SKEW = 50
+"""With fewer clusters than this, their skew is mostly noise."""
 
 
 class Mean:
     """A mean over clusters of values. A seed's repeats are one cluster, as they are not
     independent."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_be_rate: bool = True) -> None:
         self.count = 0
         self._clusters = 0
-        self._yes_or_no = True
+        self._yes_or_no = may_be_rate
         # Sums are of differences from the first value, or large values would cancel.
         self._origin = 0.0
         self._sum = self._sum_sum = self._sum_size = self._size_size = 0.0
+        self._cubes = [0.0] * 4
+        """Sums of total³, total² × size, total × size², and size³."""
 
     def add(self, cluster: Sequence[float]) -> None:
         if not cluster:
@@ -36,9 +42,14 @@ class Mean:
         self._sum_sum += total * total
         self._sum_size += total * size
         self._size_size += size * size
+        cubes = self._cubes
+        cubes[0] += total * total * total
+        cubes[1] += total * total * size
+        cubes[2] += total * size * size
+        cubes[3] += size * size * size
 
     def estimate(self) -> Estimate | None:
-        """Wilson's interval for values that are all 0 or 1, and otherwise Student's."""
+        """Wilson's interval for values that are all 0 or 1, and otherwise Student's, less skew."""
         if not self.count:
             return None
         shift, clusters = self._sum / self.count, self._clusters
@@ -51,8 +62,49 @@ class Mean:
             return Estimate(mean, wilson(mean, min(worth, self.count)))
         if clusters < 2 or not math.isfinite(variance):
             return Estimate(mean)
-        reach = student(clusters - 1) * math.sqrt(variance * clusters / (clusters - 1))
-        return Estimate(mean, (mean - reach, mean + reach))
+        error, point = math.sqrt(variance * clusters / (clusters - 1)), student(clusters - 1)
+        ttt, tts, tss, sss = self._cubes
+        cubes = ttt - shift * (3 * tts - shift * (3 * tss - shift * sss))
+        skewed = clusters >= _ENOUGH_FOR_SKEW and squares > 1e-100 and math.isfinite(cubes)
+        lean = cubes / squares / math.sqrt(squares) / 6 if skewed else 0.0
+        low, high = (mean - error * _unskewed(each, lean) for each in (point, -point))
+        return Estimate(mean, (low, high))
+
+
+def _unskewed(point: float, lean: float) -> float:
+    """Hall's transformation, inverted. A long tail draws the interval's ends towards it."""
+    if abs(lean) < 1e-9:
+        return point
+    return (math.cbrt(1 + 6 * lean * (point - lean)) - 1) / (2 * lean)
+
+
+def paired(pairs: Sequence[tuple[float, float]]) -> Estimate:
+    """The mean of each pair's second less its first."""
+    if all(value in (0, 1) for pair in pairs for value in pair):
+        # Bonett and Price's interval, which has a width even if no pair differs.
+        count = len(pairs)
+        up, down = sum(b > a for a, b in pairs), sum(b < a for a, b in pairs)
+        rise, fall = (up + 1) / (count + 2), (down + 1) / (count + 2)
+        reach = Z * math.sqrt((rise + fall - (rise - fall) ** 2) / (count + 2))
+        ends = rise - fall - reach, rise - fall + reach
+        return Estimate((up - down) / count, ends).within(-1, 1)
+    mean = Mean(may_be_rate=False)
+    for a, b in pairs:
+        mean.add([b - a])
+    estimate = mean.estimate()
+    assert estimate
+    return estimate
+
+
+def clusters(results: Iterable[Result]) -> Iterator[list[Result]]:
+    """The episodes of one task, or of one seed. If there is only one, each stands alone."""
+    grouped = groupby(results, lambda result: result.task_id or result.seed)
+    found = (list(cluster) for _, cluster in grouped)
+    first: list[Result] = next(found, [])
+    if second := next(found, None):
+        yield from chain((first, second), found)
+    else:
+        yield from ([each] for each in first)
 
 
 def wilson(rate: float, count: float) -> tuple[float, float]:

@@ -73,22 +73,21 @@ class Store:
 
     def episode(self, episode_id: str) -> Episode:
         """A whole episode, by an id of the form `RUN/SEED` or `RUN/SEED/REPEAT`."""
+        played = self.played(episode_id)
+        with explained(self._file):
+            return read_trace(played.result, played.trace, cache(self._picture))
+
+    def played(self, episode_id: str) -> Played:
+        """An episode as it is stored. Its pictures stay where they are."""
         if not (match := _EPISODE_ID.fullmatch(episode_id)):
             raise UsageError(f"'{episode_id}' is not an episode's id. Write it as RUN/SEED.")
-
-        @cache
-        def picture(digest: str) -> str:
-            query = "SELECT url FROM pictures WHERE hash = ?"
-            [packed] = self._read(bytes, query, digest)
-            return zlib.decompress(packed).decode()
-
-        for episode in self._read(
-            lambda result, trace: read_trace(_RESULT.validate_json(result), trace, picture),
+        for played in self._read(
+            lambda result, trace: Played(_RESULT.validate_json(result), trace),
             "SELECT result, trace FROM episodes JOIN traces ON episode = number "
             "WHERE run_id = ? AND seed = ? AND repeat = ?",
             *match.groups("0"),
         ):
-            return episode
+            return played
         run = self.run(match[1])
         raise UsageError(f"no episode {episode_id}. `rollyard show {run.id}` lists that run's.")
 
@@ -152,6 +151,10 @@ class Store:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _picture(self, digest: str) -> str:
+        [packed] = self._read(bytes, "SELECT url FROM pictures WHERE hash = ?", digest)
+        return zlib.decompress(packed).decode()
 
     def _read(self, parse: Callable[..., Any], query: str, *values: object) -> Iterator[Any]:
         with explained(self._file):

@@ -41,6 +41,7 @@ class Survey:
             settings=settings,
             env_address=spec.address,
             exact=bool(spec.cls.exact),
+            pass_return=float(spec.cls.pass_return),
             achievements=tuple(spec.cls.achievements),
         )
 

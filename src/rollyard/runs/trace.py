@@ -17,7 +17,7 @@ from rollyard.core.errors import Fault
 from rollyard.core.json import JsonObject, plain
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Briefing, Decision
-from rollyard.core.record import Episode, Result, Turn
+from rollyard.core.record import Episode, Result, Turn, Verdict
 from rollyard.core.step import Observation, Step
 
 _PICTURE = "sha256:"
@@ -68,6 +68,18 @@ class ServerTrace:
 
 
 @dataclass(slots=True)
+class Reference:
+    value: Any
+
+
+@dataclass(slots=True)
+class Verdicts:
+    """They replace any before them."""
+
+    verdicts: list[Verdict]
+
+
+@dataclass(slots=True)
 class _Last:
     request: JsonObject = field(default_factory=dict)
     messages: list[Any] = field(default_factory=list)
@@ -81,6 +93,8 @@ _KINDS: dict[str, type] = {
     "decision": Decision,
     "step": Step,
     "server_trace": ServerTrace,
+    "reference": Reference,
+    "verdicts": Verdicts,
 }
 _READERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for kind, cls in _KINDS.items()}
 _WRITERS = {
@@ -98,7 +112,8 @@ class TraceWriter:
         self._compressor: zlib._Compress | None = None
         self._last: dict[str, _Last] = {}
 
-    def add(self, event: Briefing | Observation | Decision | Step | ServerTrace | _Delta) -> None:
+    def add(self, event: object) -> None:
+        """Write an instance of one of the kinds."""
         kind = type(event)
         start, writer = _WRITERS.get(kind) or next(_WRITERS[c] for c in kind.mro() if c in _WRITERS)
         try:
@@ -148,6 +163,12 @@ class TraceWriter:
         return _PICTURE + digest
 
 
+def as_stored(step: Step) -> Step:
+    """The step as it would be read back."""
+    reader = _READERS["step"]
+    return reader.validate_json(reader.serializer.to_json(step, fallback=plain))
+
+
 def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> Episode:
     """`picture` gives the data URL for a hash. Damage raises `zlib.error` or `ValueError`."""
 
@@ -173,6 +194,10 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
                 episode.turns[-1].steps.append(event)
             case ServerTrace():
                 episode.server_trace = event.trace
+            case Reference():
+                episode.reference = event.value
+            case Verdicts():
+                episode.verdicts = event.verdicts
     episode.last_exchanges = waiting
     return episode
 

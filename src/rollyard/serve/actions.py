@@ -6,6 +6,7 @@ from typing import Any
 from rollyard.chat.lenient import arguments_from
 from rollyard.core.errors import did_you_mean
 from rollyard.core.json import JsonObject
+from rollyard.core.moves import bare_calls, named_actions
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Briefing, Decision, ToolSchema
 from rollyard.core.step import Call, Observation
@@ -34,19 +35,6 @@ def decision_for(briefing: Briefing, call: Call) -> Decision:
     return Decision(reply=text) if is_reply else Decision((call,))
 
 
-def named_actions(briefing: Briefing) -> dict[str, Call]:
-    """The choices of each tool that needs just one choice; or else the tools that need nothing."""
-    chosen: dict[str, Call] = {}
-    for tool in briefing.tools:
-        if len(required := tool.parameters.get("required", ())) == 1:
-            schema = tool.parameters["properties"][required[0]]
-            listed = schema.get("type") == "array"
-            for choice in (schema.get("items", {}) if listed else schema).get("enum", ()):
-                value = [choice] if listed else choice
-                chosen.setdefault(str(choice), Call(tool.name, {required[0]: value}))
-    return chosen or _bare_calls(briefing)
-
-
 def read_action(briefing: Briefing, action: Any) -> Decision:
     match action:
         case {"tool_calls": list(calls)} | list(calls) if 0 < len(calls) <= MOST_CALLS and all(
@@ -69,17 +57,12 @@ def observation_json(observation: Observation) -> JsonObject:
     return shown
 
 
-def _bare_calls(briefing: Briefing) -> dict[str, Call]:
-    bare = (tool for tool in briefing.tools if not tool.parameters.get("required"))
-    return {tool.name: Call(tool.name) for tool in bare}
-
-
 def _call(briefing: Briefing, action: Any) -> Call:
     if isinstance(action, dict):
         return _written_call(briefing, action)
     names = named_actions(briefing)
     if isinstance(action, str):
-        known = {name.lower(): call for name, call in (_bare_calls(briefing) | names).items()}
+        known = {name.lower(): call for name, call in (bare_calls(briefing) | names).items()}
         if call := known.get(action.lower()):
             return call
     elif type(action) is int and 0 <= action < len(names) and str(action) not in names:

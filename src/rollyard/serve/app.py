@@ -17,6 +17,7 @@ from rollyard.core.env import Env
 from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.version import __version__
 from rollyard.runs.blocking import run_blocking
+from rollyard.runs.judge import Judge
 from rollyard.runs.store import Store
 from rollyard.serve.archive import Archive
 from rollyard.serve.gate import Gate
@@ -40,6 +41,7 @@ def create_app(
     store: Store | str | os.PathLike[str] | None = None,
     limits: Limits | None = None,
     tool_timeout: float | None = None,
+    judge: Judge | None = None,
     allow_inference_hosts: Collection[str] = (),
     cors_origins: Sequence[str] = (),
 ) -> FastAPI:
@@ -54,6 +56,7 @@ def create_app(
         limits or Limits(),
         allow_inference_hosts,
         tool_timeout,
+        judge,
     )
 
     @asynccontextmanager

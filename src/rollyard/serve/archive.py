@@ -10,7 +10,7 @@ from pathlib import Path
 from rollyard.core.errors import RollyardError, StoreError, UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Run
-from rollyard.runs.conversations import conversations
+from rollyard.runs.export.conversations import conversations
 from rollyard.runs.keeper import Keeper
 from rollyard.runs.plan import as_run_id
 from rollyard.runs.session import Played

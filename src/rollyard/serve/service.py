@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends
@@ -13,6 +14,8 @@ from starlette.requests import HTTPConnection
 from rollyard.core.errors import RollyardError
 from rollyard.core.record import Run
 from rollyard.runs.isolation import Stages
+from rollyard.runs.judge import Judge
+from rollyard.runs.scoring import Scorer
 from rollyard.runs.session import Played, Session
 from rollyard.serve.archive import Archive
 from rollyard.serve.keys import Keys
@@ -43,7 +46,10 @@ class Service:
         limits: Limits,
         allowed_hosts: Collection[str] = (),
         tool_timeout: float | None = None,
+        judge: Judge | None = None,
     ) -> None:
+        self._judge = judge
+        self._scorers = {env.spec.name: Scorer.of(env.spec.cls, judge) for env in offers.envs}
         self.offers = offers
         self.keys = keys
         self.limits = limits
@@ -76,6 +82,8 @@ class Service:
         await self.archive.close()
         await self.stages.close()
         await self.proxy.close()
+        if self._judge:
+            await self._judge.close()
 
     def reach(self, connection: HTTPConnection) -> Reach:
         return Reach(self._allowed_hosts, own_url(connection), self.keys)
@@ -148,6 +156,9 @@ class Service:
         if run is None:
             return played, None
         result, env = played.result, run.settings.env
+        if scorer := self._scorers[env]:
+            await scorer.score(played)
+            run = replace(run, settings=replace(run.settings, scoring=scorer.settings()))
         self.metrics.count("episodes", env=env, status=result.status)
         self.metrics.count("turns", result.turns, env=env)
         self.metrics.count("env_steps", result.env_steps, env=env)

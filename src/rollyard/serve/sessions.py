@@ -207,7 +207,7 @@ def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> Outco
             info["refused"] = step.refused
     if done:
         info |= ending_json(result, episode_id)
-    return Outcome(steps, reward + result.final_reward, done, info)
+    return Outcome(steps, reward + result.end_reward, done, info)
 
 
 def ending_json(result: Result, episode_id: str | None) -> JsonObject:

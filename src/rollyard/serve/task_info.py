@@ -4,11 +4,13 @@ from dataclasses import asdict
 
 from rollyard.core.env import summary_of
 from rollyard.core.json import JsonObject
+from rollyard.core.moves import named_actions
 from rollyard.core.options import recordable
+from rollyard.core.rubric import Rubric
 from rollyard.core.tools import players_of
 from rollyard.core.version import __version__
 from rollyard.runs.survey import Survey
-from rollyard.serve.actions import named_actions, tools_of
+from rollyard.serve.actions import tools_of
 from rollyard.serve.service import Service
 
 
@@ -46,7 +48,7 @@ def task_info(service: Service, env: Survey, seed: int | None = None) -> JsonObj
             "split_sizes": {name: len(env.tasks.split(name)) for name in splits if env.tasks},
             "size": len(env.tasks) if env.tasks else None,
         },
-        "rubric": {},
+        "rubric": _rubric(cls.rubric) if cls.rubric else {},
         "inference": {
             "supports_proxy": True,
             "endpoints": {
@@ -70,7 +72,17 @@ def task_info(service: Service, env: Survey, seed: int | None = None) -> JsonObj
             "achievements": list(cls.achievements),
             "options": {name: options.get(name) for name in cls.open_options},
             "exact": cls.exact,
+            "pass_return": cls.pass_return,
             "source_hash": spec.source_hash,
             "data_hash": env.tasks.digest if env.tasks else None,
         },
+    }
+
+
+def _rubric(rubric: Rubric) -> JsonObject:
+    sections = {"outcome": False, "events": True}
+    return {
+        name: {"name": name, "criteria": criteria}
+        for name, each_turn in sections.items()
+        if (criteria := [each for each in rubric.described() if each["each_turn"] == each_turn])
     }

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
-from rollyard.runs.conversations import message_of
+from rollyard.runs.export.conversations import message_of
 from rollyard.serve.actions import observation_json
 from rollyard.serve.rollouts import Rollout
 
@@ -121,7 +121,7 @@ def _environment_event(moment: _Moment) -> JsonObject:
     turn, result = moment.turn, moment.episode.result
     last = turn is moment.episode.turns[-1]
     return _event(moment, "environment") | {
-        "reward": turn.reward + result.final_reward * last,
+        "reward": turn.reward + result.end_reward * last,
         "terminated": last and result.status == "terminated",
         "truncated": last and result.status == "truncated",
         "system_state_after": observation_json(turn.steps[-1].observation) if turn.steps else None,

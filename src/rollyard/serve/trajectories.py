@@ -74,7 +74,7 @@ def _trajectory(rollout: Rollout, part: Part, episode: Episode) -> JsonObject:
     ]
     result = episode.result
     if steps:
-        steps[-1]["reward"] += result.final_reward
+        steps[-1]["reward"] += result.end_reward
         steps[-1] |= {"done": True, "truncated": result.status == "truncated"}
     policy = rollout.request.policy
     return {

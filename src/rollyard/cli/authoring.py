@@ -1,0 +1,79 @@
+"""The commands for writing an environment: `new`, `play` and `check`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from rollyard.cli.flags import (
+    EnvArgument,
+    JsonFlag,
+    SetFlag,
+    SplitFlag,
+    StoreFlag,
+    load_env_file,
+    pairs,
+)
+
+
+def new(name: Annotated[str, typer.Argument(help="Such as my_game.")]) -> None:
+    """Write a small working environment, and its test."""
+    from rollyard.core.template import write_template
+
+    env, test = write_template(name)
+    typer.echo(f"Wrote {env} and {test}. Try:\n  rollyard play {env}\n  rollyard check {env}")
+
+
+def play(
+    env: EnvArgument,
+    seed: Annotated[int, typer.Option(help="The episode's seed.")] = 0,
+    options: SetFlag = None,
+    split: SplitFlag = None,
+    store: StoreFlag = None,
+) -> None:
+    """Take the agent's seat. The episode is kept like any other."""
+    from rollyard.cli.seat import Person, print_ending
+    from rollyard.core.seeds import Seeds
+    from rollyard.core.spec import EnvSpec
+    from rollyard.runs.blocking import run_blocking
+    from rollyard.runs.evaluate import conduct
+    from rollyard.runs.executor import Job, LocalExecutor
+    from rollyard.runs.plan import Plan
+    from rollyard.runs.store import Store
+
+    load_env_file()
+    job = Job(EnvSpec.of(env, pairs("--set", options, "=", "KEY=VALUE"), split), Person())
+    kept, plan = Store(store), Plan(seeds=Seeds.of([seed]))
+    [result] = run_blocking(conduct(LocalExecutor(job, rubric=False), plan, kept)).results()
+    print_ending(kept.episode(result.id))
+    raise typer.Exit(1 if result.failure else 0)
+
+
+def check(
+    env: EnvArgument,
+    options: SetFlag = None,
+    split: SplitFlag = None,
+    count: Annotated[int, typer.Option(help="How many seeds to try.")] = 8,
+    as_json: JsonFlag = False,
+) -> None:
+    """Test an environment against the contract, and hunt for cheap reward."""
+    from rollyard.cli.output import console, one_line, print_json, results_only
+    from rollyard.core.spec import EnvSpec
+    from rollyard.runs.audit.check import findings
+    from rollyard.runs.blocking import run_blocking
+
+    load_env_file()
+    with results_only(), console(stderr=True).status("Checking"):
+        spec = EnvSpec.of(env, pairs("--set", options, "=", "KEY=VALUE"), split)
+        found = run_blocking(findings(spec, count))
+    flaws = sum(not finding.warning for finding in found)
+    if as_json:
+        print_json({"env": spec.name, "ok": not flaws, "findings": [*map(asdict, found)]})
+    else:
+        out = console()
+        for finding in found:
+            label, style = ("warning", "yellow") if finding.warning else ("flaw", "red")
+            out.print(f"{label}: {one_line(str(finding))}", style=style, soft_wrap=True)
+        verdict = f"has {flaws} flaw{'s' * (flaws > 1)}" if flaws else "passes"
+        out.print(f"{spec.name} {verdict}, on seeds 0-{count - 1}.")
+    raise typer.Exit(1 if flaws else 0)

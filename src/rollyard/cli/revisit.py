@@ -1,0 +1,136 @@
+"""The commands that go back to stored episodes: `replay`, `fork` and `score`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rollyard.cli.flags import (
+    JsonFlag,
+    JudgeFlag,
+    JudgeKeyFlag,
+    JudgeParallelFlag,
+    JudgeUrlFlag,
+    StoreFlag,
+    Subject,
+    flag,
+    judge_of,
+    open_store,
+)
+
+if TYPE_CHECKING:
+    from rollyard.runs.replay import Difference
+
+Text = str | None
+Number = int | None
+
+_LISTED = 20
+
+
+def replay(
+    subject: Subject,
+    debug: Annotated[bool, flag("Open pdb where the environment raises.", "--pdb")] = False,
+    store: StoreFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Play stored calls again, and name the first turn that differs."""
+    from contextlib import nullcontext
+
+    from rollyard.cli.output import console, one_line, print_json, results_only
+    from rollyard.runs.blocking import run_blocking
+    from rollyard.runs.replay import replay
+
+    async def tally() -> tuple[int, list["Difference"]]:
+        count, differences = 0, []
+        async for difference in replay(open_store(store), subject, debug=debug):
+            count += 1
+            differences += [difference] if difference else []
+        return count, differences
+
+    with nullcontext() if debug else results_only():
+        count, differences = run_blocking(tally())
+    if as_json:
+        same = count - len(differences)
+        print_json({"episodes": count, "same": same, "differences": [*map(asdict, differences)]})
+    else:
+        for difference in differences[:_LISTED]:
+            console().print(one_line(str(difference)), soft_wrap=True)
+        console().print(f"{count - len(differences):,} of {count:,} episodes replay identically.")
+    raise typer.Exit(1 if differences else 0)
+
+
+def fork(
+    episode: Annotated[str, typer.Argument(metavar="EPISODE", help="Its id: RUN/SEED.")],
+    turn: Annotated[int, flag("Keep this many of its turns.")],
+    policy: Annotated[Text, flag("Who goes on; as for eval, or replay:EPISODE.")] = None,
+    repeats: Annotated[int, typer.Option(help="How many times to go on.")] = 1,
+    max_turns: Annotated[Number, flag("Truncate after this many turns in all.")] = None,
+    parallel: Annotated[Number, flag("Episodes to play at once.")] = None,
+    run_id: Annotated[Text, flag("Name the new run; or resume it.")] = None,
+    model: Annotated[Text, flag("A model's name, on the server at --inference-url.")] = None,
+    inference_url: Annotated[Text, flag("Any OpenAI-compatible server.", metavar="URL")] = None,
+    inference_api_key: Annotated[Text, flag("That server's key.", metavar="KEY")] = None,
+    temperature: Annotated[float | None, flag("The model's sampling temperature.")] = None,
+    max_tokens: Annotated[Number, flag("The most tokens in one reply.")] = None,
+    history: Annotated[Number, flag("Show the model only this many past turns.")] = None,
+    tool_style: Annotated[Text, flag("As for eval.", metavar="auto|native|prompt")] = None,
+    judge: JudgeFlag = None,
+    judge_url: JudgeUrlFlag = None,
+    judge_api_key: JudgeKeyFlag = None,
+    store: StoreFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Go on from a turn with any policy, and report the value of that state."""
+    from rollyard.cli.output import results_only
+    from rollyard.cli.running import run_and_report
+    from rollyard.policies.find import find_policy
+    from rollyard.runs.executor import LocalExecutor
+    from rollyard.runs.fork import Fork
+    from rollyard.runs.plan import Plan
+
+    given: dict[str, Any] = {
+        "model": model,
+        "inference_url": inference_url,
+        "api_key": inference_api_key,
+        "temperature": temperature,
+        "max_tokens": max_tokens,
+        "history": history,
+        "tool_style": tool_style,
+    }
+    if not (policy or model):
+        raise typer.BadParameter("say who goes on, such as random.", param_hint="--policy")
+    kept, settings = open_store(store), {k: v for k, v in given.items() if v is not None}
+    with results_only():
+        point = Fork(kept, episode, turn)
+        job = point.job(find_policy(policy, point.spec, settings, kept.episode), max_turns)
+    plan = Plan(seeds=point.seeds, repeats=repeats, parallel=parallel, run_id=run_id)
+    run_and_report(
+        LocalExecutor(job, judge_of(judge, judge_url, judge_api_key)), plan, kept, as_json
+    )
+
+
+def score(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run to score.")],
+    rubric: Annotated[Path, flag("FILE.toml, or FILE.py[:NAME].")],
+    judge: JudgeFlag = None,
+    judge_url: JudgeUrlFlag = None,
+    judge_api_key: JudgeKeyFlag = None,
+    judge_parallel: JudgeParallelFlag = None,
+    run_id: Annotated[Text, flag("The new run's name. [default: RUN.RUBRIC]")] = None,
+    store: StoreFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score a stored run by a rubric, as a new run. The same command resumes."""
+    from rollyard.cli.output import results_only
+    from rollyard.cli.running import run_and_report
+    from rollyard.runs.plan import Plan, as_run_id
+    from rollyard.runs.rescore import StoredExecutor, load_rubric
+    from rollyard.runs.scoring import Scorer
+
+    kept = open_store(store)
+    with results_only():
+        criteria, digest = load_rubric(str(rubric))
+    scorer = Scorer(criteria, judge_of(judge, judge_url, judge_api_key, judge_parallel))
+    plan = Plan(run_id=run_id or as_run_id(f"{run}.{rubric.stem}"))
+    run_and_report(StoredExecutor(kept, kept.run(run), scorer, digest), plan, kept, as_json)

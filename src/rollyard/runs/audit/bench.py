@@ -1,0 +1,75 @@
+"""What the checks share: a way to play, and a way to say what was found."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rollyard.core.policy import Decision, Player, Policy, Seat
+from rollyard.core.record import Episode, Result
+from rollyard.policies.replayed import Reciter
+from rollyard.runs.isolation import Stages
+from rollyard.runs.session import Session, drive
+from rollyard.runs.survey import Survey
+
+LONGEST_CALL = 10.0
+"""The seconds that a call gets here, so that a tool that hangs is soon found."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """`moves`, played on `seed`, reproduce it. A warning does not fail the check."""
+
+    kind: str
+    message: str
+    seed: int | None = None
+    moves: tuple[str, ...] = ()
+    warning: bool = False
+
+    def __str__(self) -> str:
+        shown = self.moves if len(self.moves) <= 8 else (*self.moves[:4], "...", *self.moves[-3:])
+        how = "" if self.seed is None else f" On seed {self.seed}: {'; '.join(shown) or 'reset'}"
+        return f"{self.kind}: {self.message}{how}"
+
+
+class Bench:
+    def __init__(self, env: Survey, seeds: Sequence[int]) -> None:
+        self.env = env
+        self.seeds = seeds
+        self.stages = Stages(min(env.spec.cls.tool_timeout, LONGEST_CALL))
+
+    def session(self, seed: int, max_turns: int | None = None) -> Session:
+        return Session(self.stages.new(self.env.spec), Result(run_id="check", seed=seed), max_turns)
+
+    async def play(self, policy: Policy, seed: int, max_turns: int | None = None) -> Episode:
+        session = self.session(seed, max_turns)
+        await drive(session, policy)
+        played = await session.finish()
+        if played.fatal:
+            raise played.fatal
+        return played.episode()
+
+    async def recite(self, decisions: Iterable[Decision], seed: int) -> Episode:
+        return await self.play(_Fixed(decisions), seed)
+
+
+class _Fixed(Policy):
+    def __init__(self, decisions: Iterable[Decision]) -> None:
+        self._decisions = iter(decisions)
+
+    def start(self, seat: Seat) -> Player:
+        return Reciter(self._decisions)
+
+
+def written(decisions: Iterable[Decision]) -> tuple[str, ...]:
+    """As `rollyard play` takes them, though a long one is cut short."""
+
+    def line(decision: Decision) -> str:
+        calls = (f"{call.tool} {json.dumps(call.arguments)}" for call in decision.calls)
+        text = ", ".join(calls).removesuffix(" {}") or json.dumps(decision.reply)
+        return text if len(text) <= 200 else f"{text[:200]}..."
+
+    return tuple(map(line, decisions))
+
+
+def moves_of(episode: Episode, turns: int | None = None) -> tuple[str, ...]:
+    return written(turn.decision for turn in episode.turns[:turns])

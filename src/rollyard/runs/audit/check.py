@@ -1,0 +1,80 @@
+"""All the checks, in order."""
+
+from collections.abc import AsyncIterator, Mapping
+from itertools import product
+
+from rollyard.core.env import Env
+from rollyard.core.policy import Policy
+from rollyard.core.record import Episode
+from rollyard.core.spec import EnvSpec
+from rollyard.core.tools import players_of
+from rollyard.policies.random import RandomPolicy
+from rollyard.policies.scripted import ScriptedPolicy
+from rollyard.runs.audit.bench import Bench, Finding
+from rollyard.runs.audit.cheap_reward import cheap_reward
+from rollyard.runs.audit.contract import endings, failure_of, odd_arguments, schemas
+from rollyard.runs.audit.exactness import exactness
+from rollyard.runs.blocking import run_blocking
+from rollyard.runs.plan import check_counts
+from rollyard.runs.survey import survey
+
+
+def check(
+    env: str | type[Env],
+    *,
+    options: Mapping[str, object] | None = None,
+    split: str | None = None,
+    count: int = 8,
+) -> list[Finding]:
+    """For pytest: raises `AssertionError` with what was found, or else gives the warnings."""
+    __tracebackhide__ = True
+    found = run_blocking(findings(EnvSpec.of(env, options, split), count))
+    if flaws := [finding for finding in found if not finding.warning]:
+        raise AssertionError("\n".join(map(str, flaws)))
+    return found
+
+
+async def findings(spec: EnvSpec, count: int) -> list[Finding]:
+    """What is wrong on seeds 0 to `count - 1`. One cause is told once, by its shortest case."""
+    check_counts(count=count)
+    bench = Bench(await survey(spec), range(count))
+    found: dict[tuple[str, str], Finding] = {}
+    try:
+        async for finding in _search(bench):
+            key = finding.kind, finding.message.partition(":")[0]
+            if key not in found or len(finding.moves) < len(found[key].moves):
+                found[key] = finding
+    finally:
+        await bench.stages.close()
+    return [*found.values()]
+
+
+async def _search(bench: Bench) -> AsyncIterator[Finding]:
+    cls = bench.env.spec.cls
+    for finding in schemas(bench.env.briefing):
+        yield finding
+    by_chance: list[Episode] = []
+    scripted: list[Episode] = []
+    rounds: list[tuple[Policy, list[Episode]]] = [(RandomPolicy(), by_chance)]
+    if "scripted" in players_of(cls):
+        rounds.append((ScriptedPolicy("scripted"), scripted))
+    for (policy, episodes), seed in product(rounds, bench.seeds):
+        episodes.append(await bench.play(policy, seed))
+        for finding in failure_of(episodes[-1]):
+            yield finding
+            if finding.kind == "timeout":
+                return  # Each further one would cost the whole wait again.
+    for finding in endings(by_chance, scripted):
+        yield finding
+    sound = [each for each in (*by_chance, *scripted) if not each.result.failure]
+    if sound and cls.exact:
+        async for finding in exactness(bench, sound):
+            yield finding
+    async for finding in odd_arguments(bench):
+        yield finding
+        if finding.kind == "timeout":
+            return
+    async for finding in cheap_reward(
+        bench, [each for each in scripted if not each.result.failure]
+    ):
+        yield finding

@@ -1,0 +1,157 @@
+"""Two runs side by side, paired by task and seed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import TypeAlias
+
+from rollyard.core.errors import UsageError
+from rollyard.core.json import JsonObject
+from rollyard.core.record import Estimate, Result, Run
+from rollyard.runs.figures import builtin_class, jackknifed
+from rollyard.runs.plan import changes
+from rollyard.runs.statistics import jackknife, paired
+from rollyard.runs.store import Store
+
+_Seeds: TypeAlias = dict[tuple[int, str | None], list[Result]]
+
+
+@dataclass(frozen=True, slots=True)
+class Contrast:
+    """A figure in both runs, over the seeds that have it in both. `difference` is b less a."""
+
+    a: float
+    b: float
+    difference: Estimate
+    pairs: int
+
+    @property
+    def clear(self) -> bool:
+        """Whether the interval leaves out zero."""
+        low, high = self.difference.ci95 or (0, 0)
+        return low > 0 or high < 0
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """A seed with repeats counts once, by its mean. `failed` and `unpaired` are of a and of b."""
+
+    a: Run
+    b: Run
+    returns: Contrast
+    worst_case: Contrast | None
+    metrics: dict[str, Contrast]
+    achievements: dict[str, Contrast]
+    failed: tuple[int, int]
+    unpaired: tuple[int, int]
+    changes: list[str]
+    """How the two runs' settings differ."""
+
+    def to_json(self) -> JsonObject:
+        def flat(contrast: Contrast) -> JsonObject:
+            gap = contrast.difference
+            return asdict(contrast) | {"difference": gap.value, "ci95": gap.ci95}
+
+        return {
+            "a": self.a.id,
+            "b": self.b.id,
+            "return": flat(self.returns),
+            "worst_case": self.worst_case and flat(self.worst_case),
+            "metrics": {name: flat(each) for name, each in self.metrics.items()},
+            "achievements": {name: flat(each) for name, each in self.achievements.items()},
+            "failed": self.failed,
+            "unpaired": self.unpaired,
+            "changes": self.changes,
+        }
+
+
+def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
+    """How run `b` differs from run `a`, on the seeds that both scored."""
+    store = store if isinstance(store, Store) else Store(store)
+    runs = store.run(a), store.run(b)
+    played = [_by_seed(store.results(run.id)) for run in runs]
+    scored = [
+        {
+            key: kept
+            for key, results in each.items()
+            if (kept := [r for r in results if not r.failure])
+        }
+        for each in played
+    ]
+    pairs = [(scored[0][key], scored[1][key]) for key in scored[0] if key in scored[1]]
+    if not pairs:
+        raise UsageError(
+            f"'{a}' and '{b}' have no scored task and seed in common. Use the same seeds."
+        )
+    results = [result for pair in pairs for side in pair for result in side]
+    names = (*runs[0].achievements, *(name for each in results for name in each.achievements))
+    failed = [sum(bool(r.failure) for rs in each.values() for r in rs) for each in played]
+    returns = _contrast(([r.total_reward or 0 for r in side] for side in pair) for pair in pairs)
+    assert returns
+    metrics = {
+        name: _contrast(
+            ([r.metrics[name] for r in side if name in r.metrics] for side in pair)
+            for pair in pairs
+        )
+        for name in dict.fromkeys(name for each in results for name in each.metrics)
+    }
+    rates = {
+        name: _contrast(([name in r.achievements for r in side] for side in pair) for pair in pairs)
+        for name in dict.fromkeys(names)
+    }
+    return Comparison(
+        *runs,
+        returns,
+        _worst_case(*played) if any(failed) else None,
+        _whole_run(runs, pairs) | {name: each for name, each in metrics.items() if each},
+        {name: each for name, each in rates.items() if each},
+        (failed[0], failed[1]),
+        (len(scored[0]) - len(pairs), len(scored[1]) - len(pairs)),
+        changes(runs[0].settings, runs[1].settings),
+    )
+
+
+def _by_seed(results: Iterable[Result]) -> _Seeds:
+    seeds: _Seeds = defaultdict(list)
+    for result in results:
+        result.usage.latencies.clear()
+        seeds[result.seed, result.task_id].append(result)
+    return seeds
+
+
+def _contrast(pairs: Iterable[Iterable[list[float]]]) -> Contrast | None:
+    means = [(fmean(a), fmean(b)) for a, b in pairs if a and b]
+    if not means:
+        return None
+    a, b = map(fmean, zip(*means, strict=True))
+    return Contrast(a, b, paired(means), len(means))
+
+
+def _worst_case(a: _Seeds, b: _Seeds) -> Contrast | None:
+    """With each failed episode as the worst return of either run."""
+    results = (result for seeds in (a, b) for each in seeds.values() for result in each)
+    worst = min(each.total_reward for each in results if each.total_reward is not None)
+    return _contrast(
+        (
+            [worst if r.total_reward is None else r.total_reward for r in side[key]]
+            for side in (a, b)
+        )
+        for key in a
+        if key in b
+    )
+
+
+def _whole_run(
+    runs: tuple[Run, Run], pairs: list[tuple[list[Result], list[Result]]]
+) -> dict[str, Contrast]:
+    cls = builtin_class(runs[0])
+    if cls is None or runs[0].env_address != runs[1].env_address:
+        return {}
+    a, b = (jackknifed(cls, side) for side in zip(*pairs, strict=True))
+    contrasts = {}
+    for name, (first, first_parts) in a.items():
+        second, second_parts = b[name]
+        gaps = [y - x for x, y in zip(first_parts, second_parts, strict=False)]
+        contrasts[name] = Contrast(first, second, jackknife(second - first, gaps), len(pairs))
+    return contrasts

@@ -1,0 +1,1 @@
+"""Taking episodes out of the store, in the formats that other tools read."""

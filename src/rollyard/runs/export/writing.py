@@ -1,0 +1,131 @@
+"""Choosing episodes, and writing them in a format."""
+
+import heapq
+import json
+import math
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from pydantic import TypeAdapter
+
+from rollyard.core.errors import UsageError, did_you_mean
+from rollyard.core.json import JsonObject
+from rollyard.core.record import Episode, Result, Run
+from rollyard.runs.blocking import run_blocking
+from rollyard.runs.export import tables
+from rollyard.runs.export.conversations import conversations
+from rollyard.runs.export.frames import save_gif
+from rollyard.runs.export.tokens import token_samples
+from rollyard.runs.report import result_json
+from rollyard.runs.store import Store
+
+Format: TypeAlias = Literal["sft", "tokens", "jsonl", "csv", "parquet", "gif"]
+
+_EPISODE = TypeAdapter(Episode)
+
+
+def episode_json(episode: Episode) -> JsonObject:
+    whole = _EPISODE.dump_python(episode, mode="json")
+    return result_json(episode.result) | whole
+
+
+def _tokens(episode: Episode) -> Iterator[JsonObject]:
+    about = {"episode_id": episode.result.id, "return": episode.result.total_reward}
+    return (about | sample for sample in token_samples(episode))
+
+
+_LINES: dict[str, Callable[[Episode], Iterable[JsonObject]]] = {
+    "sft": conversations,
+    "tokens": _tokens,
+    "jsonl": lambda episode: [episode_json(episode)],
+}
+
+
+def export(
+    subject: str,
+    format: Format | str,
+    out: str | os.PathLike[str],
+    *,
+    min_return: float | None = None,
+    top: float | None = None,
+    achievements: Collection[str] = (),
+    store: Store | str | None = None,
+) -> int:
+    """Write a run or an episode, and give the count of lines, rows or frames.
+
+    The file is replaced whole or not at all. A run's GIF is of its best episode.
+    """
+    if format not in get_args(Format):
+        raise UsageError(
+            f"there is no format '{format}'. Use one of: {', '.join(get_args(Format))}."
+        )
+    store = store if isinstance(store, Store) else Store(store)
+    results = [store.episode(subject).result] if "/" in subject else [*store.results(subject)]
+    run = store.run(results[0].run_id if results else subject)
+    filtered = min_return is not None or top is not None or bool(achievements)
+    if filtered or format in ("sft", "tokens"):
+        results = _passing(run, results, min_return, top, achievements)
+    if not results:
+        what = "passes the filters. Loosen them" if filtered else "can be exported. See its report"
+        raise UsageError(f"no episode of {subject} {what}.")
+    with _replacing(Path(out).expanduser()) as draft:
+        if format == "gif":
+            best = max(results, key=_merit)
+            return run_blocking(save_gif(run, store.episode(best.id), draft))
+        if format in ("csv", "parquet"):
+            write = tables.write_csv if format == "csv" else tables.write_parquet
+            write(tables.rows(results, run.achievements), draft)
+            return len(results)
+        count = 0
+        with draft.open("w", encoding="utf-8") as file:
+            for result in results:
+                for line in _LINES[format](store.episode(result.id)):
+                    file.write(json.dumps(line) + "\n")
+                    count += 1
+        if not count:
+            raise UsageError(f"{subject} has no turn of the kind that the {format} format holds.")
+        return count
+
+
+def _passing(
+    run: Run,
+    results: list[Result],
+    min_return: float | None,
+    top: float | None,
+    achievements: Collection[str],
+) -> list[Result]:
+    """`top` is a share of the scored episodes, taken before the other filters."""
+    known = {*run.achievements, *(name for each in results for name in each.achievements)}
+    for name in set(achievements) - known:
+        raise UsageError(f"this run has no achievement '{name}'.{did_you_mean(name, known)}")
+    kept = [each for each in results if not each.failure]
+    if top is not None:
+        if not 0 < top <= 1:
+            raise UsageError(f"top is {top}. Give a share above 0 and up to 1, such as 0.25.")
+        best = {
+            id(each) for each in heapq.nlargest(math.ceil(round(top * len(kept), 9)), kept, _merit)
+        }
+        kept = [each for each in kept if id(each) in best]
+    least = -math.inf if min_return is None else min_return
+    return [r for r in kept if _merit(r) >= least and set(achievements) <= set(r.achievements)]
+
+
+def _merit(result: Result) -> float:
+    return -math.inf if result.total_reward is None else result.total_reward
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    draft = path.parent / f".{path.name}.{os.getpid()}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}. Check --out.") from None

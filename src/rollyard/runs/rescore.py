@@ -1,0 +1,81 @@
+"""Scoring a stored run by a rubric. The result is a new run, so the old one stays as it was."""
+
+import hashlib
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from rollyard.core.errors import UsageError, complaints
+from rollyard.core.find import run_file
+from rollyard.core.record import Result, Run
+from rollyard.core.rubric import Criterion, Rubric
+from rollyard.core.text import read_text
+from rollyard.runs.executor import Keep, in_lanes
+from rollyard.runs.plan import WAITING_LANES, Outline
+from rollyard.runs.scoring import Scorer
+from rollyard.runs.session import Played
+from rollyard.runs.store import Store
+
+
+def load_rubric(name: str) -> tuple[Rubric, str]:
+    """The rubric in `FILE.toml` or `FILE.py[:NAME]`, and a hash of its file."""
+    file, _, wanted = name.rpartition(":") if ".py:" in name else (name, "", "")
+    path = Path(file).expanduser().resolve()
+    text = read_text(path)
+    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+    if path.suffix.lower() != ".py":
+        return _from_toml(path, text), digest
+    members = vars(run_file(path))
+    found = {key: getattr(value, "rubric", value) for key, value in members.items()}
+    rubrics = {key: value for key, value in found.items() if isinstance(value, Rubric)}
+    choices = {id(each): each for key, each in rubrics.items() if wanted in ("", key)}
+    if len(choices) != 1:
+        listed = ", ".join(rubrics) or "none"
+        raise UsageError(f"name one Rubric of {path}, as {path.name}:NAME. It has: {listed}.")
+    return next(iter(choices.values())), digest
+
+
+def _from_toml(path: Path, text: str) -> Rubric:
+    form = 'Write each as [[criteria]], with name = "..." and test = "...".'
+    try:
+        table = tomllib.loads(text)
+        rows = TypeAdapter(list[dict[str, object]]).validate_python(table.pop("criteria", []))
+        known = Criterion.__dataclass_fields__.keys()
+        if unknown := [*table, *(key for row in rows for key in row.keys() - known)]:
+            raise UsageError(f"{path} has an unknown key '{unknown[0]}'. {form}")
+        return Rubric(*TypeAdapter(list[Criterion]).validate_python(rows))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Mend it.") from None
+    except ValidationError as error:
+        raise UsageError(f"{path} has a bad criterion: {complaints(error)}. {form}") from None
+
+
+@dataclass
+class StoredExecutor:
+    """Plays nothing: it hands over another run's episodes, for the scorer."""
+
+    store: Store
+    source: Run
+    scorer: Scorer
+    rubric_hash: str
+
+    async def open(self) -> Outline:
+        scoring = self.scorer.settings() | {"of": self.source.id, "hash": self.rubric_hash}
+        settings = replace(self.source.settings, scoring=scoring)
+        keys = [(each.seed, each.repeat) for each in self.store.results(self.source.id)]
+        run = replace(self.source, settings=settings, wall_seconds=0.0, metrics={})
+        return Outline(run, None, WAITING_LANES, None, self.scorer, keys)
+
+    async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
+        await in_lanes(self._fetch, todo, parallel, keep)
+
+    async def close(self) -> None:
+        pass
+
+    async def _fetch(self, blank: Result) -> Played:
+        played = self.store.played(replace(blank, run_id=self.source.id).id)
+        played.result.run_id = blank.run_id
+        return played

@@ -1,0 +1,93 @@
+"""Applying a rubric to an episode that has been played. It needs the record, and no environment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+
+from rollyard.core.env import Env
+from rollyard.core.errors import FatalFault, Fault, UsageError, as_fault
+from rollyard.core.json import JsonObject
+from rollyard.core.model import Exchange
+from rollyard.core.record import Episode, Failure, Unscored, Verdict
+from rollyard.core.rubric import Criterion, Rubric
+from rollyard.runs.judge import Judge
+from rollyard.runs.session import Played
+from rollyard.runs.trace import TraceWriter, Verdicts
+
+METRIC = "rubric"
+
+
+@dataclass(frozen=True)
+class Scorer:
+    rubric: Rubric
+    judge: Judge | None = None
+
+    def __post_init__(self) -> None:
+        if self.rubric.needs_judge and not self.judge:
+            raise UsageError("the rubric has criteria for a model to score. Name one with --judge.")
+
+    @staticmethod
+    def of(cls: type[Env], judge: Judge | None) -> "Scorer | None":
+        """The scorer of an environment's own rubric, if it has one."""
+        return Scorer(cls.rubric, judge if cls.rubric.needs_judge else None) if cls.rubric else None
+
+    def settings(self) -> JsonObject:
+        return {"criteria": self.rubric.described(), "judge": self.judge and self.judge.settings()}
+
+    async def score(self, played: Played) -> None:
+        """Add the rubric's score to the return, in place of any earlier rubric's.
+
+        If it cannot be had, the episode fails but keeps all that it needs to be scored again.
+        """
+        result = played.result
+        if result.failure and not result.unscored:
+            return
+        before = result.unscored or Unscored(
+            result.status, result.ending, (result.total_reward or 0.0) - result.rubric_reward
+        )
+        writer = TraceWriter(played.trace, played.pictures)
+        result.metrics = {k: v for k, v in result.metrics.items() if k.split(".")[0] != METRIC}
+        try:
+            verdicts = await self._verdicts(played.episode(), writer.add_exchange)
+        except Fault as fault:
+            result.unscored, result.total_reward, result.rubric_reward = before, None, 0.0
+            result.status, result.ending = "failed", fault.cause
+            result.failure = Failure(fault.cause, fault.message, fault.traceback)
+            played.fatal = fault if isinstance(fault, FatalFault) else None
+        else:
+            writer.add(Verdicts(verdicts))
+            criteria = self.rubric.criteria
+            # An episode of no turns has met no criterion of its turns.
+            scores = [
+                fmean([v.score for v in verdicts if v.criterion == c.name] or [0]) for c in criteria
+            ]
+            total = fmean(scores, [each.weight for each in criteria])
+            result.metrics[METRIC] = result.rubric_reward = total
+            result.metrics |= {
+                f"{METRIC}.{c.name}": s for c, s in zip(criteria, scores, strict=True)
+            }
+            result.status, result.ending = before.status, before.ending
+            result.total_reward, result.failure, result.unscored = before.reward + total, None, None
+        played.trace = writer.finish()
+
+    async def _verdicts(
+        self, episode: Episode, record: Callable[[Exchange], None]
+    ) -> list[Verdict]:
+        verdicts = []
+        for turn in (None, *range(1, len(episode.turns) + 1)):
+            due = [each for each in self.rubric.criteria if each.each_turn == (turn is not None)]
+            verdicts += [_by_code(each, episode, turn) for each in due if callable(each.test)]
+            if (asked := [each for each in due if isinstance(each.test, str)]) and self.judge:
+                verdicts += await self.judge.verdicts(asked, episode, turn, record)
+        return verdicts
+
+
+def _by_code(criterion: Criterion, episode: Episode, turn: int | None) -> Verdict:
+    assert callable(criterion.test)
+    try:
+        score = float(criterion.test(episode.turns[turn - 1] if turn else episode))
+    except Exception as error:  # noqa: BLE001  (an author's code)
+        raise as_fault(error, "rubric_error", f"criterion {criterion.name}") from None
+    if not 0 <= score <= 1:
+        raise Fault("rubric_error", f"criterion {criterion.name} gave {score}. It must be 0 to 1.")
+    return Verdict(criterion.name, score, "", turn)
