@@ -1,7 +1,7 @@
 """The hunt for reward that takes no skill: one call repeated, short cycles, silence, quitting."""
 
 from collections.abc import AsyncIterator, Sequence
-from itertools import permutations, cycle, islice
+from itertools import cycle, islice, permutations
 from random import Random
 from statistics import fmean
 from typing import TypeAlias
