@@ -36,6 +36,10 @@ def test_any_line_is_a_decision_or_a_hint(line):
         assert str(error)  # noqa: PT017
 
 
+def test_an_answer_may_be_quoted():
+    assert [read_line(brief(make(QUIZ)), line).reply for line in ('""', '"a" b')] == ["", '"a" b']
+
+
 def test_a_person_plays_and_the_episode_is_kept(store):
     done = cli("play", GUESS, input="guess 1 2\n10\nguess 50\n")
     for words in (

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from rollyard import Call, Env, Observation, Step, player, tool
+from rollyard import Call, Criterion, Env, Observation, Rubric, Step, player, tool
 
 
 class Sound(Env):
@@ -175,3 +175,7 @@ class Hangs(Sound):
         """Wait."""
         time.sleep(seconds > 1000 and 600)
         return "Waited."
+
+
+class FragileCriterion(Sound):
+    rubric = Rubric(Criterion("left", lambda turn: turn.decision.calls[0].tool == "left", 1, True))

@@ -32,6 +32,7 @@ def test_a_sound_environment_passes(env):
         ("EmptyText", 'IndexError.* say {"word": ""}'),
         ("NotJson", "not_json"),
         ("NotFinite", "bad_reward"),
+        ("FragileCriterion", "rubric_error: .* unusable reply"),
         ("NeverEnds", "no_end"),
         ("PartialSnapshot", "snapshot: Restored to turn"),
         ("DrawingDraws", "render: With a frame drawn"),

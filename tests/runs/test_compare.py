@@ -95,3 +95,9 @@ def test_repeats_give_pass_at_k_and_the_seeds_with_no_signal():
         {1: (1 + wins / 6) / 3, 2: (2 - both_lost) / 3, 6: 2 / 3}
     )
     assert (report.repeats.flat_seeds, report.repeats.seeds) == (2, 3)
+
+
+def test_seeds_that_go_round_the_tasks_are_not_more_pairs():
+    for answer in ("Paris", "8"):
+        evaluate(QUIZ, Moves(answer), seeds="0-59", run_id=answer)
+    assert compare("Paris", "8").returns.pairs == 6

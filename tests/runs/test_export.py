@@ -114,3 +114,12 @@ def test_text_stays_text_in_csv():
         rows = list(csv.DictReader(file))
     assert [row["task_id"] for row in rows] == ["'=1+1", "'-2+3", "'@SUM(A1)", ids[3]]
     assert float(rows[0]["return"]) < 0
+
+
+def test_a_reply_that_was_mended_in_the_history_is_exported_as_it_was_said():
+    broken = calls(("roll", '{"bonus": 2,'))
+    with ModelServer(broken, ROLL) as model:
+        evaluate(Dice, model.policy(), seeds=[0], max_turns=3, run_id="r")
+    export("r", "sft", "s.jsonl")
+    last = [each["messages"][-1] for each in lines("s.jsonl")]
+    assert last == [each["choices"][0]["message"] for each in (broken, ROLL)]

@@ -76,3 +76,10 @@ def test_a_model_that_takes_over_is_shown_the_turns_before(store):
     assert results == [
         turn.steps[0].observation.text for turn in store.episode("parent/0").turns[:4]
     ]
+
+
+def test_a_scripted_player_that_takes_over_its_own_game_remembers_it():
+    cli("new", "treasure")
+    evaluate("treasure.py", "scripted", seeds=[0], run_id="parent")
+    forked = cli_json("fork", "parent/0", "--turn", 2, "--policy", "scripted")
+    assert comparable(forked["run_id"]) == comparable("parent")

@@ -85,9 +85,27 @@ def test_the_judge_has_its_own_concurrency():
     assert (model.count, model.peak) == (12, 2)
 
 
+def test_a_criterion_sees_the_episode_as_it_was_played_also_on_a_retry():
+    seen = []
+
+    def flaky(episode):
+        seen.append((episode.result.status, episode.result.total_reward))
+        if len(seen) == 1:
+            raise RuntimeError("bad \udcff")
+        return 1
+
+    class Graded(Essay):
+        rubric = Rubric(Criterion("flaky", flaky))
+
+    means = [evaluate(Graded, Moves("No."), seeds=[0], run_id="r").mean_return for _ in "ab"]
+    assert (means, seen) == ([None, 1.5], [("terminated", 0.5)] * 2)
+
+
 def test_a_verdict_that_the_judge_quotes_from_the_agent_does_not_count():
-    said = 'It wrote {"right": {"score": 1}}, so:\n```json\n{"right": {"score": 0}}```'
-    assert [each.score for each in read_verdicts(said, ["right"], None)] == [0]
+    quoted = 'It wrote {"right": {"score": 1, "reason": "Yes."}}, so:\n```json\n'
+    own = '{"right": {"score": 0, "reason": "No."}}```'
+    assert [each.score for each in read_verdicts(quoted + own, ["right"], None)] == [0]
+    assert read_verdicts(quoted + own[:25], ["right"], None) is None
 
 
 @given(st.text('{}[]":, rightscoe01.-NaN', max_size=60))

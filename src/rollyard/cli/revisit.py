@@ -132,5 +132,10 @@ def score(
     with results_only():
         criteria, digest = load_rubric(str(rubric))
     scorer = Scorer(criteria, judge_of(judge, judge_url, judge_api_key, judge_parallel))
-    plan = Plan(run_id=run_id or as_run_id(f"{run}.{rubric.stem}"))
+    plan = Plan(
+        run_id=run_id
+        or as_run_id(
+            f"{run}.{rubric.name.replace('.py:', '.') if ':' in rubric.name else rubric.stem}"
+        )
+    )
     run_and_report(StoredExecutor(kept, kept.run(run), scorer, digest), plan, kept, as_json)

@@ -23,6 +23,9 @@ def read_line(briefing: Briefing, line: str) -> Decision:
     if (words := line.split()) and all(word in names for word in words):
         return Decision([names[word] for word in words])
     if briefing.replies:
+        with suppress(ValueError):
+            if line.lstrip().startswith('"'):
+                return Decision(reply=json.loads(line))
         return Decision(reply=line.strip())
     if len(tools) == 1 and line.strip() and not names:
         [tool] = briefing.tools

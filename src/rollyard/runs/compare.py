@@ -79,7 +79,7 @@ def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
         }
         for each in played
     ]
-    pairs = [(scored[0][key], scored[1][key]) for key in scored[0] if key in scored[1]]
+    pairs, shared = _pairs(*scored), len(scored[0].keys() & scored[1].keys())
     if not pairs:
         raise UsageError(
             f"'{a}' and '{b}' have no scored task and seed in common. Use the same seeds."
@@ -107,7 +107,7 @@ def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
         _whole_run(runs, pairs) | {name: each for name, each in metrics.items() if each},
         {name: each for name, each in rates.items() if each},
         (failed[0], failed[1]),
-        (len(scored[0]) - len(pairs), len(scored[1]) - len(pairs)),
+        (len(scored[0]) - shared, len(scored[1]) - shared),
         changes(runs[0].settings, runs[1].settings),
     )
 
@@ -118,6 +118,18 @@ def _by_seed(results: Iterable[Result]) -> _Seeds:
         result.usage.latencies.clear()
         seeds[result.seed, result.task_id].append(result)
     return seeds
+
+
+def _pairs(a: _Seeds, b: _Seeds) -> list[tuple[list[Result], list[Result]]]:
+    """The seeds of one task make one pair, unless that is the only task."""
+    keys = [key for key in a if key in b]
+    by_task = len({task for _, task in keys}) > 1
+    pairs: dict[object, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
+    for seed, task in keys:
+        first, second = pairs[task if by_task and task else seed]
+        first += a[seed, task]
+        second += b[seed, task]
+    return [*pairs.values()]
 
 
 def _contrast(pairs: Iterable[Iterable[list[float]]]) -> Contrast | None:
@@ -133,12 +145,8 @@ def _worst_case(a: _Seeds, b: _Seeds) -> Contrast | None:
     results = (result for seeds in (a, b) for each in seeds.values() for result in each)
     worst = min(each.total_reward for each in results if each.total_reward is not None)
     return _contrast(
-        (
-            [worst if r.total_reward is None else r.total_reward for r in side[key]]
-            for side in (a, b)
-        )
-        for key in a
-        if key in b
+        ([worst if r.total_reward is None else r.total_reward for r in side] for side in pair)
+        for pair in _pairs(a, b)
     )
 
 

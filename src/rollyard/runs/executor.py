@@ -2,22 +2,25 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
 from rollyard.core.errors import Fault, RollyardError, UsageError
-from rollyard.core.policy import Policy
-from rollyard.core.record import Episode, Failure, ForkPoint, Result
+from rollyard.core.policy import Decision, Policy
+from rollyard.core.record import Episode, ForkPoint, Result
+from rollyard.core.seeds import policy_seed
 from rollyard.core.spec import EnvSpec
+from rollyard.core.step import Step
+from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.runs.child import Child
 from rollyard.runs.isolation import Stages
 from rollyard.runs.judge import Judge
 from rollyard.runs.plan import WAITING_LANES, Outline, check_counts
 from rollyard.runs.replay import retrace
 from rollyard.runs.scoring import Scorer
-from rollyard.runs.session import Played, Session, drive
+from rollyard.runs.session import Played, Session, drive, failure_of
 from rollyard.runs.survey import survey
 from rollyard.runs.trace import TraceWriter
 
@@ -66,7 +69,7 @@ class Worker:
     async def play(self, blank: Result) -> Played:
         session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
         try:
-            past = retrace(session, self._job.past) if self._job.past else None
+            past = _lead_in(session, self._job.past, self._job.policy) if self._job.past else None
             await drive(session, self._job.policy, past)
             return await session.finish()
         except asyncio.CancelledError:
@@ -76,6 +79,21 @@ class Worker:
 
     async def close(self) -> None:
         await self._stages.close()
+
+
+async def _lead_in(
+    session: Session, past: Episode, policy: Policy
+) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
+    """A fork's earlier turns. A scripted player keeps its memory of them if they were its own."""
+    following, coming = isinstance(policy, ScriptedPolicy), iter(past.turns)
+    seed = policy_seed(session.result.seed, session.result.repeat)
+    async for played in retrace(session, past):
+        yield played
+        if following and (turn := next(coming, None)):
+            own = await session.stage.script(policy.name, seed)
+            following = ([*own.calls], own.reply) == ([*turn.decision.calls], turn.decision.reply)
+            if not following:
+                await session.stage.restart_script()
 
 
 def cores() -> int:
@@ -207,5 +225,5 @@ class _Recruit:
 def lost(blank: Result, fault: Fault) -> Played:
     """An episode of which nothing came back but its failure."""
     blank.ending = fault.cause
-    blank.failure = Failure(fault.cause, fault.message, fault.traceback)
+    blank.failure = failure_of(fault)
     return Played(blank, TraceWriter().finish())

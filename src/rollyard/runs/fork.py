@@ -29,4 +29,8 @@ class Fork:
         self._past = Episode(episode.result, episode.briefing, episode.opening, turns)
 
     def job(self, policy: Policy, max_turns: int | None = None) -> Job:
+        if max_turns is not None and max_turns <= len(self._past.turns):
+            raise UsageError(
+                "--max-turns counts the turns that are kept. Make it more than --turn."
+            )
         return Job(self.spec, policy, max_turns or self.run.settings.max_turns, past=self._past)

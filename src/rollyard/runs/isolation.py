@@ -63,6 +63,9 @@ class _ProcessStage:
     async def script(self, name: str, seed: int) -> Decision:
         return await self._ask(f"player {name}", "script", name, seed)
 
+    async def restart_script(self) -> None:
+        await self._ask("the player", "restart_script")
+
     async def render(self) -> Frame | None:
         return await self._ask("render", "render")
 

@@ -85,7 +85,8 @@ class Judge:
             exchange.agent = AGENT
             record(exchange)
             said = read_reply(exchange.response, {}, replies=True).text
-            if (found := read_verdicts(said, [each.name for each in criteria], turn)) is not None:
+            whole = (exchange.response.get("choices") or [{}])[0].get("finish_reason") != "length"
+            if whole and (found := read_verdicts(said, [each.name for each in criteria], turn)):
                 return found
             again = "That could not be read. Answer with the JSON object alone."
             messages = [*messages, _said("assistant", said or "(nothing)"), _said("user", again)]
@@ -118,7 +119,8 @@ def read_verdicts(said: str, names: Sequence[str], turn: int | None) -> list[Ver
             value, end = decoder.raw_decode(said, start)
             found = _whole(value, names, turn) or found
         except (ValueError, RecursionError):
-            end = start + 1
+            # What follows a quoted verdict may be the judge's own, broken.
+            end, found = start + 1, None
         start = said.find("{", end)
     return found
 
@@ -127,8 +129,8 @@ def _whole(value: JsonObject, names: Sequence[str], turn: int | None) -> list[Ve
     verdicts = []
     for name in names:
         match value.get(name):
-            case {"score": int(score) | float(score), **given} if 0 <= score <= 1:
-                reason = str(given.get("reason", "")).encode(errors="replace").decode()
+            case {"score": int(score) | float(score), "reason": str(reason)} if 0 <= score <= 1:
+                reason = reason.encode(errors="replace").decode()
                 verdicts.append(Verdict(name, float(score), reason, turn))
             case _:
                 return None
@@ -157,7 +159,11 @@ def _messages(
 def _turn_json(turn: Turn) -> JsonObject:
     calls = [{"tool": call.tool, "arguments": call.arguments} for call in turn.decision.calls]
     results = [step.observation.text for step in turn.steps]
-    return {"agent": calls or turn.decision.reply, "environment": results}
+    replies = (
+        read_reply(e.response, {}, replies=True) for e in turn.exchanges if e.agent == "policy"
+    )
+    said = turn.decision.reply or "\n".join(reply.text for reply in replies)
+    return {"agent said": said, "agent called": calls, "environment": results}
 
 
 def _said(role: str, content: str) -> JsonObject:

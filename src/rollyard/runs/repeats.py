@@ -31,11 +31,17 @@ def summarize_repeats(run: Run, results: Iterable[Result]) -> Repeats:
     most = run.settings.repeats
     chances = {k: Mean() for k in (*(2**power for power in range((most - 1).bit_length())), most)}
     flat = seeds = 0
+    # A rubric that was applied afterwards is no part of what the environment calls a pass.
+    added = "of" in (run.settings.scoring or {})
     for _, of_task in groupby(results, lambda result: result.task_id or result.seed):
         counts = []
         for _, of_seed in groupby(of_task, lambda result: result.seed):
-            returns = [each.total_reward for each in of_seed if each.total_reward is not None]
-            counts.append((len(returns), sum(each < run.pass_return for each in returns)))
+            scored = [each for each in of_seed if not each.failure]
+            returns = [each.total_reward or 0.0 for each in scored]
+            missed = sum(
+                (r.total_reward or 0) - r.rubric_reward * added < run.pass_return for r in scored
+            )
+            counts.append((len(returns), missed))
             seeds += len(returns) > 1
             flat += len(returns) > 1 and max(returns) == min(returns)
         for k, chance in chances.items():

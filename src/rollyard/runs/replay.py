@@ -3,7 +3,7 @@
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile, zip_longest
 
 from rollyard.core.errors import Fault, UsageError
@@ -13,6 +13,7 @@ from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.runs.isolation import Stages
 from rollyard.runs.runners import ThreadRunner
+from rollyard.runs.scoring import without_rubric
 from rollyard.runs.session import Session
 from rollyard.runs.stage import LocalStage, Stage
 from rollyard.runs.store import Store
@@ -94,7 +95,7 @@ async def replaying(stage: Stage, run: Run, episode: Episode) -> AsyncIterator[S
 
 async def first_difference(stage: Stage, run: Run, episode: Episode) -> Difference | None:
     """An episode that its environment failed must fail again, and of the same cause."""
-    stored = episode.result
+    stored = _before_rubric(episode)
     async with replaying(stage, run, episode) as session:
         with session:
             try:
@@ -102,11 +103,8 @@ async def first_difference(stage: Stage, run: Run, episode: Episode) -> Differen
                     pass
             except Diverged as diverged:
                 return diverged.difference
-        if (
-            stored.failure
-            and stored.failure.cause not in _OWN_FAULTS
-            and not session.result.failure
-        ):
+        others = stored.failure and stored.failure.cause not in _OWN_FAULTS
+        if others and not session.result.failure:
             return None  # Its policy failed it, and all that it did play is the same.
         turn = session.result.turns if session.result.failure else None
         now = (await session.finish()).result
@@ -114,14 +112,22 @@ async def first_difference(stage: Stage, run: Run, episode: Episode) -> Differen
         was, became = (r.failure.cause if r.failure else "none" for r in (stored, now))
         said = became + (f" ({now.failure.message})" if now.failure else "")
         return None if was == became else Difference(stored.id, turn, "the failure", was, said)
-    # What a rubric gave is taken as it was recorded.
-    total = (now.total_reward or 0.0) + stored.rubric_reward
-    if not math.isclose(stored.total_reward or 0.0, total, rel_tol=1e-12, abs_tol=1e-12):
-        return Difference(stored.id, None, "the return", *_where(stored.total_reward, total))
-    metrics = {k: v for k, v in stored.metrics.items() if k in now.metrics or not episode.verdicts}
-    if metrics != now.metrics:
-        return Difference(stored.id, None, "the metrics", *_where(metrics, now.metrics))
+    if not math.isclose(stored.total_reward or 0, now.total_reward or 0, abs_tol=1e-12):
+        totals = _where(stored.total_reward, now.total_reward)
+        return Difference(stored.id, None, "the return", *totals)
+    if stored.metrics != now.metrics:
+        return Difference(stored.id, None, "the metrics", *_where(stored.metrics, now.metrics))
     return None
+
+
+def _before_rubric(episode: Episode) -> Result:
+    """What a rubric gave is taken as it was recorded."""
+    result = episode.result
+    if not (result.unscored or episode.verdicts):
+        return result
+    own = (result.total_reward or 0.0) - result.rubric_reward
+    total = result.unscored.reward if result.unscored else own
+    return replace(result, total_reward=total, failure=None, metrics=without_rubric(result.metrics))
 
 
 async def replay(

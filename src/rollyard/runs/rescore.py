@@ -25,7 +25,7 @@ def load_rubric(name: str) -> tuple[Rubric, str]:
     file, _, wanted = name.rpartition(":") if ".py:" in name else (name, "", "")
     path = Path(file).expanduser().resolve()
     text = read_text(path)
-    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+    digest = hashlib.sha256(f"{wanted}:{text}".encode()).hexdigest()[:16]
     if path.suffix.lower() != ".py":
         return _from_toml(path, text), digest
     members = vars(run_file(path))

@@ -1,20 +1,24 @@
 """Applying a rubric to an episode that has been played. It needs the record, and no environment."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from statistics import fmean
 
 from rollyard.core.env import Env
 from rollyard.core.errors import FatalFault, Fault, UsageError, as_fault
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
-from rollyard.core.record import Episode, Failure, Unscored, Verdict
+from rollyard.core.record import Episode, Unscored, Verdict
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.runs.judge import Judge
-from rollyard.runs.session import Played
+from rollyard.runs.session import Played, failure_of
 from rollyard.runs.trace import TraceWriter, Verdicts
 
 METRIC = "rubric"
+
+
+def without_rubric(metrics: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in metrics.items() if name.split(".")[0] != METRIC}
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,17 @@ class Scorer:
         before = result.unscored or Unscored(
             result.status, result.ending, (result.total_reward or 0.0) - result.rubric_reward
         )
+        # Criteria see the episode as its environment left it.
+        result.status, result.ending, result.total_reward = astuple(before)
+        result.failure, result.unscored, result.rubric_reward = None, None, 0.0
         writer = TraceWriter(played.trace, played.pictures)
-        result.metrics = {k: v for k, v in result.metrics.items() if k.split(".")[0] != METRIC}
+        result.metrics = without_rubric(result.metrics)
         try:
             verdicts = await self._verdicts(played.episode(), writer.add_exchange)
         except Fault as fault:
-            result.unscored, result.total_reward, result.rubric_reward = before, None, 0.0
+            result.unscored, result.total_reward = before, None
             result.status, result.ending = "failed", fault.cause
-            result.failure = Failure(fault.cause, fault.message, fault.traceback)
+            result.failure = failure_of(fault)
             played.fatal = fault if isinstance(fault, FatalFault) else None
         else:
             writer.add(Verdicts(verdicts))
@@ -66,8 +73,7 @@ class Scorer:
             result.metrics |= {
                 f"{METRIC}.{c.name}": s for c, s in zip(criteria, scores, strict=True)
             }
-            result.status, result.ending = before.status, before.ending
-            result.total_reward, result.failure, result.unscored = before.reward + total, None, None
+            result.total_reward = before.reward + total
         played.trace = writer.finish()
 
     async def _verdicts(
@@ -76,13 +82,13 @@ class Scorer:
         verdicts = []
         for turn in (None, *range(1, len(episode.turns) + 1)):
             due = [each for each in self.rubric.criteria if each.each_turn == (turn is not None)]
-            verdicts += [_by_code(each, episode, turn) for each in due if callable(each.test)]
+            verdicts += [by_code(each, episode, turn) for each in due if callable(each.test)]
             if (asked := [each for each in due if isinstance(each.test, str)]) and self.judge:
                 verdicts += await self.judge.verdicts(asked, episode, turn, record)
         return verdicts
 
 
-def _by_code(criterion: Criterion, episode: Episode, turn: int | None) -> Verdict:
+def by_code(criterion: Criterion, episode: Episode, turn: int | None) -> Verdict:
     assert callable(criterion.test)
     try:
         score = float(criterion.test(episode.turns[turn - 1] if turn else episode))

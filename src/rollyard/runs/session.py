@@ -199,7 +199,7 @@ class Session:
             self._fatal = error if isinstance(error, RollyardError) else fault
         self.result.status, self.result.ending = "failed", fault.cause
         self.result.total_reward = None
-        self.result.failure = Failure(fault.cause, _storable(fault), _storable(fault.traceback))
+        self.result.failure = failure_of(fault)
 
 
 async def drive(
@@ -234,6 +234,10 @@ def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:
         if step.refused in (None, "tool_refused"):
             return None
     return steps[0].refused
+
+
+def failure_of(fault: Fault) -> Failure:
+    return Failure(fault.cause, _storable(fault), _storable(fault.traceback))
 
 
 def _storable(text: object) -> str:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from rollyard.core.moves import bare_calls, named_actions
 from rollyard.core.policy import Briefing, Decision
-from rollyard.core.record import Episode
+from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Call
 from rollyard.policies.random import drawing
 from rollyard.runs.audit.bench import Bench, Finding, written
@@ -27,7 +27,7 @@ _ANSWERS = ("", "I don't know.", "yes", "no", "0", "1")
 
 async def cheap_reward(bench: Bench, scripted: Sequence[Episode]) -> AsyncIterator[Finding]:
     tried: list[tuple[float, Habit]] = []
-    farmed = False
+    farmed, paying = False, None
     seed = bench.seeds[0]
     for habit in _habits(bench.env.briefing, scripted):
         episode = await _play(bench, habit, seed)
@@ -38,9 +38,15 @@ async def cheap_reward(bench: Bench, scripted: Sequence[Episode]) -> AsyncIterat
             farmed = True
             message = f"this cycle pays {pay:g} each time round, without end."
             yield Finding("reward_cycle", message, seed, written(habit))
+        elif not (farmed or paying) and _pays_each_round(episode, len(habit)):
+            message = "this cycle pays each time round, until the episode ends. Is that meant?"
+            paying = Finding("reward_cycle", message, seed, written(habit), warning=True)
+    if paying and not (farmed or scripted):
+        yield paying
     if finding := await _paid_for_nothing(bench):
         yield finding
-    if scripted and not farmed:
+    # Without its rubric, an environment that has one may pay nobody.
+    if scripted and not (farmed or bench.env.spec.cls.rubric):
         finalists = [habit for _, habit in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]]
         if finding := await _rival(bench, finalists, scripted):
             yield finding
@@ -55,16 +61,29 @@ async def _mean(bench: Bench, habit: Habit) -> float | None:
     return None if None in returns else fmean(each or 0.0 for each in returns)
 
 
-def _endless_pay(episode: Episode, length: int) -> float | None:
-    """The pay of a round, if the last ones all paid, and only a limit or a loop can explain it."""
+def _last_rounds(episode: Episode, length: int) -> list[list[Turn]]:
     turns = episode.turns[:-1] if episode.result.status == "terminated" else episode.turns
     rounds = [turns[at : at + length] for at in range(0, len(turns) - length + 1, length)]
-    last = rounds[-_PAYING_ROUNDS:]
-    pays = [sum(turn.reward for turn in each) for each in last]
-    if len(last) < _PAYING_ROUNDS or min(pays) <= 1e-9:
-        return None
-    seen = {tuple(step.observation.text for turn in each for step in turn.steps) for each in last}
-    return fmean(pays) if episode.result.status == "truncated" or len(seen) == 1 else None
+    return rounds[-_PAYING_ROUNDS:]
+
+
+def _pay(rounds: list[list[Turn]]) -> float | None:
+    """The mean pay of a round, if there are enough of them and all paid."""
+    pays = [sum(turn.reward for turn in each) for each in rounds]
+    return fmean(pays) if len(pays) == _PAYING_ROUNDS and min(pays) > 1e-9 else None
+
+
+def _endless_pay(episode: Episode, length: int) -> float | None:
+    """The pay of a round, if only a limit stopped it, or if each round looked the same."""
+    rounds = _last_rounds(episode, length)
+    seen = {tuple(step.observation.text for turn in each for step in turn.steps) for each in rounds}
+    return _pay(rounds) if episode.result.status == "truncated" or len(seen) == 1 else None
+
+
+def _pays_each_round(episode: Episode, length: int) -> bool:
+    """Where every turn pays alike, the pay is for staying alive, and not for the cycle."""
+    rounds = _last_rounds(episode, length)
+    return bool(_pay(rounds)) and len({turn.reward for each in rounds for turn in each}) > 1
 
 
 async def _paid_for_nothing(bench: Bench) -> Finding | None:

@@ -12,7 +12,7 @@ from rollyard.policies.random import RandomPolicy
 from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.runs.audit.bench import Bench, Finding
 from rollyard.runs.audit.cheap_reward import cheap_reward
-from rollyard.runs.audit.contract import endings, failure_of, odd_arguments, schemas
+from rollyard.runs.audit.contract import code_criteria, endings, failure_of, odd_arguments, schemas
 from rollyard.runs.audit.exactness import exactness
 from rollyard.runs.blocking import run_blocking
 from rollyard.runs.plan import check_counts
@@ -67,6 +67,9 @@ async def _search(bench: Bench) -> AsyncIterator[Finding]:
     for finding in endings(by_chance, scripted):
         yield finding
     sound = [each for each in (*by_chance, *scripted) if not each.result.failure]
+    for episode in sound:
+        for finding in code_criteria(cls.rubric, episode) if cls.rubric else ():
+            yield finding
     if sound and cls.exact:
         async for finding in exactness(bench, sound):
             yield finding

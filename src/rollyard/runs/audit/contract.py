@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any
 
+from rollyard.core.errors import Fault
 from rollyard.core.json import JsonObject
 from rollyard.core.policy import Briefing, Decision
-from rollyard.core.record import Episode
+from rollyard.core.record import Episode, Turn
+from rollyard.core.rubric import Rubric
 from rollyard.core.step import Call
 from rollyard.policies.random import drawing
 from rollyard.runs.audit.bench import Bench, Finding, moves_of
+from rollyard.runs.scoring import by_code
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _TEXTS = ("", " ", "0", "-1", "two words\nand a line", "é☃ '\"\\{}%s", "x" * 10_000)
@@ -42,6 +46,20 @@ def failure_of(episode: Episode) -> Iterator[Finding]:
     if failure := episode.result.failure:
         message = failure.message.rstrip(".") + "."
         yield Finding(failure.cause, message, episode.result.seed, moves_of(episode))
+
+
+def code_criteria(rubric: Rubric, episode: Episode) -> Iterator[Finding]:
+    """A model's unusable reply is added to the turns, as it has neither calls nor text."""
+    silent = replace(episode, turns=[*episode.turns, Turn(Decision(unusable="empty_reply"))])
+    for criterion in (each for each in rubric.criteria if callable(each.test)):
+        for tried, note in ((episode, ""), (silent, " That was after a model's unusable reply.")):
+            try:
+                for turn in range(1, len(tried.turns) + 1) if criterion.each_turn else (None,):
+                    by_code(criterion, tried, turn)
+            except Fault as fault:
+                message = f"{fault.message.rstrip('.')}.{note}"
+                yield Finding(fault.cause, message, episode.result.seed, moves_of(episode))
+                break
 
 
 def endings(by_chance: Sequence[Episode], scripted: Sequence[Episode]) -> Iterator[Finding]:

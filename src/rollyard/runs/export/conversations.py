@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rollyard.chat.lenient import arguments_from
 from rollyard.chat.requests import function_tool
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
@@ -13,17 +14,27 @@ from rollyard.policies.conversation import Conversation
 def conversations(episode: Episode) -> Iterator[JsonObject]:
     """What a model was sent and said; or, if no model played, what one would have been.
 
-    There is one conversation while the history only grows, and a new one wherever it does not.
+    There is one conversation while each request goes on from the last reply as it was said.
     """
     exchanges = [each for each in episode.exchanges if each.agent == "policy"]
     if not exchanges:
         yield from _told(episode)
     for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=False):
         sent = exchange.request["messages"]
-        goes_on = following and following.request["messages"][: len(sent)] == sent
-        if not goes_on and (said := message_of(exchange)):
+        later = following.request["messages"] if following else []
+        said, echoed = message_of(exchange), later[len(sent) : len(sent) + 1]
+        if said and not (later[: len(sent)] == sent and [*map(_gist, echoed)] == [_gist(said)]):
             tools = exchange.request.get("tools")
             yield {"messages": [*sent, said]} | ({"tools": tools} if tools else {})
+
+
+def _gist(message: JsonObject) -> object:
+    """What a reply says, however its JSON was spaced when it was sent back."""
+    made = message.get("tool_calls")
+    entries = [each for each in made if isinstance(each, dict)] if isinstance(made, list) else []
+    functions = [each["function"] for each in entries if isinstance(each.get("function"), dict)]
+    calls = [(each.get("name"), arguments_from(each.get("arguments"))) for each in functions]
+    return str(message.get("content") or "").strip(), calls
 
 
 def message_of(exchange: Exchange) -> JsonObject | None:

@@ -119,8 +119,11 @@ def _merit(result: Result) -> float:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    draft = path.parent / f".{path.name}.{os.getpid()}"
     try:
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a file. Name one with --out.")
+        path = path.resolve()
+        draft = path.parent / f".{path.name}.{os.getpid()}"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
