@@ -11,7 +11,6 @@ from numba.extending import intrinsic
 Bool = Annotated[bool, np.bool_]
 Int8 = Annotated[int, np.int8]
 Int16 = Annotated[int, np.int16]
-Int32 = Annotated[int, np.int32]
 Int64 = Annotated[int, np.int64]
 UInt64 = Annotated[int, np.uint64]
 Float64 = Annotated[float, np.float64]

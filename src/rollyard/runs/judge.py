@@ -8,7 +8,7 @@ from rollyard.chat.replies import read_reply
 from rollyard.chat.requests import request_fields
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
 from rollyard.core.json import JsonObject
-from rollyard.core.model import Exchange
+from rollyard.core.model import Exchange, Model
 from rollyard.core.record import Episode, Turn, Verdict
 from rollyard.core.rubric import Criterion
 from rollyard.policies.find import model_settings
@@ -42,6 +42,7 @@ class Judge:
             self._policy = LanguagePolicy(self._settings)
         except UsageError as error:
             raise UsageError(f"for the judge, {_for_judge(str(error))}") from None
+        self._model: Model = self._policy.model
         self._parallel = parallel
         self._places: asyncio.Semaphore | None = None
 
@@ -73,7 +74,7 @@ class Judge:
             try:
                 async with self._places:
                     request = request_fields(self._settings) | {"messages": messages}
-                    exchange = await self._policy.model.complete(request)
+                    exchange = await self._model.complete(request)
             except ContextOverflow as overflow:
                 raise Fault(
                     "judge_overflow", f"the episode is too long to judge: {overflow}"
