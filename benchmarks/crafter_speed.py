@@ -19,7 +19,7 @@ from rich.console import Console
 from rich.table import Table
 
 import rollyard.gym  # noqa: F401
-from rollyard.batch.threads import cores
+from rollyard.core.machine import cores
 
 POOL = 1024
 WARM_UP = 1000

@@ -16,16 +16,11 @@ from numba.extending import intrinsic
 
 from rollyard.batch.compiler import rule
 from rollyard.batch.records import Array
+from rollyard.core.machine import cores
 
 _NEXT, _END, _FINISHED = range(3)
 _COLUMNS = 16  # Keeps each thread's counters in cache lines of their own.
 _PATIENCE = 200_000
-
-
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Crew:

@@ -10,9 +10,9 @@ from gymnasium.vector.utils import batch_space
 from rollyard.batch.engine import Engine
 from rollyard.batch.options import LAST_SEED, one_of, whole_number
 from rollyard.batch.records import Array
-from rollyard.batch.threads import cores
 from rollyard.batch.worlds import Autoreset, Results, Worlds
 from rollyard.core.errors import UsageError
+from rollyard.core.machine import cores
 
 Info = dict[str, Any]
 

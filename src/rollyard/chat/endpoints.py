@@ -6,12 +6,12 @@ import re
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import UsageError
 from rollyard.core.keys import HIDDEN, keys_in
+from rollyard.core.machine import is_loopback
 
 _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[0-9a-f:.]*(%\w+)?")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -186,13 +186,6 @@ def _checked(headers: Mapping[str, str]) -> dict[str, str]:
 def _origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _proxy(scheme: str, host: str) -> str | None:

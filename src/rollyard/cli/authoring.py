@@ -12,7 +12,7 @@ from rollyard.cli.flags import (
     SplitFlag,
     StoreFlag,
     load_env_file,
-    pairs,
+    set_options,
 )
 
 
@@ -42,7 +42,7 @@ def play(
     from rollyard.runs.store import Store
 
     load_env_file()
-    job = Job(EnvSpec.of(env, pairs("--set", options, "=", "KEY=VALUE"), split), Person())
+    job = Job(EnvSpec.of(env, set_options(options), split), Person())
     kept, plan = Store(store), Plan(seeds=Seeds.of([seed]))
     [result] = run_blocking(conduct(LocalExecutor(job, rubric=False), plan, kept)).results()
     print_ending(kept.episode(result.id))
@@ -64,7 +64,7 @@ def check(
 
     load_env_file()
     with results_only(), console(stderr=True).status("Checking"):
-        spec = EnvSpec.of(env, pairs("--set", options, "=", "KEY=VALUE"), split)
+        spec = EnvSpec.of(env, set_options(options), split)
         found = run_blocking(findings(spec, count))
     flaws = sum(not finding.warning for finding in found)
     if as_json:

@@ -21,6 +21,7 @@ from rollyard.cli.flags import (
     listed,
     load_env_file,
     pairs,
+    set_options,
 )
 
 Text = str | None
@@ -108,7 +109,7 @@ def evaluate(
         "seed": seed,
         "seed_stride": seed_stride,
         "repeats": repeats,
-        "options": pairs("--set", options, "=", "KEY=VALUE"),
+        "options": set_options(options),
         "split": split,
         "max_turns": max_turns,
         "parallel": parallel,

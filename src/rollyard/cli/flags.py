@@ -74,6 +74,10 @@ def pairs(flag_name: str, items: list[str] | None, marks: str, form: str) -> dic
     return found
 
 
+def set_options(items: list[str] | None) -> dict[str, str]:
+    return pairs("--set", items, "=", "KEY=VALUE")
+
+
 def json_object(flag_name: str, text: str | None) -> dict[str, Any]:
     try:
         if isinstance(value := json.loads(text or "{}"), dict):

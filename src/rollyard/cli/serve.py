@@ -16,7 +16,7 @@ from rollyard.cli.flags import (
     flag,
     judge_of,
     load_env_file,
-    pairs,
+    set_options,
 )
 
 Number = int | None
@@ -75,7 +75,7 @@ def serve(
         "grace_seconds": grace_seconds,
     }
     settings: dict[str, Any] = {
-        "options": pairs("--set", options, "=", "KEY=VALUE"),
+        "options": set_options(options),
         "split": split,
         "store": store,
         "judge": judge_of(judge, judge_url, judge_api_key, judge_parallel),

@@ -87,6 +87,13 @@ class Result:
         return self.final_reward + self.rubric_reward
 
     @property
+    def own_reward(self) -> float:
+        """What the environment itself paid, without any rubric."""
+        if self.unscored:
+            return self.unscored.reward
+        return (self.total_reward or 0.0) - self.rubric_reward
+
+    @property
     def id(self) -> str:
         return f"{self.run_id}/{self.seed}" + (f"/{self.repeat}" if self.repeat else "")
 

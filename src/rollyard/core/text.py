@@ -1,4 +1,4 @@
-"""Reading a user's text file, however it was saved."""
+"""Text from outside: a user's file, however it was saved, and strings that UTF-8 cannot hold."""
 
 import codecs
 import gzip
@@ -27,3 +27,8 @@ def read_text(path: Path) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encodable(text: str) -> str:
+    """A lone surrogate cannot be sent or stored."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -11,6 +11,7 @@ from rollyard.core.json import JsonObject
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.step import Call, Step
+from rollyard.core.text import encodable
 from rollyard.policies.tool_prompt import example_call, tool_prompt, written_call
 
 _PROBLEMS = {
@@ -61,7 +62,7 @@ class Conversation:
         instructions = [briefing.instructions]
         if briefing.tools and not native:
             instructions.append(tool_prompt(briefing.tools, replies=briefing.replies))
-        system = _sound("\n\n".join(filter(None, instructions)))
+        system = encodable("\n\n".join(filter(None, instructions)))
         self._system = [{"role": "system", "content": system}] if system else []
         self._turns: deque[_Turn] = deque(maxlen=briefing.history if history is None else history)
         self._count = 0
@@ -154,7 +155,7 @@ class Conversation:
     def _show(self, step: Step) -> _Shown:
         pictures = step.observation.pictures if self._pictures else ()
         parts = ({"type": "image_url", "image_url": {"url": data_url(each)}} for each in pictures)
-        return _Shown(_sound(step.observation.text), tuple(parts))
+        return _Shown(encodable(step.observation.text), tuple(parts))
 
     def _message(self, reply: Reply) -> JsonObject:
         if self._native and reply.attempts:
@@ -203,7 +204,7 @@ class Conversation:
 
 
 def _as_reply(decision: Decision) -> Reply:
-    text = _sound(decision.reply or "")
+    text = encodable(decision.reply or "")
     attempts = [Attempt(call.tool, call.arguments, call.id) for call in decision.calls]
     return Reply(text, text, attempts, unusable=decision.unusable)
 
@@ -237,8 +238,3 @@ def _without_pictures(message: JsonObject) -> JsonObject | None:
         return message
     text = message["content"][0]["text"]
     return None if text is _PICTURES else _user(_Shown(text))
-
-
-def _sound(text: str) -> str:
-    """A lone surrogate cannot be sent or stored."""
-    return text if text.isascii() else text.encode(errors="replace").decode()

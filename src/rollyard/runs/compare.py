@@ -68,7 +68,7 @@ class Comparison:
 
 def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
     """How run `b` differs from run `a`, on the seeds that both scored."""
-    store = store if isinstance(store, Store) else Store(store)
+    store = Store.of(store)
     runs = store.run(a), store.run(b)
     played = [_by_seed(store.results(run.id)) for run in runs]
     scored = [

@@ -66,7 +66,7 @@ async def evaluate_async(
     spec = EnvSpec.of(env, options, split)
     if not isinstance(policy, str | Policy):
         raise UsageError(f"{policy!r} is not a policy's name or a Policy. Pass one of those.")
-    kept = store if isinstance(store, Store) else Store(store)
+    kept = Store.of(store)
     chosen = find_policy(policy, spec, {}, kept.episode) if isinstance(policy, str) else policy
     plan = Plan(
         seeds=None if seeds is None else Seeds.of(seeds),

@@ -1,13 +1,13 @@
 """Playing a run's episodes on this machine: in lanes on the event loop, and on the other cores."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeAlias
 
 from rollyard.core.errors import Fault, RollyardError, UsageError
+from rollyard.core.machine import cores
 from rollyard.core.policy import Decision, Policy
 from rollyard.core.record import Episode, ForkPoint, Result
 from rollyard.core.seeds import policy_seed
@@ -94,10 +94,6 @@ async def _lead_in(
             following = ([*own.calls], own.reply) == ([*turn.decision.calls], turn.decision.reply)
             if not following:
                 await session.stage.restart_script()
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class LocalExecutor:

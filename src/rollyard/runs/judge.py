@@ -11,6 +11,7 @@ from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange, Model
 from rollyard.core.record import Episode, Turn, Verdict
 from rollyard.core.rubric import Criterion
+from rollyard.core.text import encodable
 from rollyard.policies.find import model_settings
 
 AGENT = "judge"
@@ -131,8 +132,7 @@ def _whole(value: JsonObject, names: Sequence[str], turn: int | None) -> list[Ve
     for name in names:
         match value.get(name):
             case {"score": int(score) | float(score), "reason": str(reason)} if 0 <= score <= 1:
-                reason = reason.encode(errors="replace").decode()
-                verdicts.append(Verdict(name, float(score), reason, turn))
+                verdicts.append(Verdict(name, float(score), encodable(reason), turn))
             case _:
                 return None
     return verdicts

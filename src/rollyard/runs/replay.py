@@ -65,7 +65,7 @@ def spec_of(run: Run) -> EnvSpec:
 def episode_ids(store: Store, subject: str) -> tuple[Run, list[str]]:
     """The episode of that id, or each of the run of that id."""
     if "/" in subject:
-        return store.run(store.episode(subject).result.run_id), [subject]
+        return store.run(store.played(subject).result.run_id), [subject]
     return store.run(subject), [result.id for result in store.results(subject)]
 
 
@@ -125,9 +125,8 @@ def _before_rubric(episode: Episode) -> Result:
     result = episode.result
     if not (result.unscored or episode.verdicts):
         return result
-    own = (result.total_reward or 0.0) - result.rubric_reward
-    total = result.unscored.reward if result.unscored else own
-    return replace(result, total_reward=total, failure=None, metrics=without_rubric(result.metrics))
+    metrics = without_rubric(result.metrics)
+    return replace(result, total_reward=result.own_reward, failure=None, metrics=metrics)
 
 
 async def replay(

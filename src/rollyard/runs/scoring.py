@@ -46,9 +46,7 @@ class Scorer:
         result = played.result
         if result.failure and not result.unscored:
             return
-        before = result.unscored or Unscored(
-            result.status, result.ending, (result.total_reward or 0.0) - result.rubric_reward
-        )
+        before = result.unscored or Unscored(result.status, result.ending, result.own_reward)
         # Criteria see the episode as its environment left it.
         result.status, result.ending, result.total_reward = astuple(before)
         result.failure, result.unscored, result.rubric_reward = None, None, 0.0

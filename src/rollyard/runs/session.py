@@ -16,6 +16,7 @@ from rollyard.core.policy import Briefing, Decision, Policy, Seat
 from rollyard.core.record import Episode, Failure, Result, Run, Status
 from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Observation, Step
+from rollyard.core.text import encodable
 from rollyard.runs.pace import wait_in_line
 from rollyard.runs.stage import Stage
 from rollyard.runs.trace import Reference, TraceWriter, read_trace
@@ -237,8 +238,6 @@ def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:
 
 
 def failure_of(fault: Fault) -> Failure:
-    return Failure(fault.cause, _storable(fault), _storable(fault.traceback))
-
-
-def _storable(text: object) -> str:
-    return scrub(str(text)).encode(errors="replace").decode()
+    return Failure(
+        fault.cause, encodable(scrub(str(fault))), encodable(scrub(str(fault.traceback)))
+    )

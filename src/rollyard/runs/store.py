@@ -50,6 +50,10 @@ class Store:
         self._writer: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
+    @staticmethod
+    def of(given: Store | str | os.PathLike[str] | None) -> Store:
+        return given if isinstance(given, Store) else Store(given)
+
     def runs(self) -> list[Run]:
         """Newest first."""
         query = "SELECT run FROM runs ORDER BY created_at DESC, rowid DESC"

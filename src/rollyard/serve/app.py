@@ -46,7 +46,7 @@ def create_app(
     cors_origins: Sequence[str] = (),
 ) -> FastAPI:
     """The server for these environments, to run or to mount in another application."""
-    kept = store if isinstance(store, Store) else Store(store)
+    kept = Store.of(store)
     offers = run_blocking(Offers.of(envs, options or {}, split))
     shaping_from_environment()
     service = Service(

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
 
-from rollyard.chat.endpoints import PROVIDERS, completions_url, is_loopback, shown_url
+from rollyard.chat.endpoints import PROVIDERS, completions_url, shown_url
 from rollyard.chat.settings import ModelSettings
 from rollyard.core.json import JsonObject
+from rollyard.core.machine import is_loopback
 from rollyard.core.policy import Policy
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of

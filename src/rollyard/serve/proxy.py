@@ -7,6 +7,7 @@ import aiohttp
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from rollyard.chat.client import LARGEST_REPLY
 from rollyard.chat.endpoints import Endpoint
 from rollyard.chat.lenient import loads
 from rollyard.chat.requests import with_family_rules
@@ -21,7 +22,6 @@ _DROPPED = ("stop_after_tool_calls", "thinking_mode", "thinking_budget", "reason
 _PASSED_ON = ("content-type", "retry-after", "x-request-id", "x-ratelimit-")
 _SILENCE = 600.0
 """The seconds that a model server may send nothing for."""
-_LARGEST_REPLY = 64 * 2**20
 
 
 def without_trainers_fields(body: JsonObject) -> JsonObject:
@@ -117,8 +117,8 @@ async def _read(answer: aiohttp.ClientResponse) -> bytes:
     body = bytearray()
     async for chunk in answer.content.iter_any():
         body += chunk
-        if len(body) > _LARGEST_REPLY:
-            raise Refusal(502, "reply_too_large", f"the reply is over {_LARGEST_REPLY:,} bytes.")
+        if len(body) > LARGEST_REPLY:
+            raise Refusal(502, "reply_too_large", f"the reply is over {LARGEST_REPLY:,} bytes.")
     return bytes(body)
 
 
@@ -130,7 +130,7 @@ async def _events(
     try:
         async for chunk in answer.content.iter_any():
             lines, newline, rest = (rest + chunk).rpartition(b"\n")
-            if len(rest) > _LARGEST_REPLY:
+            if len(rest) > LARGEST_REPLY:
                 raise OSError
             lines = _safe(lines + newline, to, thorough=b'"error"' in lines)
             for line in lines.splitlines() if keep else ():

@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
@@ -14,6 +13,7 @@ from pydantic_core import from_json, to_json
 from rollyard.core.errors import Fault, UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.keys import scrub
+from rollyard.core.machine import is_loopback
 from rollyard.core.store_folder import store_folder
 from rollyard.wire.keys import keys_in_environment, stored_key
 
@@ -160,12 +160,7 @@ def find_key(base_url: str, store: Path) -> str | None:
     """The environment's key; or, for a server on this machine, the one that it made."""
     if keys := keys_in_environment():
         return keys[0]
-    host = urlsplit(base_url).hostname or ""
-    try:
-        local = ip_address(host).is_loopback
-    except ValueError:
-        local = host == "localhost"
-    return stored_key(store) if local else None
+    return stored_key(store) if is_loopback(urlsplit(base_url).hostname or "") else None
 
 
 def _key_headers(key: str | None) -> dict[str, str]:

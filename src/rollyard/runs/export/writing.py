@@ -62,8 +62,8 @@ def export(
         raise UsageError(
             f"there is no format '{format}'. Use one of: {', '.join(get_args(Format))}."
         )
-    store = store if isinstance(store, Store) else Store(store)
-    results = [store.episode(subject).result] if "/" in subject else [*store.results(subject)]
+    store = Store.of(store)
+    results = [store.played(subject).result] if "/" in subject else [*store.results(subject)]
     run = store.run(results[0].run_id if results else subject)
     filtered = min_return is not None or top is not None or bool(achievements)
     if filtered or format in ("sft", "tokens"):
