@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollyard.cli import authoring, evaluate, read, revisit, serve
+from rollyard.cli import authoring, evaluate, read, revisit, serve, view
 from rollyard.core.version import __version__
 
 INTERRUPTED = 130
@@ -25,6 +25,7 @@ app.command()(revisit.fork)
 app.command()(revisit.score)
 app.command()(read.export)
 app.command()(serve.serve)
+app.command()(view.view)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,7 +1,6 @@
 """The tables of environments and of runs."""
 
 import json
-from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -33,12 +32,14 @@ def print_catalog(entries: list[Entry]) -> None:
 
 
 def print_runs(store: "Store", as_json: bool) -> None:
-    found = [(run, store.tally(run.id)) for run in store.runs()]
+    found = store.tallies()
     if as_json:
         print_json(
             [
                 {"run_id": run.id, "env": run.settings.env, "policy": run.settings.policy}
-                | {"created_at": run.created_at, "planned": run.planned, **asdict(tally)}
+                | {"created_at": run.created_at, "planned": run.planned}
+                | {"episodes": tally.episodes, "failed": tally.failed}
+                | {"mean_return": tally.mean_return}
                 for run, tally in found
             ]
         )

@@ -93,8 +93,9 @@ def serve(
 
 
 def _on_port(envs: list[str], host: str, port: int, settings: dict[str, Any]) -> None:
+    from rollyard.core.sockets import address_of, bind
     from rollyard.serve.app import create_app
-    from rollyard.serve.listen import address_of, bind, listen
+    from rollyard.serve.listen import listen
 
     with bind(host, port) as listener:
         app = create_app(*envs, **settings)

@@ -14,12 +14,12 @@ Picture: TypeAlias = Frame | bytes
 
 
 def data_url(picture: Picture) -> str:
-    encoded = picture if isinstance(picture, bytes) else _png(picture)
+    encoded = picture if isinstance(picture, bytes) else png_of(picture)
     kind = "jpeg" if encoded.startswith(b"\xff\xd8") else "png"
     return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"
 
 
-def _png(frame: Frame) -> bytes:
+def png_of(frame: Frame) -> bytes:
     from PIL import Image
 
     buffer = io.BytesIO()

@@ -207,7 +207,10 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
-    """`planned` counts episodes. `metrics` are the environment's figures for the whole run."""
+    """`planned` counts episodes. `metrics` are the environment's figures for the whole run.
+
+    `draws` says whether the environment has a `render` of its own.
+    """
 
     id: str
     settings: Settings
@@ -215,6 +218,7 @@ class Run:
     exact: bool
     achievements: tuple[str, ...]
     pass_return: float = 1.0
+    draws: bool = False
     planned: int = 0
     package_version: str = __version__
     created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))

@@ -69,8 +69,14 @@ class Comparison:
 def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
     """How run `b` differs from run `a`, on the seeds that both scored."""
     store = Store.of(store)
-    runs = store.run(a), store.run(b)
-    played = [_by_seed(store.results(run.id)) for run in runs]
+    if found := set_against((store.run(a), store.run(b)), (store.results(a), store.results(b))):
+        return found
+    raise UsageError(f"'{a}' and '{b}' have no scored task and seed in common. Use the same seeds.")
+
+
+def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Comparison | None:
+    """None if no seed was scored on both sides."""
+    played = [*map(_by_seed, sides)]
     scored = [
         {
             key: kept
@@ -81,9 +87,7 @@ def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
     ]
     pairs, shared = _pairs(*scored), len(scored[0].keys() & scored[1].keys())
     if not pairs:
-        raise UsageError(
-            f"'{a}' and '{b}' have no scored task and seed in common. Use the same seeds."
-        )
+        return None
     results = [result for pair in pairs for side in pair for result in side]
     names = (*runs[0].achievements, *(name for each in results for name in each.achievements))
     failed = [sum(bool(r.failure) for rs in each.values() for r in rs) for each in played]

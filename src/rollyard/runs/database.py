@@ -18,6 +18,7 @@ _PATIENCE = 60.0
 
 _TABLES = (
     "CREATE TABLE runs (id TEXT PRIMARY KEY, created_at TEXT NOT NULL, run TEXT NOT NULL)",
+    "CREATE INDEX runs_by_age ON runs (created_at)",
     """CREATE TABLE episodes (
         number INTEGER PRIMARY KEY,
         run_id TEXT NOT NULL REFERENCES runs (id),
@@ -31,6 +32,29 @@ _TABLES = (
     # Apart from the results, so that statistics never read past them.
     "CREATE TABLE traces (episode INTEGER PRIMARY KEY REFERENCES episodes, trace BLOB NOT NULL)",
     "CREATE TABLE pictures (hash TEXT PRIMARY KEY, url BLOB NOT NULL)",
+    # The rest is drawn from the episodes, so that a page of a run costs the same at any size.
+    """CREATE TABLE tags (
+        number INTEGER PRIMARY KEY,
+        run_id TEXT NOT NULL REFERENCES runs (id),
+        name TEXT NOT NULL,
+        episodes INTEGER NOT NULL DEFAULT 0,
+        total_reward REAL NOT NULL DEFAULT 0,
+        written_at REAL NOT NULL DEFAULT 0,
+        UNIQUE (run_id, name)
+    )""",
+    """CREATE TABLE tagged (
+        tag INTEGER NOT NULL REFERENCES tags,
+        seed INTEGER NOT NULL,
+        repeat INTEGER NOT NULL,
+        total_reward REAL NOT NULL,
+        turns INTEGER NOT NULL,
+        PRIMARY KEY (tag, seed, repeat)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX tagged_by_return ON tagged (tag, total_reward)",
+    "CREATE INDEX tagged_by_turns ON tagged (tag, turns)",
+    """CREATE TABLE overviews (
+        run_id TEXT PRIMARY KEY REFERENCES runs (id), revision TEXT NOT NULL, overview TEXT NOT NULL
+    )""",
 )
 
 

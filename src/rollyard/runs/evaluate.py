@@ -19,10 +19,12 @@ from rollyard.runs.executor import Executor, Job, LocalExecutor, in_lanes
 from rollyard.runs.figures import run_metrics
 from rollyard.runs.judge import Judge
 from rollyard.runs.keeper import Keeper
+from rollyard.runs.overview import keep_overview
 from rollyard.runs.plan import Plan, resumed, still_to_do
 from rollyard.runs.report import Report
 from rollyard.runs.session import Played
-from rollyard.runs.store import Store, Tally
+from rollyard.runs.store import Store
+from rollyard.runs.tags import Tally
 
 
 class Choices(TypedDict, total=False):
@@ -119,7 +121,9 @@ async def conduct(
         finally:
             await keeper.flush()
             _close_run(store, run, outline.cls, time.perf_counter() - began)
-        return store.report(run.id)
+        report = store.report(run.id)
+        keep_overview(store, report)
+        return report
     finally:
         await executor.close()
         if scorer and scorer.judge:

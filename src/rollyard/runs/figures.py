@@ -21,8 +21,11 @@ _GROUPS = 100
 
 def builtin_class(run: Run) -> type[Env] | None:
     """Only our own code is run just to read a store."""
-    ours = any(builtin.name == run.env_address for builtin in BUILTINS)
-    return find(run.env_address).cls if ours else None
+    return find(run.env_address).cls if is_builtin(run) else None
+
+
+def is_builtin(run: Run) -> bool:
+    return any(builtin.name == run.env_address for builtin in BUILTINS)
 
 
 def run_metrics(cls: type[Env], results: Iterable[Result]) -> dict[str, Estimate]:

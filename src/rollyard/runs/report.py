@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Estimate, Result, Run, Shaping
 from rollyard.runs.figures import builtin_class, run_metrics
+from rollyard.runs.histogram import Histogram
 from rollyard.runs.repeats import Repeats, summarize_repeats
 from rollyard.runs.statistics import Mean, Quantiles, clusters
 
@@ -46,6 +47,7 @@ class Report:
     returns: Estimate | None = None
     worst_case: Estimate | None = None
     best_episode: str | None = None
+    histogram: Histogram | None = None
     turns: int = 0
     env_steps: int = 0
     endings: Counter[str] = field(default_factory=Counter)
@@ -131,6 +133,8 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
         scored = [each for each in cluster if each.total_reward is not None]
         values = [each.total_reward or 0.0 for each in scored]
         returns.add(values)
+        if report.histogram:
+            report.histogram.add(values)
         if report.failed and worst is not None:
             worst_case.add(values + [worst] * (len(cluster) - len(scored)))
         for name in dict.fromkeys(name for each in scored for name in each.metrics):
@@ -181,6 +185,8 @@ def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float |
             if best is None or value > best:
                 best, report.best_episode = value, result.id
     model.latency_p50, model.latency_p95 = latencies.at(0.5), latencies.at(0.95)
+    if worst is not None and best is not None:
+        report.histogram = Histogram.over(worst, best)
     return names, worst
 
 

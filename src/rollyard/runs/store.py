@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 import sqlite3
@@ -10,32 +11,26 @@ import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
 from rollyard.core.errors import UsageError, did_you_mean
+from rollyard.core.json import JsonObject
 from rollyard.core.record import Episode, Result, Run
 from rollyard.core.store_folder import store_folder
+from rollyard.runs import tags
 from rollyard.runs.database import FILE_NAME, connect, explained, transaction
 from rollyard.runs.report import Report, summarize
 from rollyard.runs.session import Played
+from rollyard.runs.tags import Selection, Tally
 from rollyard.runs.trace import read_trace
 
 _RUN = TypeAdapter(Run)
 _RESULT = TypeAdapter(Result)
 _EPISODE_ID = re.compile(r"([^/]+)/([0-9]{1,19})(?:/([0-9]{1,9}))?")
-
-
-@dataclass(frozen=True, slots=True)
-class Tally:
-    """How far a run has come."""
-
-    episodes: int
-    failed: int
-    mean_return: float | None
 
 
 class Store:
@@ -56,8 +51,22 @@ class Store:
 
     def runs(self) -> list[Run]:
         """Newest first."""
-        query = "SELECT run FROM runs ORDER BY created_at DESC, rowid DESC"
-        return list(self._read(_RUN.validate_json, query))
+        return [run for run, _ in self.tallies()]
+
+    def tallies(
+        self, skip: int = 0, most: int = -1, containing: str = ""
+    ) -> list[tuple[Run, Tally]]:
+        """The runs whose id, environment or policy holds that text, newest first."""
+        query = (
+            f"SELECT run, {tags.TALLY} FROM runs WHERE ?1 = '' OR instr(lower(id || ' ' || "
+            "json_extract(run, '$.settings.env') || ' ' || json_extract(run, '$.settings.policy')"
+            "), lower(?1)) ORDER BY created_at DESC, rowid DESC LIMIT ?2 OFFSET ?3"
+        )
+
+        def parse(run: str, tally: str) -> tuple[Run, Tally]:
+            return _RUN.validate_json(run), Tally.parse(tally)
+
+        return [*self._read(parse, query, containing, most, skip)]
 
     def run(self, run_id: str) -> Run:
         for run in self._read(_RUN.validate_json, "SELECT run FROM runs WHERE id = ?", run_id):
@@ -96,11 +105,27 @@ class Store:
         raise UsageError(f"no episode {episode_id}. `rollyard show {run.id}` lists that run's.")
 
     def tally(self, run_id: str) -> Tally:
-        query = (
-            "SELECT count(*), count(*) - count(total_reward), avg(total_reward) "
-            "FROM episodes WHERE run_id = ?"
-        )
-        return next(iter([*self._read(Tally, query, run_id)]), Tally(0, 0, None))
+        query = f"SELECT {tags.TALLY} FROM runs WHERE id = ?"
+        return next(iter([*self._read(Tally.parse, query, run_id)]), Tally())
+
+    def tags(self, run_id: str) -> dict[str, int]:
+        """How many of a run's episodes bear each tag."""
+        query = "SELECT name, episodes FROM tags WHERE run_id = ? AND episodes ORDER BY name"
+        return dict(self._read(lambda *row: row, query, run_id))
+
+    def select(self, run_id: str, selection: Selection) -> list[Result]:
+        return [*self._read(_RESULT.validate_json, *selection.query(run_id))]
+
+    def overview(self, run_id: str) -> tuple[str, JsonObject] | None:
+        """The last overview that was kept of a run, after the revision that it describes."""
+        query = "SELECT revision, overview FROM overviews WHERE run_id = ?"
+        found = self._read(lambda revision, text: (revision, json.loads(text)), query, run_id)
+        return next(iter([*found]), None)
+
+    def keep_overview(self, run_id: str, revision: str, overview: JsonObject) -> None:
+        with self._writing() as db:
+            row = run_id, revision, json.dumps(overview)
+            db.execute("INSERT OR REPLACE INTO overviews VALUES (?, ?, ?)", row)
 
     def create(self) -> None:
         """Make the store if there is none, and check that it can be written to."""
@@ -120,7 +145,7 @@ class Store:
 
     def add(self, batch: Sequence[Played]) -> None:
         """Write all of these or none. An episode may replace only one that failed."""
-        with self._writing() as db:
+        with self._writing() as db, tags.tagging(db) as tag:
             for played in batch:
                 result = played.result
                 if played.joins:
@@ -138,7 +163,9 @@ class Store:
                 ).fetchone()
                 if row is None:
                     continue
-                db.execute("INSERT OR REPLACE INTO traces VALUES (?, ?)", (row[0], played.trace))
+                stale = db.execute("DELETE FROM traces WHERE episode = ?", row).rowcount
+                db.execute("INSERT INTO traces VALUES (?, ?)", (row[0], played.trace))
+                tag(result, bool(stale))
                 for digest, url in played.pictures.items():
                     packed = zlib.compress(url.encode(), 1)
                     db.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?)", (digest, packed))

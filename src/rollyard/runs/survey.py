@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rollyard.core.env import Env
 from rollyard.core.errors import Fault, UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.options import recordable
@@ -41,6 +42,7 @@ class Survey:
             settings=settings,
             env_address=spec.address,
             exact=bool(spec.cls.exact),
+            draws=spec.cls.render is not Env.render,
             pass_return=float(spec.cls.pass_return),
             achievements=tuple(spec.cls.achievements),
         )

@@ -1,7 +1,6 @@
 """Running the application on a port, or its MCP side on standard input and output."""
 
 import asyncio
-import errno
 import gc
 import logging
 import math
@@ -15,7 +14,7 @@ from typing import BinaryIO
 import uvicorn
 from fastapi import FastAPI
 
-from rollyard.core.errors import UsageError
+from rollyard.core.sockets import BACKLOG
 from rollyard.serve import mcp
 from rollyard.serve.bodies import parse
 from rollyard.serve.refusals import Refusal, dumps
@@ -25,31 +24,8 @@ log = logging.getLogger(__name__)
 
 _LAST_WORDS = 10
 """The seconds that requests get to answer once they have been cut off."""
-_BACKLOG = 4096
 _KEEP_ALIVE = 75
 """Longer than clients keep an idle connection, so that none is closed just as it is used."""
-
-
-def bind(host: str, port: int) -> socket.socket:
-    """Done first, so that a busy port is told of before any environment has loaded."""
-    try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except (OSError, OverflowError, UnicodeError) as error:
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise UsageError(
-                f"port {port} is already in use. Choose another with --port."
-            ) from None
-        raise UsageError(
-            f"cannot listen on {host}:{port} ({error}). Check --host and --port."
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def listen(app: FastAPI, listener: socket.socket) -> None:
@@ -59,7 +35,7 @@ def listen(app: FastAPI, listener: socket.socket) -> None:
         log_level="warning",
         # A line for each request would hold its URL, where a careless caller may put a key.
         access_log=False,
-        backlog=_BACKLOG,
+        backlog=BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE,
         timeout_graceful_shutdown=math.ceil(service.limits.grace_seconds) + _LAST_WORDS,
         ws="websockets-sansio",

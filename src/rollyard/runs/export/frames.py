@@ -1,6 +1,6 @@
 """Pictures of a stored episode, drawn again by playing its calls."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from pathlib import Path
 
@@ -17,16 +17,18 @@ MOST_FRAMES = 1500
 """A longer episode's GIF skips frames evenly, as every frame is held in memory."""
 
 
-async def frames(run: Run, episode: Episode) -> AsyncGenerator[Frame, None]:
-    """The opening's frame, and one after each turn; or none, if the environment draws none."""
+async def frames(
+    run: Run, episode: Episode, wanted: Callable[[int], bool] = lambda turn: True
+) -> AsyncGenerator[tuple[int, Frame], None]:
+    """Each wanted turn's number and the frame after it. The opening is turn 0."""
     stages = Stages()
     turns = len(episode.turns) - bool(episode.result.failure and episode.turns)
     try:
         async with replaying(stages.new(spec_of(run)), run, episode) as session:
             async for _ in retrace(session, episode, turns):
-                if (frame := await session.stage.render()) is None:
-                    return
-                yield frame
+                turn = session.result.turns
+                if wanted(turn) and (frame := await session.stage.render()) is not None:
+                    yield turn, frame
     finally:
         await stages.close()
 
@@ -34,14 +36,10 @@ async def frames(run: Run, episode: Episode) -> AsyncGenerator[Frame, None]:
 async def save_gif(run: Run, episode: Episode, path: Path) -> int:
     """Gives the number of frames."""
     images: list[Image.Image] = []
-    seen, stride = 0, 1
-    async with aclosing(frames(run, episode)) as drawn:
-        async for frame in drawn:
-            if seen % stride == 0:
-                images.append(Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE))
-            if len(images) > MOST_FRAMES:
-                images, stride = images[::2], stride * 2
-            seen += 1
+    stride = len(episode.turns) // MOST_FRAMES + 1
+    async with aclosing(frames(run, episode, lambda turn: turn % stride == 0)) as drawn:
+        async for _, frame in drawn:
+            images.append(Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE))
     if not images:
         raise UsageError(f"{run.settings.env} draws no frames. Give it a render method.")
     first, *rest = images

@@ -1,0 +1,27 @@
+"""A run's report as JSON, kept in the store so that the viewer need not work it out again."""
+
+from contextlib import suppress
+from dataclasses import asdict
+
+from rollyard.core.errors import StoreError
+from rollyard.core.json import JsonObject
+from rollyard.core.record import Run
+from rollyard.core.version import __version__
+from rollyard.runs.report import Report
+from rollyard.runs.store import Store
+from rollyard.runs.tags import Tally
+
+
+def overview_of(report: Report) -> JsonObject:
+    return report.to_json() | {"histogram": report.histogram and asdict(report.histogram)}
+
+
+def revision_of(run: Run, counts: Tally | Report) -> str:
+    """It changes whenever the overview may have."""
+    return f"{__version__} {counts.episodes} {counts.failed} {run.wall_seconds}"
+
+
+def keep_overview(store: Store, report: Report) -> None:
+    # It only saves time, so a disk that has just filled must not cost the user their report.
+    with suppress(StoreError):
+        store.keep_overview(report.run.id, revision_of(report.run, report), overview_of(report))

@@ -1,0 +1,73 @@
+// The charts, as SVG that takes its colours from the page.
+
+import { h } from "./dom.js";
+import { brief, count, counted, number } from "./format.js";
+
+const WIDTH = 600, LEFT = 44, RIGHT = 12, TOP = 18, BOTTOM = 22;
+
+const scale = ([from, to], [start, end]) => (value) => start + ((value - from) / (to - from || 1)) * (end - start);
+
+/** About `wanted` round values between the two. */
+function ticks([from, to], wanted, least = 0) {
+  const rough = Math.max((to - from) / wanted, least) || 1;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const step = unit * [1, 2, 5, 10].find((times) => unit * times >= rough);
+  const first = Math.ceil(from / step - 1e-9);
+  return Array.from({ length: Math.floor(to / step + 1e-9) - first + 1 }, (_, at) => (first + at) * step + 0);
+}
+
+/** Axes over the two ranges. `draw` gets the scales, and gives what goes on them. */
+function chart({ label, across, up, height, whole }, draw) {
+  const x = scale(across, [LEFT, WIDTH - RIGHT]), y = scale(up, [height - BOTTOM, TOP]);
+  return h("svg.chart", { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": label },
+    ticks(up, 5, whole ? 1 : 0).map((value) => [
+      h("line.rule", { x1: LEFT, x2: WIDTH - RIGHT, y1: y(value), y2: y(value) }),
+      h("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, brief(value)),
+    ]),
+    ticks(across, 8).map((value) => h("text", { x: x(value), y: height - 5, "text-anchor": "middle" }, brief(value))),
+    draw(x, y));
+}
+
+/** The range that several histograms share, with room at the sides if there is only one bin. */
+export function spanOf(...spreads) {
+  const edges = spreads.flatMap((each) => each?.edges ?? []);
+  const low = Math.min(...edges), high = Math.max(...edges);
+  const room = spreads.every((each) => !each || each.counts.length === 1) ? (high - low) * 4 : 0;
+  return [low - room, high + room];
+}
+
+/** `link` gives the address of the episodes between two returns. */
+export function histogram({ edges, counts }, { mean, link, across, tone = "a", height = 220 }) {
+  const most = Math.max(...counts);
+  return chart({ label: "Episodes by return", across, up: [0, most], height, whole: true }, (x, y) => [
+    counts.map((episodes, at) => {
+      const [low, high] = edges.slice(at), box = { x: x(low) + 0.5, width: Math.max(x(high) - x(low) - 1, 1) };
+      return episodes ? h(`svg:a.${tone}`, { href: link(low, high) },
+        h("title", `${counted(episodes, "episode")} from ${number(low)} to under ${number(high)}`),
+        h("rect.target", { ...box, y: y(most), height: y(0) - y(most) }),
+        h("rect.area", { ...box, y: Math.min(y(episodes), y(0) - 2), height: Math.max(y(0) - y(episodes), 2), rx: 2 })) : null;
+    }),
+    h("line.mark", { x1: x(mean), x2: x(mean), y1: TOP - 3, y2: y(0) }),
+    h("text", { x: Math.min(Math.max(x(mean), LEFT + 30), WIDTH - 40), y: TOP - 7, "text-anchor": "middle" }, `mean ${number(mean)}`),
+  ]);
+}
+
+/** A share from 0 to 1, with its interval. */
+export function meter(share, ends, tone = "a") {
+  const part = (kind, from, to) => h(`i.${kind}`, { style: { left: `${from * 100}%`, width: `${(to - from) * 100}%` } });
+  return h(`div.meter.${tone}`, part("", 0, share), ends ? part("reach", ...ends) : null);
+}
+
+/** The return so far at each turn, with a line that `moveTo` puts at a turn. */
+export function timeline(totals) {
+  const range = totals.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [0, 0]);
+  const x = scale([0, totals.length - 1], [0, 100]), y = scale(range, [38, 2]);
+  const steps = totals.map((value, turn) => (value === totals[turn - 1] ? "" : `H${x(turn)}V${y(value)}`)).join("");
+  const mark = h("line.mark", { y1: 0, y2: 40, "vector-effect": "non-scaling-stroke" });
+  const label = `The return so far, over ${count(totals.length - 1)} turns`;
+  const node = h("svg.chart.a", { viewBox: "0 0 100 40", preserveAspectRatio: "none", role: "img", "aria-label": label },
+    h("path.area", { d: `M0 ${y(0)}${steps}H100V${y(0)}Z`, opacity: 0.12 }),
+    h("path.curve", { d: `M0 ${y(0)}${steps}H100` }),
+    mark);
+  return { node, moveTo: (turn) => ["x1", "x2"].forEach((end) => mark.setAttribute(end, x(turn))) };
+}

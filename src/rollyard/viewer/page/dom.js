@@ -1,0 +1,59 @@
+// Making elements. Strings only ever become text nodes, so stored text is never read as markup.
+
+const SVG = new Set(["svg", "rect", "line", "text", "path", "title", "svg:a", "circle"]);
+
+/** h("td.number", {title}, ...children). Children that are null or false are left out. */
+export function h(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const node = SVG.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag.replace("svg:", ""))
+    : document.createElement(tag);
+  node.classList.add(...classes.filter(Boolean));
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [key, value] of Object.entries(attributes)) {
+    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+    else if (key === "style") Object.assign(node.style, value);
+    else if (value != null && value !== false) node.setAttribute(key, value);
+  }
+  return fill(node, children);
+}
+
+/** Replace a node's children, and give the focus back to the twin of what had it. */
+export function fill(node, ...children) {
+  const key = node.contains(document.activeElement) && keyOf(document.activeElement);
+  node.replaceChildren(...children.flat(Infinity).filter((each) => each != null && each !== false));
+  if (key) {
+    const twin = [...node.querySelectorAll("a, input, select, button, summary")].find((each) => keyOf(each) === key);
+    twin?.focus({ preventScroll: true });
+  }
+  return node;
+}
+
+const keyOf = (node) => node.dataset.key ?? node.getAttribute("href");
+
+export const card = (title, aside, ...children) =>
+  h("section.card", h("h2", title, aside ? h("small", aside) : null), children);
+
+export const tile = (label, value, under, tone = "") =>
+  h("div.card.tile", h("span", label), h(`b.${tone}`, value), h("span", under));
+
+export const pill = (text, tone = "dim") => h(`span.pill.${tone}`, text);
+
+/** A heading that starts with ">" sets its column to the right. A heading may be a whole `th`. */
+export function table(headings, rows, kind = "") {
+  const heads = headings.map((each) =>
+    each instanceof Node ? each : h(each[0] === ">" ? "th.number" : "th", each.replace(">", "")));
+  const line = (cells) => h("tr", cells.map((cell, at) => h(`td.${heads[at].className}`, cell)));
+  return h(`table.${kind}`, h("thead", h("tr", heads)), h("tbody", rows.map(line)));
+}
+
+const opened = new Set();
+
+/** A fold that stays open from turn to turn, and is filled only once it is opened. */
+export function fold(key, title, contents) {
+  const node = h("details", h("summary", { "data-key": key }, title));
+  const open = () => node.children.length > 1 || node.append(...[contents()].flat(Infinity).filter(Boolean));
+  node.addEventListener("toggle", () => (node.open ? opened.add(key) && open() : opened.delete(key)));
+  if ((node.open = opened.has(key))) open();
+  return node;
+}

@@ -1,0 +1,34 @@
+// Numbers, times and addresses, as the page writes them.
+
+export const count = (value) => value.toLocaleString("en");
+export const counted = (value, thing) => `${count(value)} ${thing}${value === 1 ? "" : "s"}`;
+export const percent = (value) => `${(value * 100).toFixed(1)}%`.replace("-", "−");
+export const signed = (value, as = number) => (value > 0 ? "+" : "") + as(value);
+export const interval = (ends, as = number) => (ends ? `${as(ends[0])} to ${as(ends[1])}` : "too few for an interval");
+export const toneOf = (value) => (value > 0 ? "good" : value < 0 ? "bad" : "dim");
+export const json = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+export function number(value) {
+  if (value == null) return "–";
+  // Rewards that cancel leave a speck, such as 1e-17.
+  if (Math.abs(value) < 1e-14) return "0.00";
+  const size = Math.abs(value);
+  const text = size >= 0.09995 && size < 1e12
+    ? value.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 })
+    : size < 1e-4 || size > 1 ? value.toExponential(2) : String(Number(value.toPrecision(3)));
+  return text.replace(/^-/, "−");
+}
+
+export const brief = (value) =>
+  value && Math.abs(value) < 1e-3
+    ? value.toExponential(1)
+    : value.toLocaleString("en", { notation: Math.abs(value) < 1e4 ? "standard" : "compact", maximumSignificantDigits: 4 }).replace("-", "−");
+
+export const when = (stamp) =>
+  new Date(stamp).toLocaleString("en", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hour12: false });
+
+/** A path with a query. Empty values are left out. */
+export function address(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "" && value !== false);
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}

@@ -1,0 +1,109 @@
+// One run: its figures, and under them its episodes.
+
+import { histogram, meter, spanOf } from "./charts.js";
+import { card, fill, fold, h, table, tile } from "./dom.js";
+import { episodeList } from "./episodes.js";
+import { address, brief, count, counted, interval, number, percent, when } from "./format.js";
+import { stateOf } from "./runs.js";
+
+export async function runPage(visit, id) {
+  const figures = h("div.stack"), list = episodeList(visit, id);
+  await Promise.all([
+    visit.watch(() => `/runs/${id}`, (run) => {
+      fill(figures, heading(run), !run.settled && partial(run), tiles(run.overview), cards(run));
+      list.offer(run.tags);
+    }),
+    list.ready,
+  ]);
+  visit.name([id]);
+  return [figures, list.node];
+}
+
+const filtered = (id, query) => `${address(`/runs/${id}`, query)}#episodes`;
+
+export const returnsOf = ({ id, overview }, options) =>
+  overview.histogram
+    ? histogram(overview.histogram, { mean: overview.mean_return, link: (low, high) => filtered(id, { sort: "return", low, high }), ...options })
+    : h("p.empty", "No episode has been scored.");
+
+export const partial = (run) =>
+  h("p.note", { role: "status" }, `These figures cover ${count(run.overview.episodes)} of ${counted(run.episodes, "episode")}. The rest are being added.`);
+
+function heading(run) {
+  const { fork } = run.overview.settings;
+  return h("div",
+    h("div.row", h("h1", run.id), stateOf(run)),
+    h("p.dim", `${run.env}, played by ${run.policy} · started ${when(run.created_at)}`,
+      fork && [" · a fork of ", h("a", { href: `/runs/${encodeURI(fork.episode_id)}?turn=${fork.turn}` }, `${fork.episode_id} after turn ${fork.turn}`)]));
+}
+
+function tiles(report) {
+  const { model, episodes, planned, failed, turns, worst_case_return: worst } = report;
+  const seconds = report.wall_seconds ? ` in ${brief(Number(report.wall_seconds.toPrecision(3)))} s` : "";
+  return h("div.tiles",
+    tile("Mean return", number(report.mean_return), report.ci95 ? `95% interval ${interval(report.ci95)}` : interval(null)),
+    tile("Episodes", count(episodes), episodes < planned ? `of ${count(planned)} planned` : report.retried ? `${count(report.retried)} played again` : `${count(episodes - failed)} scored`),
+    tile("Failed", count(failed), worst == null ? "never scored as zero" : `mean at worst ${number(worst)}`, failed ? "bad" : ""),
+    tile("Turns", brief(turns), `${counted(report.env_steps, "step")}${seconds}`),
+    model.calls > 0 && [
+      tile("Tokens", brief(model.prompt_tokens + model.completion_tokens), `${brief(model.prompt_tokens)} in, ${brief(model.completion_tokens)} out`),
+      tile("Usable replies", percent(report.usable_turns / (turns || 1)), `median latency ${model.latency_p50} s`),
+    ]);
+}
+
+function cards(run) {
+  const report = run.overview, best = report.best_episode;
+  const spread = card("Returns", best && ["best: ", h("a", { href: `/runs/${best}` }, best)], returnsOf(run, { across: spanOf(report.histogram) }));
+  const rates = achievements(run), rest = [metrics(report), endings(run)];
+  return [
+    failures(run),
+    h("div.columns", h("div.stack", spread, rates && rest), h("div.stack", rates ?? rest)),
+    h("div.card", fold("settings", "Settings", () => settings(report.settings))),
+  ];
+}
+
+function achievements({ id, overview: report }) {
+  const rows = Object.entries(report.achievements).sort((a, b) => b[1] - a[1]).map(([name, rate]) => [
+    rate ? h("a", { href: filtered(id, { tag: `achievement:${name}` }) }, name) : h("span.dim", name),
+    meter(rate, report.achievements_ci95[name]),
+    percent(rate),
+    h("span.dim", interval(report.achievements_ci95[name], percent)),
+  ]);
+  return rows.length ? card("Achievements", null, table(["", "", ">rate", ">95% interval"], rows, "tight")) : null;
+}
+
+function metrics(report) {
+  const row = (name, value, ends) => [name, number(value), h("span.dim", interval(ends))];
+  const rows = [
+    ...Object.entries(report.metrics).map(([name, value]) => row(name, value, report.metrics_ci95[name])),
+    ...Object.entries(report.pass_at ?? {}).map(([k, value]) => row(`pass@${k}`, value, report.pass_at_ci95[k])),
+    ...(report.pass_at ? [["seeds with no learning signal", count(report.flat_seeds), ""]] : []),
+  ];
+  return rows.length ? card("Metrics", null, table(["", ">value", ">95% interval"], rows, "tight")) : null;
+}
+
+function endings({ id, overview: report }) {
+  const ended = Object.entries(report.endings).map(([name, episodes]) =>
+    [h("a", { href: filtered(id, { tag: `ending:${name}` }) }, name), meter(episodes / report.episodes), count(episodes)]);
+  const wasted = Object.entries(report.unusable).map(([cause, turns]) => [cause, meter(turns / report.turns, null, "bad"), count(turns)]);
+  return [
+    ended.length > 0 && card("Endings", null, table(["", "", ">episodes"], ended, "tight")),
+    wasted.length > 0 && card("Unusable turns", null, table(["", "", ">turns"], wasted, "tight")),
+  ];
+}
+
+function failures({ id, overview: report }) {
+  const rows = Object.entries(report.failures).map(([cause, group]) => [
+    h("a.bad", { href: filtered(id, { tag: `failure:${cause}` }) }, cause),
+    count(group.count),
+    h("a", { href: `/runs/${group.episode_id}` }, group.episode_id),
+    group.message.slice(0, 400),
+  ]);
+  return rows.length > 0 && card("Failures", "left out of every mean", table(["cause", ">episodes", "the first", "its message"], rows));
+}
+
+function settings(given) {
+  const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  const set = Object.entries(given).filter(([, value]) => value != null && !["", "{}"].includes(text(value)));
+  return h("dl", set.map(([name, value]) => [h("dt", name), h("dd", h("code", text(value)))]));
+}

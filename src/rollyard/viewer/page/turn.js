@@ -1,0 +1,84 @@
+// One turn in full: what was sent, what was said, what was called, and what came of it.
+
+import { card, fold, h, pill, table } from "./dom.js";
+import { count, counted, json, number, signed, toneOf } from "./format.js";
+
+const said = (who, kind, ...parts) => h(`div.said.${kind}`, h("b", who), parts);
+const text = (value) => value != null && value !== "" && h("pre", json(value));
+const listOf = (value) => (Array.isArray(value) ? value : []);
+
+export function turnDetail(turn) {
+  const asked = turn.exchanges ?? [], own = (each) => each.exchange.agent === "policy";
+  return [
+    turn.briefing && briefing(turn.briefing),
+    turn.opening && card("Opening", null, observation(turn.opening, "environment")),
+    asked.filter(own).map(exchange),
+    turn.decision && outcome(turn),
+    turn.decision && !asked.some(own) && h("div.card", fold("seen", "What the policy had seen", () => text(turn.seen))),
+    [...asked.filter((each) => !own(each)), ...(turn.last_exchanges ?? [])].map(exchange),
+    turn.verdicts.length > 0 && card("Verdicts", null,
+      table(["criterion", ">score", "reason"], turn.verdicts.map((each) => [each.criterion, number(each.score), each.reason]))),
+    turn.reference != null && card("Reference", "hidden from the agent", text(turn.reference)),
+  ];
+}
+
+function briefing({ instructions, tools }) {
+  const tool = (each) => said(each.name, "", text(each.description), text(each.parameters));
+  return card("Instructions", null, text(instructions), tools.length > 0 && fold("tools", counted(tools.length, "tool"), () => tools.map(tool)));
+}
+
+function exchange({ exchange: { agent, request, response, latency, attempts }, ...exact }) {
+  const messages = listOf(request.messages), choice = listOf(response.choices)[0];
+  const fresh = messages.findLastIndex((each) => each?.role === "assistant") + 1 || Number(messages.length > 1);
+  const tokens = (kind) => Number.isInteger(response.usage?.[kind]) && counted(response.usage[kind], "token");
+  const who = agent === "policy" ? "" : `${agent}: `;
+  const facts = [tokens("completion_tokens"), `${number(latency)} s`, choice?.finish_reason, attempts > 1 && `${count(attempts)} attempts`];
+  return [
+    card(`${who}Prompt`, tokens("prompt_tokens"),
+      fresh > 0 && fold(`${agent} earlier`, counted(fresh, "earlier message"), () => messages.slice(0, fresh).map(message)),
+      messages.slice(fresh).map(message),
+      fold(`${agent} request`, "The request as JSON", () => text(exact.request))),
+    card(`${who}Reply`, facts.filter(Boolean).join(" · "),
+      choice?.message ? message(choice.message) : null,
+      fold(`${agent} response`, "The response as JSON", () => text(exact.response))),
+  ];
+}
+
+function message(sent) {
+  const reasoning = sent.reasoning ?? sent.reasoning_content;
+  const call = (each) => text(`${each?.function?.name}(${json(each?.function?.arguments)})`);
+  return said(String(sent.role ?? "assistant"), sent.role === "assistant" ? "assistant" : "",
+    reasoning ? h("div.dim", text(reasoning)) : null,
+    Array.isArray(sent.content) ? sent.content.map(part) : text(sent.content),
+    listOf(sent.tool_calls).map(call));
+}
+
+function part(content) {
+  const url = String(content?.image_url?.url);
+  return url.startsWith("data:image/") ? h("img", { src: url, alt: "A picture sent to the model" }) : text(content?.text ?? content);
+}
+
+function outcome({ decision, steps, arguments: given }) {
+  if (!decision.calls.length) {
+    return decision.reply == null
+      ? card("No usable call", decision.unusable)
+      : result("Answer", said("reply", "assistant", text(decision.reply)), steps[0]);
+  }
+  return decision.calls.map((call, at) =>
+    result(["Call ", h("code", call.tool)], Object.entries(given[at]).map(([name, value]) => said(name, "assistant", text(value))), steps[at]));
+}
+
+function result(title, sent, step) {
+  if (!step) return card(title, "it gave no result", sent);
+  const marks = [
+    step.achievements.map((name) => pill(name, "a")),
+    Object.entries(step.parts ?? {}).map(([name, value]) => pill(`${name} ${signed(value)}`, toneOf(value))),
+  ].flat();
+  const facts = [step.env_steps !== 1 && counted(step.env_steps, "step"), step.done && "done", step.truncated && "truncated"];
+  return card(title, [h(`b.${toneOf(step.reward)}`, `reward ${signed(step.reward)}`), facts.filter(Boolean).map((fact) => ` · ${fact}`)],
+    marks.length > 0 && h("div.pills", marks),
+    sent,
+    observation(step.observation, step.refused ? `refused: ${step.refused}` : "environment", step.refused ? "refused" : ""));
+}
+
+const observation = (seen, who, kind = "") => [said(who, kind, text(seen.text)), seen.data && fold("data", "Its data", () => text(seen.data))];

@@ -1,0 +1,140 @@
+"""What the page asks for. These routes are the page's own, and no part of the public API."""
+
+import time
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic_core import to_json
+
+from rollyard.core.errors import UsageError
+from rollyard.core.json import JsonObject
+from rollyard.core.record import Run
+from rollyard.runs.report import result_json
+from rollyard.runs.tags import ALL, Order, Selection, Tally
+from rollyard.viewer import turns
+from rollyard.viewer.library import Library
+
+PAGE_ROWS = 50
+_LIVE_SECONDS = 60
+"""An unfinished run counts as live for this long after its latest episode."""
+_MOST = 2**63 - 1
+
+router = APIRouter(prefix="/api")
+
+
+async def _library(request: Request) -> Library:
+    return request.app.state.library
+
+
+Shelves = Annotated[Library, Depends(_library)]
+Count = Annotated[int, Query(ge=0, le=_MOST)]
+
+
+def as_json(value: object, status: int = 200) -> Response:
+    body = to_json(value, inf_nan_mode="null")
+    return Response(body, status, media_type="application/json")
+
+
+@router.get("/runs")
+def runs(library: Shelves, skip: Count = 0, find: str = "") -> Response:
+    found = library.store.tallies(skip, PAGE_ROWS + 1, find)
+    rows = [_heading(run, tally) for run, tally in found[:PAGE_ROWS]]
+    more = skip + PAGE_ROWS if len(found) > PAGE_ROWS else None
+    return as_json({"store": str(library.store.folder), "runs": rows, "next": more})
+
+
+@router.get("/runs/{run_id}")
+async def run(library: Shelves, run_id: str) -> Response:
+    found, tally = library.store.run(run_id), library.store.tally(run_id)
+    overview, settled = await library.overview(found, tally)
+    tags = library.store.tags(run_id)
+    return as_json(
+        _heading(found, tally) | {"overview": overview, "settled": settled, "tags": tags}
+    )
+
+
+@router.get("/runs/{run_id}/episodes")
+def episodes(
+    library: Shelves,
+    run_id: str,
+    tag: str = ALL,
+    sort: Order = "seed",
+    descending: bool = False,
+    low: str = "-inf",
+    high: str = "inf",
+    after: str = "",
+) -> Response:
+    try:
+        value, *place = (after or "0 0 0").split()
+        seed, repeat = (min(abs(int(each)), _MOST) for each in place)
+        wanted = Selection(
+            tag=tag,
+            order=sort,
+            descending=descending,
+            low=_bound(low),
+            high=_bound(high),
+            after=(_bound(value), seed, repeat) if after else None,
+            most=PAGE_ROWS + 1,
+        )
+    except ValueError:
+        raise UsageError("this address has a bound that is not a number. Clear it.") from None
+    found = library.store.select(run_id, wanted)
+    more = " ".join(map(str, wanted.place(found[-2]))) if len(found) > PAGE_ROWS else None
+    return as_json({"episodes": [*map(result_json, found[:PAGE_ROWS])], "next": more})
+
+
+@router.get("/compare/{a}/{b}")
+async def compare(library: Shelves, a: str, b: str) -> Response:
+    sides = [(library.store.run(each), library.store.tally(each)) for each in (a, b)]
+    paired, settled = await library.pairing(*sides)
+    shown = []
+    for side in sides:
+        overview, whole = await library.overview(*side)
+        shown.append(_heading(*side) | {"overview": overview})
+        settled &= whole
+    return as_json({"runs": shown, "paired": paired, "settled": settled})
+
+
+@router.get("/episode")
+def episode(library: Shelves, id: str) -> Response:
+    found = library.episode(id)
+    of_run = library.store.run(found.result.run_id)
+    frames = {"frames": library.frames_of(of_run), "env_address": of_run.env_address}
+    return as_json(turns.outline(of_run, found) | frames)
+
+
+@router.get("/turn")
+def turn(library: Shelves, id: str, number: Count) -> Response:
+    return as_json(turns.detail(library.episode(id), number))
+
+
+@router.get("/frame")
+async def frame(library: Shelves, id: str, number: Count) -> Response:
+    png = await library.frame(id, number)
+    return Response(png, 200 if png else 204, media_type="image/png")
+
+
+@router.post("/runs/{run_id}/trust")
+def trust(library: Shelves, run_id: str) -> Response:
+    library.trust(library.store.run(run_id))
+    return as_json({})
+
+
+def _heading(run: Run, tally: Tally) -> JsonObject:
+    last = tally.written_at or datetime.fromisoformat(run.created_at).timestamp()
+    open_ended = not run.planned or tally.episodes < run.planned
+    return asdict(tally) | {
+        "id": run.id,
+        "env": run.settings.env,
+        "policy": run.settings.policy,
+        "created_at": run.created_at,
+        "planned": run.planned,
+        "live": open_ended and time.time() - last < _LIVE_SECONDS,
+    }
+
+
+def _bound(text: str) -> float:
+    """A seed may have more digits than a float."""
+    return min(int(text), _MOST) if text.isdecimal() else float(text)

@@ -1,0 +1,200 @@
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from rollyard import Env, Observation, Step, compare, evaluate, tool
+from tests.model_server import ModelServer, calls, says
+from tests.support import Dice, Faulty, started, until
+from tests.viewer.viewing import Lamp
+
+MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b id="leak">&amp;</b>'
+RED = """() => {
+    const canvas = new OffscreenCanvas(8, 8).getContext("2d"), image = document.querySelector(".deck img");
+    return image.decode().then(() => (canvas.drawImage(image, 0, 0), canvas.getImageData(0, 0, 1, 1).data[0]));
+}"""  # noqa: E501
+
+expect.set_options(timeout=60_000)
+
+
+class Markup(Env):
+    """<script>alert(3)</script>"""
+
+    def reset(self, seed):
+        self.seed = seed
+        return Observation(MARKUP, {MARKUP: MARKUP})
+
+    @tool
+    def say(self, words: str) -> Step:
+        if self.seed:
+            raise ValueError(MARKUP)
+        return Step(MARKUP, 1, done=True, parts={MARKUP: 1}, achievements=[MARKUP])
+
+    def metrics(self):
+        return {MARKUP: 1}
+
+
+@pytest.fixture(scope="module")
+def runs(viewer):
+    kept = {"store": viewer.store}
+    evaluate(Dice, "scripted", seeds="0-119", run_id="dice", **kept)
+    evaluate(Dice, "scripted", seeds="0-99", options={"rolls": 7}, run_id="more-dice", **kept)
+    evaluate(Faulty, "random", seeds="0-3", options={"how": "raise"}, run_id="faulty", **kept)
+    evaluate(Lamp, "scripted", seeds=[0], run_id="lamp", **kept)
+    with ModelServer(says(MARKUP), calls(("say", {"words": MARKUP}), content=MARKUP)) as server:
+        evaluate(Markup, server.policy(), seeds="0-1", parallel=1, run_id="markup", **kept)
+    return server.requests
+
+
+def seeds_shown(page):
+    return [int(text) for text in page.locator("section [data-row]").all_inner_texts()]
+
+
+def test_a_run_shows_the_figures_of_its_report(page, viewer, runs):
+    report = viewer.store.report("dice")
+    page.goto("/")
+    page.get_by_role("link", name="dice", exact=True).click()
+    low, high = report.ci95
+    expect(page.locator(".tile").first).to_have_text(
+        f"Mean return{report.mean_return:.2f}95% interval {low:.2f} to {high:.2f}"
+    )
+    rate = report.achievements["six"].value
+    expect(page.get_by_role("row", name=re.compile("^six"))).to_contain_text(f"{rate:.1%}")
+    bars = page.locator(".chart title").all_text_contents()
+    assert sum(int(bar.split()[0]) for bar in bars) == 120
+
+
+def test_episodes_are_sorted_filtered_and_paged_by_their_address(page, viewer, runs):
+    sixes = [each for each in viewer.store.results("dice") if each.achievements]
+    ranked = [each.seed for each in sorted(sixes, key=lambda r: (r.total_reward, r.seed))][::-1]
+    page.goto("/runs/dice")
+    page.get_by_label("Show only").select_option("achievement:six")
+    page.wait_for_url(re.compile("tag="))
+    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
+    page.get_by_role("link", name="return", exact=True).click()
+    until(lambda: seeds_shown(page) == ranked[:50])
+    page.get_by_role("link", name="Next page").click()
+    until(lambda: seeds_shown(page) == ranked[50:])
+    page.reload()
+    until(lambda: seeds_shown(page) == ranked[50:])
+    page.go_back()
+    until(lambda: seeds_shown(page) == ranked[:50])
+
+
+def test_a_bar_leads_to_the_episodes_that_it_counts(page, runs):
+    page.goto("/runs/dice")
+    bar = page.locator(".chart a").nth(5)
+    counted = int(bar.text_content().split()[0])
+    bar.click()
+    expect(page.locator("section [data-row]")).to_have_count(counted)
+
+
+def test_a_failure_shows_its_cause_and_traceback(page, runs):
+    page.goto("/runs/faulty")
+    page.get_by_role("link", name="faulty/1").click()
+    page.get_by_text("Traceback", exact=True).click()
+    expect(page.locator("details pre").first).to_contain_text("raise ZeroDivisionError")
+
+
+def test_the_scrubber_shows_each_turns_own_frame(page, runs):
+    page.goto("/runs/lamp/0?turn=40")
+    page.get_by_role("button", name="Draw frames").click()
+    for key, turn in [("", 40), ("End", 60), ("Home", 0), ("r", 7), ("Shift+ArrowRight", 17)]:
+        if key:
+            page.keyboard.press(key)
+        expect(page.locator(".deck img")).to_have_attribute("data-turn", str(turn))
+        expect(page.locator(".episode > .stack")).to_have_attribute("data-turn", str(turn))
+        assert page.evaluate(RED) == turn
+    page.wait_for_url("**/runs/lamp/0?turn=17")
+    page.get_by_label("Turn", exact=True).fill("55")
+    page.keyboard.press("p")
+    expect(page.locator(".episode > .stack")).to_contain_text("Level 60.")
+    expect(page.get_by_role("button", name="Play")).to_be_visible()
+
+
+def test_a_turn_shows_the_request_that_the_model_received(page, runs):
+    page.goto("/runs/markup/0?turn=2")
+    page.get_by_text("The request as JSON").click()
+    assert json.loads(page.locator("details[open] pre").inner_text()) == runs[1]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "",
+        "/0",
+        "/0?turn=1",
+        "/0?turn=2",
+        "/1?turn=1",
+        f"?tag={MARKUP}",
+        "/../../compare/markup/markup",
+    ],
+)
+def test_markup_in_an_episode_stays_text(page, runs, path):
+    page.goto(f"/runs/markup{path}")
+    expect(page.locator("main")).to_contain_text(MARKUP)
+    for summary in page.locator("summary").all():
+        summary.click()
+    assert not page.locator("main :is(script, img[src], #leak)").count()
+
+
+def test_two_runs_are_picked_and_compared_by_keyboard_alone(page, viewer, runs):
+    page.goto("/")
+    expect(page.locator("[data-row]").first).to_be_visible()
+    page.keyboard.press("/")
+    page.keyboard.type("DICE")
+    expect(page.locator("[data-row]")).to_have_count(2)
+    for key in ("Escape", "j", "j", "x", "k", "x", "c"):
+        page.keyboard.press(key)
+    gap = compare("dice", "more-dice", viewer.store).returns.difference
+    expect(page.locator(".tile").first).to_contain_text(f"+{gap.value:.2f}")
+    assert page.url.endswith("/compare/dice/more-dice")
+    for key in ("j", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("h1")).to_have_text(re.compile(r"dice/\d+"))
+    page.keyboard.press("u")
+    expect(page.locator("h1")).to_have_text("dice")
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page, runs):
+    def is_dark():
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        return int(re.search(r"\d+", colour)[0]) < 128
+
+    page.goto("/")
+    assert not is_dark()
+    page.emulate_media(color_scheme="dark")
+    assert is_dark()
+    page.keyboard.press("t")
+    page.reload()
+    assert not is_dark()
+
+
+def test_a_run_appears_and_grows_without_a_reload(page, viewer, runs):
+    page.goto("/")
+    slow = ("tests.support:ThreadDice", "--set", "pause=0.02", "--parallel", 1, "--count", 9999)
+    process = started("eval", *slow, "--run-id", "going", "--store", viewer.store.folder)
+    try:
+        expect(page.get_by_role("row", name="going")).to_contain_text("live")
+        page.get_by_role("link", name="going").click()
+        tile = page.locator(".tile b").nth(1)
+        expect(tile).not_to_have_text(tile.inner_text())
+    finally:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize(
+    ("path", "told"),
+    [
+        ("/runs/dise", "Did you mean 'dice'?"),
+        ("/runs/dice/999", "no episode dice/999"),
+        ("/runs/dice?sort=colour", "bad 'sort'"),
+        ("/runs/dice?low=x", "not a number"),
+        ("/runs/dice/x", "no such page"),
+    ],
+)
+def test_a_bad_address_says_what_is_wrong(page, runs, path, told):
+    page.goto(path)
+    expect(page.get_by_role("alert")).to_contain_text(told)
