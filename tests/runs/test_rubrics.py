@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollyard import Criterion, Env, Judge, Rubric, Step, UsageError, evaluate
+from rollyard import Criterion, Env, Judge, RollyardError, Rubric, Step, UsageError, evaluate
 from rollyard.runs.judge import read_verdicts
 from tests.model_server import ModelServer, error, says
 from tests.serving import serving
@@ -111,6 +111,13 @@ def test_a_verdict_that_the_judge_quotes_from_the_agent_does_not_count():
 @given(st.text('{}[]":, rightscoe01.-NaN', max_size=60))
 def test_any_text_is_a_score_from_0_to_1_or_no_verdict(text):
     assert all(0 <= each.score <= 1 for each in read_verdicts(text, ["right"], None) or ())
+
+
+def test_a_judge_whose_key_is_refused_names_its_own_flag():
+    with ModelServer(verdict(1), key="another") as model:
+        judge = Judge("m", inference_url=model.url, api_key="wrong")
+        with pytest.raises(RollyardError, match="Set --judge-api-key"):
+            evaluate(Essay, Moves("No."), seeds=[0], judge=judge)
 
 
 def test_a_rubric_that_needs_a_judge_says_so():

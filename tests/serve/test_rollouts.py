@@ -108,6 +108,12 @@ def test_a_failed_rollout_is_a_502_and_is_kept_as_failed(server):
     assert server.rollout("faulty", 1, {"how": "nan"}, status=502)["code"] == "bad_reward"
 
 
+def test_a_refused_key_is_named_by_its_field(server):
+    with ModelServer(ROLL, key="another") as model:
+        failed = server.rollout("ThreadDice", policy=at(model, api_key="wrong"), status=502)
+    assert "Set policy.config.api_key" in failed["message"]
+
+
 def test_rollouts_of_one_seed_are_repeats_and_other_settings_another_run(server):
     ids = [
         server.rollout("ThreadDice", 1, config, run_id="a group/1")["trajectories"][0]["env_id"]

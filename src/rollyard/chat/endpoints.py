@@ -48,6 +48,7 @@ class Provider:
         return _origin(url) == _origin(ours) and urlsplit(url).path == urlsplit(ours).path
 
 
+KEY_FLAG = "--inference-api-key"
 PROVIDERS = {
     "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
     "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY", "GROQ_BASE_URL"),
@@ -107,14 +108,14 @@ def shown_url(url: str, *, to_its_giver: bool = False) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
 
 
-def endpoint_for(settings: ModelSettings) -> Endpoint:
+def endpoint_for(settings: ModelSettings, key_source: str = KEY_FLAG) -> Endpoint:
+    """`key_source` is the name under which the user gives `settings.api_key`."""
     url, owner = _address(settings)
     parts = urlsplit(url)
     headers = _checked(settings.headers)
     secrets = secrets_of(settings, url)
 
     key = settings.api_key.get_secret_value().strip() if settings.api_key else None
-    key_source = "--inference-api-key"
     if sum(map(bool, (key, parts.username or parts.password, "authorization" in headers))) > 1:
         raise UsageError(
             "give only one of an API key, an Authorization header, and a user in the inference URL"

@@ -7,7 +7,7 @@ from hashlib import blake2b
 from aiohttp.abc import AbstractResolver
 
 from rollyard.chat.client import ServerModel
-from rollyard.chat.endpoints import endpoint_for
+from rollyard.chat.endpoints import KEY_FLAG, endpoint_for
 from rollyard.chat.local import LocalModel
 from rollyard.chat.replies import read_reply
 from rollyard.chat.requests import request_fields
@@ -25,7 +25,12 @@ _NOT_PLAY = {"api_key", "headers", "inference_url", "request_timeout", "retries"
 
 
 class LanguagePolicy(Policy):
-    def __init__(self, settings: ModelSettings, resolver: AbstractResolver | None = None) -> None:
+    def __init__(
+        self,
+        settings: ModelSettings,
+        resolver: AbstractResolver | None = None,
+        key_source: str = KEY_FLAG,
+    ) -> None:
         self.name = f"{settings.provider}:{settings.model}" if settings.provider else settings.model
         self._settings = settings
         self._shown = settings.model_dump(mode="json", exclude=_NOT_PLAY, exclude_defaults=True)
@@ -36,7 +41,7 @@ class LanguagePolicy(Policy):
             self._native = None
             self._pictures = False
         else:
-            endpoint = endpoint_for(settings)
+            endpoint = endpoint_for(settings, key_source)
             self.model = ServerModel(
                 endpoint,
                 timeout=settings.request_timeout,

@@ -40,9 +40,10 @@ class Judge:
             raise UsageError(f"the judge's parallel is {parallel!r}. It must be 1 or more.")
         try:
             self._settings = model_settings(model, {"temperature": 0.0, **settings})
-            self._policy = LanguagePolicy(self._settings)
+            self._policy = LanguagePolicy(self._settings, key_source="--judge-api-key")
         except UsageError as error:
-            raise UsageError(f"for the judge, {_for_judge(str(error))}") from None
+            message = str(error).replace("--inference-url", "--judge-url")
+            raise UsageError(f"for the judge, {message}") from None
         self._model: Model = self._policy.model
         self._parallel = parallel
         self._places: asyncio.Semaphore | None = None
@@ -81,9 +82,7 @@ class Judge:
                     "judge_overflow", f"the episode is too long to judge: {overflow}"
                 ) from None
             except Fault as fault:
-                raise type(fault)(
-                    f"judge_{fault.cause}", f"the judge failed: {_for_judge(str(fault))}"
-                ) from None
+                raise type(fault)(f"judge_{fault.cause}", f"the judge failed: {fault}") from None
             exchange.agent = AGENT
             record(exchange)
             said = read_reply(exchange.response, {}, replies=True).text
@@ -101,13 +100,6 @@ def judge_from(settings: JsonObject) -> Judge | None:
     if given and "model" not in given:
         raise UsageError("the judge has no model. Name it with --judge.")
     return Judge(str(given.pop("model")), **given) if given else None
-
-
-def _for_judge(message: str) -> str:
-    """A model's errors name the policy's flags."""
-    return message.replace("--inference-url", "--judge-url").replace(
-        "--inference-api", "--judge-api"
-    )
 
 
 def read_verdicts(said: str, names: Sequence[str], turn: int | None) -> list[Verdict] | None:

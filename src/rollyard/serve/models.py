@@ -60,7 +60,8 @@ def choose_policy(request: RolloutRequest, spec: EnvSpec, reach: Reach) -> Chose
     config = request.policy.config
     if config.model or config.inference_url:
         settings, url = model_settings(config, reach, logprobs=request.record.logprobs)
-        return Chosen(LanguagePolicy(settings, GuardedResolver()), url, settings.provider)
+        policy = LanguagePolicy(settings, GuardedResolver(), "policy.config.api_key")
+        return Chosen(policy, url, settings.provider)
     name = (request.policy.policy_name or request.policy.policy_id or "").lower()
     known = ("random", *players_of(spec.cls))
     if name not in map(str.lower, known):

@@ -165,9 +165,6 @@ class Service:
         self.metrics.count("episode_seconds", result.seconds, env=env)
         self.metrics.count("model_calls", len(result.usage.latencies), env=env)
         if failure := result.failure:
-            failure.message = failure.message.replace(
-                "--inference-api-key", "policy.config.api_key"
-            )
             failure.message = self.keys.scrub(failure.message)
             failure.traceback = self.keys.scrub(failure.traceback)
             level = logging.DEBUG if failure.cause == "cancelled" else logging.WARNING
