@@ -7,14 +7,22 @@ from typing import Annotated, Any
 import typer
 
 from rollyard.cli.flags import (
+    HistoryFlag,
+    InferenceKeyFlag,
+    InferenceUrlFlag,
     JsonFlag,
     JudgeFlag,
     JudgeKeyFlag,
     JudgeParallelFlag,
     JudgeUrlFlag,
+    MaxTokensFlag,
+    ModelFlag,
+    ParallelFlag,
     SetFlag,
     SplitFlag,
     StoreFlag,
+    TemperatureFlag,
+    ToolStyleFlag,
     flag,
     json_object,
     judge_settings,
@@ -52,27 +60,23 @@ def evaluate(
     options: SetFlag = None,
     split: SplitFlag = None,
     max_turns: Annotated[Number, flag("Truncate episodes after this many turns.")] = None,
-    parallel: Annotated[Number, flag("Episodes to play at once.")] = None,
+    parallel: ParallelFlag = None,
     tool_timeout: Annotated[
         Real, flag("Seconds until a tool counts as hung. [default: 60]")
     ] = None,
     run_id: Annotated[Text, flag("Name the run; or resume the run of this name.")] = None,
-    model: Annotated[Text, flag("A model's name, on the server at --inference-url.")] = None,
-    inference_url: Annotated[Text, flag("Any OpenAI-compatible server.", metavar="URL")] = None,
-    inference_api_key: Annotated[Text, flag("That server's key.", metavar="KEY")] = None,
+    model: ModelFlag = None,
+    inference_url: InferenceUrlFlag = None,
+    inference_api_key: InferenceKeyFlag = None,
     header: Annotated[
         list[str] | None, flag("A header for that server.", metavar="'NAME: VALUE'")
     ] = None,
-    temperature: Annotated[Real, flag("The model's sampling temperature.")] = None,
+    temperature: TemperatureFlag = None,
     top_p: Annotated[Real, flag("Sample from this share of the probability.")] = None,
-    max_tokens: Annotated[
-        Number, flag("The most tokens in one reply.", "--max-tokens", "--max-policy-tokens")
-    ] = None,
+    max_tokens: MaxTokensFlag = None,
     extra_body: Annotated[Text, flag("More fields for each request.", metavar="JSON")] = None,
-    history: Annotated[Number, flag("Show the model only this many past turns.")] = None,
-    tool_style: Annotated[
-        Text, flag("How the model learns of the tools.", metavar="auto|native|prompt")
-    ] = None,
+    history: HistoryFlag = None,
+    tool_style: ToolStyleFlag = None,
     pictures: Annotated[Text, flag("Whether to send it pictures.", metavar="auto|on|off")] = None,
     logprobs: Annotated[bool, flag("Record each token's log probability.", "--logprobs")] = False,
     request_timeout: Annotated[Real, flag("Seconds to wait for a reply. [default: 600]")] = None,

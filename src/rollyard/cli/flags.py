@@ -35,6 +35,18 @@ SetFlag = Annotated[
     list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")
 ]
 SplitFlag = Annotated[str | None, flag("Use only the tasks of this split.", "--split")]
+ParallelFlag = Annotated[int | None, flag("Episodes to play at once.")]
+ModelFlag = Annotated[str | None, flag("A model's name, on the server at --inference-url.")]
+InferenceUrlFlag = Annotated[str | None, flag("Any OpenAI-compatible server.", metavar="URL")]
+InferenceKeyFlag = Annotated[str | None, flag("That server's key.", metavar="KEY")]
+TemperatureFlag = Annotated[float | None, flag("The model's sampling temperature.")]
+MaxTokensFlag = Annotated[
+    int | None, flag("The most tokens in one reply.", "--max-tokens", "--max-policy-tokens")
+]
+HistoryFlag = Annotated[int | None, flag("Show the model only this many past turns.")]
+ToolStyleFlag = Annotated[
+    str | None, flag("How the model learns of the tools.", metavar="auto|native|prompt")
+]
 JudgeFlag = Annotated[str | None, flag("The rubric's judge, such as openai:MODEL.", "--judge")]
 JudgeUrlFlag = Annotated[str | None, flag("Its server.", "--judge-url", metavar="URL")]
 JudgeKeyFlag = Annotated[str | None, flag("Its key.", "--judge-api-key", metavar="KEY")]
