@@ -2,19 +2,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test
+# Packages are installed without bytecode where that is slow, so Python must keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test setup kernels
 
 demo: .venv/.base
 	$(eval RUN := demo-$(shell date +%Y%m%d-%H%M%S))
 	$(BIN)/rollyard eval crafter --policy scripted --count 20 --run-id $(RUN)
 	$(BIN)/rollyard export $(RUN) --format gif --out demo.gif
 
-test: .venv/.dev .venv/.peers
+test:
+	$(MAKE) --jobs 3 setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	@# Some tests mostly wait, so three workers are right even for two cores.
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+setup: .venv/.dev .venv/.peers kernels
+
+# Compiled once, on the core that pip leaves idle, and not by each test worker.
+kernels: .venv/.base
+	$(BIN)/python -m tests.kernels
 
 .venv/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -23,7 +34,7 @@ test: .venv/.dev .venv/.peers
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(PIP) --editable ".[llm,parquet]" --group dev
+	$(PIP) --no-compile --editable ".[llm,parquet]" --group dev
 	touch $@
 
 # The real clients that the server is tested against. Their needs clash with ours and each other's.

@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +14,27 @@ settings.load_profile("quick")
 
 NOWHERE = "http://127.0.0.1:9/v1"
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+
+# Tests start hundreds of processes. Each would compile its imports, and spin up threads for numpy.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+gc.set_threshold(50_000)
+
+SLOWEST = [
+    *("test_check", "test_replay", "test_language_real", "test_store", "test_docs"),
+    *("test_guards", "test_sessions", "test_rollouts", "test_evaluate", "test_scripted"),
+]
+"""Files that go first, so that no worker is left to finish a long one alone."""
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {name: rank for rank, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -1,17 +1,22 @@
 """What many tests share: the real command, a policy with fixed moves, and small environments."""
 
 import asyncio
+import atexit
 import json
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from rollyard import Call, Decision, Env, Observation, Policy, Step, Store, evaluate, player, tool
+from tests import forking
 
 ROOT = Path(__file__).parent.parent
 GUESS = str(ROOT / "examples" / "guess.py")
@@ -24,8 +29,33 @@ def environment():
     return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
+_FIRST_PATH = environment()["PYTHONPATH"]
+
+
+@cache
+def _forked_command():
+    folder = tempfile.TemporaryDirectory()
+    address = str(Path(folder.name, "socket"))
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(address)
+        listener.listen()
+        parent = subprocess.Popen(
+            [sys.executable, "-P", "-m", forking.__name__, str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[listener.fileno()],
+            cwd=folder.name,
+            env=environment(),
+        )
+    atexit.register(folder.cleanup)
+    atexit.register(parent.communicate)
+    return [sys.executable, "-I", "-S", "-c", forking.STAND_IN, address]
+
+
 def cli(*args, **options):
-    command = [*COMMAND, *map(str, args)]
+    """The command, in a process of its own. It is a fork, unless a fork would behave otherwise."""
+    fresh = options.keys() - {"input", "stdin"} or environment()["PYTHONPATH"] != _FIRST_PATH
+    command = [*(COMMAND if fresh else _forked_command()), *map(str, args)]
     return subprocess.run(
         command, capture_output=True, text=True, env=environment(), timeout=240, **options
     )

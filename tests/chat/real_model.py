@@ -16,6 +16,18 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_UPDATE_CHECK"] = "1"
 
 
+class Later:
+    """A module of the llm extra, imported on first use: every worker collects every test file."""
+
+    def __init__(self, name):
+        self._name = name
+
+    def __getattr__(self, attribute):
+        if attribute.startswith(("__", "_pytest", "pytest")):  # Collection asks for these.
+            raise AttributeError(attribute)
+        return getattr(pytest.importorskip(self._name, reason="needs the llm extra"), attribute)
+
+
 @pytest.fixture(scope="module")
 def one_thread():
     """On cores that other tests share, torch's threads spend their time waiting for each other."""

@@ -13,12 +13,10 @@ from rollyard.core.policy import Briefing, Decision, Seat, ToolSchema
 from rollyard.core.step import Call, Step
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy
-from tests.chat.real_model import one_thread  # noqa: F401
+from tests.chat.real_model import Later, one_thread  # noqa: F401
 
-torch = pytest.importorskip("torch", reason="needs the llm extra")
-transformers = pytest.importorskip("transformers", reason="needs the llm extra")
-tokenizers = pytest.importorskip("tokenizers", reason="needs the llm extra")
-generation = pytest.importorskip("rollyard.chat.generation")
+torch, transformers, tokenizers = map(Later, ("torch", "transformers", "tokenizers"))
+generation = Later("rollyard.chat.generation")
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 PLAIN = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant: "

@@ -1,0 +1,14 @@
+"""Compiles the kernels that the tests use, into numba's cache. `make test` runs it beforehand."""
+
+import gymnasium
+from opensimplex import OpenSimplex
+
+import rollyard.gym
+
+if __name__ == "__main__":
+    rollyard.make("crafter", image=True)
+    for options in ({}, {"observation": "pixels", "semantic": True}):
+        batch = gymnasium.make_vec("rollyard/Crafter-v0", 2, **options)
+        batch.reset(seed=0)
+        batch.step(batch.action_space.sample())
+    OpenSimplex(0).noise3(0.0, 0.0, 0.0)  # The original's worlds are made with it.
