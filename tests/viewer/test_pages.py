@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from rollyard import Env, Observation, Step, compare, evaluate, tool
-from tests.model_server import ModelServer, calls, says
-from tests.support import Dice, Faulty, started, until
+from tests.model_server import ModelServer, calls, error, says
+from tests.support import QUIZ, Dice, Faulty, started, until
 from tests.viewer.viewing import Lamp
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b id="leak">&amp;</b>'
@@ -33,6 +33,37 @@ class Markup(Env):
 
     def metrics(self):
         return {MARKUP: 1}
+
+
+LONG = 2**63 + 1
+
+
+class Payer(Env):
+    """Pays the seed's own of these returns."""
+
+    isolation = "inline"
+
+    def __init__(self, returns: list[float], label: int = LONG):
+        self.returns = returns
+
+    def reset(self, seed):
+        self.reward = self.returns[seed]
+        return Observation("Ask.", {"first": LONG})
+
+    @tool
+    def ask(self) -> Step:
+        return Step(Observation("Paid.", {"second": LONG}), self.reward, done=True)
+
+    def reference(self):
+        return {"third": LONG}
+
+
+def paying(viewer, returns, **options):
+    options |= {"returns": returns}
+    report = evaluate(
+        Payer, "random", seeds=range(len(returns)), options=options, store=viewer.store
+    )
+    return report.run.id
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +119,46 @@ def test_a_bar_leads_to_the_episodes_that_it_counts(page, runs):
     counted = int(bar.text_content().split()[0])
     bar.click()
     expect(page.locator("section [data-row]")).to_have_count(counted)
+
+
+@pytest.mark.parametrize(
+    "returns", [[1000.001, 1000.008], [1e19, 7e19], [-1.79e308, 1.79e308], [1.79e308]], ids=str
+)
+def test_returns_of_any_size_get_an_axis_and_bars_that_lead_to_them(page, viewer, returns):
+    page.goto(f"/runs/{paying(viewer, returns)}")
+    expect(page.locator(".chart a")).to_have_count(len(returns))
+    labels = page.locator(".tick").all_text_contents()
+    assert len(set(labels)) == len(labels) > 1
+    assert max(map(len, labels)) < 12
+    assert "NaN" not in page.locator(".chart").inner_html()
+    page.locator(".chart a").last.click()
+    expect(page.locator("section .note")).to_be_visible()
+    assert seeds_shown(page) == [len(returns) - 1]
+
+
+def test_a_long_integer_keeps_every_digit(page, viewer):
+    run_id = paying(viewer, [1], label=LONG)
+    for path, fold, names in [
+        ("", "Settings", ["label"]),
+        ("/0", "Its data", ["first"]),
+        ("/0?turn=1", "Its data", ["second", "third"]),
+    ]:
+        page.goto(f"/runs/{run_id}{path}")
+        page.get_by_text(fold).click()
+        for name in names:
+            expect(page.locator("main")).to_contain_text(f'"{name}": {LONG}')
+
+
+def test_a_click_is_not_lost_to_a_live_update(page, viewer):
+    run_id = paying(viewer, [2])
+    page.goto("/")
+    page.get_by_role("link", name=run_id, exact=True).hover()
+    page.mouse.down()
+    paying(viewer, [3])
+    for _ in range(2):
+        page.wait_for_event("requestfinished")
+    page.mouse.up()
+    assert page.evaluate("location.pathname") == f"/runs/{run_id}"
 
 
 def test_a_failure_shows_its_cause_and_traceback(page, runs):
@@ -198,3 +269,25 @@ def test_a_run_appears_and_grows_without_a_reload(page, viewer, runs):
 def test_a_bad_address_says_what_is_wrong(page, runs, path, told):
     page.goto(path)
     expect(page.get_by_role("alert")).to_contain_text(told)
+
+
+def test_an_open_page_follows_a_resumed_run_and_keeps_the_focus(page, viewer):
+    def play():
+        evaluate(QUIZ, server.policy(retries=0), seeds=[0], run_id="again", store=viewer.store)
+
+    replies = [error(500, "Down.")]
+    with ModelServer(lambda body: replies[-1]) as server:
+        play()
+        page.goto("/runs/again")
+        expect(page.locator(".tile b").nth(2)).to_have_text("1")
+        page.keyboard.press("j")
+        replies.append(says("Paris"))
+        play()
+    expect(page.locator(".tile b").nth(2)).to_have_text("0")
+    expect(page.get_by_role("row", name="0 france 1.00")).to_be_visible()
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("again/0")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("again")
+    page.go_forward()
+    expect(page.locator("h1")).to_have_text("again/0")

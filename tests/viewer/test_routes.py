@@ -1,6 +1,8 @@
 import io
 from dataclasses import replace
 
+import httpx
+import pytest
 from PIL import Image
 
 from rollyard import compare, evaluate
@@ -62,6 +64,25 @@ def test_a_changed_environment_says_where_its_frames_stop(viewer, tmp_path):
     viewer.http.post("/api/runs/dimmer/trust", headers={"Origin": viewer.url})
     reply = viewer.http.get("/api/frame?id=dimmer/0&number=5")
     assert "differs at turn 1" in reply.json()["error"]
+
+
+def test_an_environment_that_hangs_holds_up_no_other_runs_frames(viewer, tmp_path):
+    file, hanging = tmp_path / "stuck.py", tmp_path / "hanging"
+    file.write_text(
+        "import time\n"
+        "from tests.viewer.viewing import Lamp as _Lamp\n"
+        "class Stuck(_Lamp):\n"
+        "    def render(self):\n"
+        f"        open({str(hanging)!r}, 'w').close()\n"
+        "        time.sleep(600)\n"
+    )
+    for run_id, env in [("stuck", f"{file}:Stuck"), ("free", Lamp)]:
+        evaluate(env, "scripted", seeds=[0], run_id=run_id, store=viewer.store)
+        viewer.http.post(f"/api/runs/{run_id}/trust", headers={"Origin": viewer.url})
+    with pytest.raises(httpx.ReadTimeout):
+        viewer.http.get("/api/frame?id=stuck/0&number=1", timeout=0.5)
+    until(hanging.exists)
+    assert viewer.http.get("/api/frame?id=free/0&number=1").status_code == 200
 
 
 def test_a_request_under_another_sites_name_is_refused(viewer):

@@ -1,12 +1,14 @@
 """How a run's returns are spread, in bins with round edges."""
 
 import math
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
 _MOST_BINS = 30
+_LARGEST = sys.float_info.max
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +26,8 @@ class Histogram:
         unit = Decimal(10) ** (rough or Decimal(1)).adjusted()
         width = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough)
         first, last = math.floor(low / width), math.floor(high / width)
-        edges = [float(width * step) for step in range(first, last + 2)]
+        steps = range(first, last + 2)
+        edges = [max(-_LARGEST, min(float(width * step), _LARGEST)) for step in steps]
         return Histogram(edges, [0] * (len(edges) - 1))
 
     def add(self, values: Iterable[float]) -> None:

@@ -53,7 +53,15 @@ def create_viewer(store: Store, *, local_only: bool = True) -> FastAPI:
 def listen(store: Store, listener: socket.socket, *, local_only: bool) -> None:
     app = create_viewer(store, local_only=local_only)
     config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1)
-    uvicorn.Server(config).run([listener])
+    _Server(config).run([listener])
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # First, or a request that waits on a frame would be cancelled, with a traceback.
+        assert isinstance(self.config.app, FastAPI)
+        await self.config.app.state.library.close()
+        await super().shutdown(sockets)
 
 
 async def _index() -> FileResponse:

@@ -17,13 +17,14 @@ from rollyard.viewer.reels import Projector
 from rollyard.viewer.summaries import FIRST_LOOK, Accountant, overview, pairing
 
 _KEPT_SUMMARIES = 256
+_KEPT_PROJECTORS = 3
 
 
 class Library:
     def __init__(self, store: Store) -> None:
         self.store = store
         self._accountant = Aside(Accountant, store.folder)
-        self._projector = Aside(Projector, store.folder)
+        self._projectors: dict[str, Aside] = {}
         self._summaries: dict[tuple[str, ...], tuple[str, Any]] = {}
         self._under_way: dict[tuple[str, ...], asyncio.Task[Any]] = {}
         self._trusted: set[str] = set()
@@ -55,14 +56,22 @@ class Library:
         self._trusted.add(run.id)
 
     async def frame(self, episode_id: str, number: int) -> bytes | None:
-        if self.frames_of(self.store.run(episode_id.partition("/")[0])) != "drawn":
+        run = self.store.run(episode_id.partition("/")[0])
+        if self.frames_of(run) != "drawn":
             raise UsageError("this run's frames are not drawn. Its episode's page says why.")
-        return await self._projector.call("frame", episode_id, self._stamp(episode_id), number)
+        # One for each run, so that an environment that hangs holds up no other.
+        kept = self._projectors
+        projector = kept[run.id] = kept.pop(run.id, Aside(Projector, self.store.folder))
+        if len(kept) > _KEPT_PROJECTORS:
+            await kept.pop(next(iter(kept))).close()
+        return await projector.call("frame", episode_id, self._stamp(episode_id), number)
 
     async def close(self) -> None:
         for task in self._under_way.values():
             task.cancel()
-        await asyncio.gather(self._accountant.close(), self._projector.close())
+        await asyncio.gather(
+            *(each.close() for each in (self._accountant, *self._projectors.values()))
+        )
 
     def _stamp(self, episode_id: str) -> str:
         """A failed episode may have been played or scored again since it was last read."""

@@ -20,6 +20,7 @@ PAGE_ROWS = 50
 _LIVE_SECONDS = 60
 """An unfinished run counts as live for this long after its latest episode."""
 _MOST = 2**63 - 1
+_UNSET: tuple[object, ...] = (None, "", {})
 
 router = APIRouter(prefix="/api")
 
@@ -49,10 +50,10 @@ def runs(library: Shelves, skip: Count = 0, find: str = "") -> Response:
 async def run(library: Shelves, run_id: str) -> Response:
     found, tally = library.store.run(run_id), library.store.tally(run_id)
     overview, settled = await library.overview(found, tally)
-    tags = library.store.tags(run_id)
-    return as_json(
-        _heading(found, tally) | {"overview": overview, "settled": settled, "tags": tags}
-    )
+    given = asdict(found.settings).items()
+    settings = {name: turns.as_text(value, None) for name, value in given if value not in _UNSET}
+    figures = {"overview": overview, "settled": settled, "tags": library.store.tags(run_id)}
+    return as_json(_heading(found, tally) | figures | {"settings": settings})
 
 
 @router.get("/runs/{run_id}/episodes")
@@ -73,9 +74,9 @@ def episodes(
             tag=tag,
             order=sort,
             descending=descending,
-            low=_bound(low),
-            high=_bound(high),
-            after=(_bound(value), seed, repeat) if after else None,
+            low=_bound(low, sort),
+            high=_bound(high, sort),
+            after=(_bound(value, sort), seed, repeat) if after else None,
             most=PAGE_ROWS + 1,
         )
     except ValueError:
@@ -135,6 +136,7 @@ def _heading(run: Run, tally: Tally) -> JsonObject:
     }
 
 
-def _bound(text: str) -> float:
+def _bound(text: str, order: Order) -> float:
     """A seed may have more digits than a float."""
-    return min(int(text), _MOST) if text.isdecimal() else float(text)
+    exact = order == "seed" and text.isdecimal() and int(text) <= _MOST
+    return int(text) if exact else float(text)

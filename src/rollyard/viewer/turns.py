@@ -8,7 +8,9 @@ from dataclasses import asdict
 
 from rollyard.core.errors import UsageError
 from rollyard.core.json import JsonObject
+from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Run, Turn
+from rollyard.core.step import Observation
 from rollyard.runs.report import result_json
 
 _GIST = 120
@@ -32,37 +34,44 @@ def detail(episode: Episode, number: int) -> JsonObject:
     last = len(episode.turns)
     if number > last:
         raise UsageError(f"{episode.result.id} has {last:,} turns. Choose one of those.")
-    shown: JsonObject = {"briefing": episode.briefing, "opening": episode.opening}
+    opening = episode.opening
+    shown: JsonObject = {"briefing": episode.briefing, "opening": opening, "data": [_data(opening)]}
     if number:
-        turn = episode.turns[number - 1]
         earlier = (each.steps[-1].observation for each in episode.turns[: number - 1] if each.steps)
-        seen = [episode.opening, *earlier][-1]
-        shown = {"seen": seen and seen.text, "decision": turn.decision, "steps": turn.steps}
-        shown["exchanges"] = turn.exchanges
+        seen = [opening, *earlier][-1]
+        shown = {"seen": seen and seen.text} | _decided(episode.turns[number - 1])
     places = (number, None) if number == last else (number,)
     shown["verdicts"] = [each for each in episode.verdicts if each.turn in places]
     if number == last:
-        shown |= {"last_exchanges": episode.last_exchanges, "reference": episode.reference}
-    return _as_text(shown)
-
-
-def _as_text(shown: JsonObject) -> JsonObject:
-    """A browser's JSON would round a long integer, and reorder keys that are digits."""
-
-    def exact(value: object, indent: int | None = 2) -> str:
-        return json.dumps(value, indent=indent, ensure_ascii=False)
-
-    if decision := shown.get("decision"):
-        shown["arguments"] = [
-            {k: v if isinstance(v, str) else exact(v, None) for k, v in call.arguments.items()}
-            for call in decision.calls
-        ]
-    for key in shown.keys() & {"exchanges", "last_exchanges"}:
-        shown[key] = [
-            {"exchange": each, "request": exact(each.request), "response": exact(each.response)}
-            for each in shown[key]
-        ]
+        shown["last_exchanges"] = [*map(_exchange, episode.last_exchanges)]
+        shown["reference"] = None if episode.reference is None else as_text(episode.reference)
     return shown
+
+
+def as_text(value: object, indent: int | None = 2) -> str:
+    """A browser's JSON would round a long integer, and reorder keys that are digits."""
+    return value if isinstance(value, str) else json.dumps(value, indent=indent, ensure_ascii=False)
+
+
+def _decided(turn: Turn) -> JsonObject:
+    return {
+        "decision": turn.decision,
+        "arguments": [
+            {name: as_text(value, None) for name, value in call.arguments.items()}
+            for call in turn.decision.calls
+        ],
+        "steps": turn.steps,
+        "data": [_data(step.observation) for step in turn.steps],
+        "exchanges": [*map(_exchange, turn.exchanges)],
+    }
+
+
+def _data(seen: Observation | None) -> str | None:
+    return as_text(seen.data) if seen and seen.data else None
+
+
+def _exchange(made: Exchange) -> JsonObject:
+    return {"exchange": made, "request": as_text(made.request), "response": as_text(made.response)}
 
 
 def _in_brief(turn: Turn) -> JsonObject:

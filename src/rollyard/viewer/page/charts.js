@@ -5,15 +5,23 @@ import { brief, count, counted, number } from "./format.js";
 
 const WIDTH = 600, LEFT = 44, RIGHT = 12, TOP = 18, BOTTOM = 22;
 
-const scale = ([from, to], [start, end]) => (value) => start + ((value - from) / (to - from || 1)) * (end - start);
+// In halves, as the gap between two numbers may be more than a number can hold.
+const scale = ([from, to], [start, end]) => (value) => start + ((value / 2 - from / 2) / (to / 2 - from / 2 || 1)) * (end - start);
 
 /** About `wanted` round values between the two. */
 function ticks([from, to], wanted, least = 0) {
-  const rough = Math.max((to - from) / wanted, least) || 1;
+  const rough = Math.max(to / wanted - from / wanted, least) || 1;
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 5, 10].find((times) => unit * times >= rough);
   const first = Math.ceil(from / step - 1e-9);
   return Array.from({ length: Math.floor(to / step + 1e-9) - first + 1 }, (_, at) => (first + at) * step + 0);
+}
+
+/** Each value with its label, in all its digits but a float's error. Long labels are thinned out. */
+function labelled(values) {
+  const labels = values.map((value) => brief(value, 13));
+  const stride = labels.some((text) => text.length > 8) ? 2 : 1;
+  return values.map((value, at) => [value, labels[at]]).filter((_, at) => at % stride === 0);
 }
 
 /** Axes over the two ranges. `draw` gets the scales, and gives what goes on them. */
@@ -24,7 +32,7 @@ function chart({ label, across, up, height, whole }, draw) {
       h("line.rule", { x1: LEFT, x2: WIDTH - RIGHT, y1: y(value), y2: y(value) }),
       h("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, brief(value)),
     ]),
-    ticks(across, 8).map((value) => h("text", { x: x(value), y: height - 5, "text-anchor": "middle" }, brief(value))),
+    labelled(ticks(across, 8)).map(([value, text]) => h("text.tick", { x: x(value), y: height - 5, "text-anchor": "middle" }, text)),
     draw(x, y));
 }
 
@@ -33,7 +41,7 @@ export function spanOf(...spreads) {
   const edges = spreads.flatMap((each) => each?.edges ?? []);
   const low = Math.min(...edges), high = Math.max(...edges);
   const room = spreads.every((each) => !each || each.counts.length === 1) ? (high - low) * 4 : 0;
-  return [low - room, high + room];
+  return [Math.max(low - room, -Number.MAX_VALUE), Math.min(high + room, Number.MAX_VALUE)];
 }
 
 /** `link` gives the address of the episodes between two returns. */
@@ -42,13 +50,15 @@ export function histogram({ edges, counts }, { mean, link, across, tone = "a", h
   return chart({ label: "Episodes by return", across, up: [0, most], height, whole: true }, (x, y) => [
     counts.map((episodes, at) => {
       const [low, high] = edges.slice(at), box = { x: x(low) + 0.5, width: Math.max(x(high) - x(low) - 1, 1) };
-      return episodes ? h(`svg:a.${tone}`, { href: link(low, high) },
-        h("title", `${counted(episodes, "episode")} from ${number(low)} to under ${number(high)}`),
+      return episodes ? h(`svg:a.${tone}`, { href: link(low, high), "data-key": `bar ${tone} ${at}` },
+        h("title", `${counted(episodes, "episode")} from ${brief(low, 13)} to under ${brief(high, 13)}`),
         h("rect.target", { ...box, y: y(most), height: y(0) - y(most) }),
         h("rect.area", { ...box, y: Math.min(y(episodes), y(0) - 2), height: Math.max(y(0) - y(episodes), 2), rx: 2 })) : null;
     }),
-    h("line.mark", { x1: x(mean), x2: x(mean), y1: TOP - 3, y2: y(0) }),
-    h("text", { x: Math.min(Math.max(x(mean), LEFT + 30), WIDTH - 40), y: TOP - 7, "text-anchor": "middle" }, `mean ${number(mean)}`),
+    mean != null && [
+      h("line.mark", { x1: x(mean), x2: x(mean), y1: TOP - 3, y2: y(0) }),
+      h("text", { x: Math.min(Math.max(x(mean), LEFT + 30), WIDTH - 40), y: TOP - 7, "text-anchor": "middle" }, `mean ${number(mean)}`),
+    ],
   ]);
 }
 

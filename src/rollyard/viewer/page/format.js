@@ -19,10 +19,11 @@ export function number(value) {
   return text.replace(/^-/, "−");
 }
 
-export const brief = (value) =>
-  value && Math.abs(value) < 1e-3
-    ? value.toExponential(1)
-    : value.toLocaleString("en", { notation: Math.abs(value) < 1e4 ? "standard" : "compact", maximumSignificantDigits: 4 }).replace("-", "−");
+export function brief(value, digits = 4) {
+  const size = Math.abs(value);
+  const notation = size >= 1e15 || (size && size < 1e-3) ? "scientific" : size < 1e4 ? "standard" : "compact";
+  return value.toLocaleString("en", { notation, maximumSignificantDigits: digits }).replace("E", "e").replace(/^-/, "−");
+}
 
 export const when = (stamp) =>
   new Date(stamp).toLocaleString("en", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hour12: false });

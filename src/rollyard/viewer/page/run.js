@@ -53,12 +53,12 @@ function tiles(report) {
 
 function cards(run) {
   const report = run.overview, best = report.best_episode;
-  const spread = card("Returns", best && ["best: ", h("a", { href: `/runs/${best}` }, best)], returnsOf(run, { across: spanOf(report.histogram) }));
+  const spread = card("Returns", best && ["best: ", h("a", { href: `/runs/${best}`, "data-key": "best" }, best)], returnsOf(run, { across: spanOf(report.histogram) }));
   const rates = achievements(run), rest = [metrics(report), endings(run)];
   return [
     failures(run),
     h("div.columns", h("div.stack", spread, rates && rest), h("div.stack", rates ?? rest)),
-    h("div.card", fold("settings", "Settings", () => settings(report.settings))),
+    h("div.card", fold("settings", "Settings", () => settings(run.settings))),
   ];
 }
 
@@ -102,8 +102,4 @@ function failures({ id, overview: report }) {
   return rows.length > 0 && card("Failures", "left out of every mean", table(["cause", ">episodes", "the first", "its message"], rows));
 }
 
-function settings(given) {
-  const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const set = Object.entries(given).filter(([, value]) => value != null && !["", "{}"].includes(text(value)));
-  return h("dl", set.map(([name, value]) => [h("dt", name), h("dd", h("code", text(value)))]));
-}
+const settings = (given) => h("dl", Object.entries(given).map(([name, value]) => [h("dt", name), h("dd", h("code", value))]));

@@ -32,7 +32,7 @@ export async function runsPage(visit) {
     place.textContent = store;
     const none = query.find || query.skip ? "No run matches." : ["No runs yet. ", h("code", "rollyard eval crafter"), " makes one, and it will show here."];
     fill(list,
-      runs.length ? table(["", "run", "environment", "policy", ">episodes", ">failed", ">mean return", ">started"], runs.map(row)) : h("p.empty", none),
+      runs.length ? table(["", "run", "environment", "policy", ">episodes", ">failed", ">mean return", ">started"], runs.map(row), "runs") : h("p.empty", none),
       pager(query.skip && address("/", { find: query.find }), next && address("/", { ...query, skip: next })));
   });
 

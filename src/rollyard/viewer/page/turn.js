@@ -11,7 +11,7 @@ export function turnDetail(turn) {
   const asked = turn.exchanges ?? [], own = (each) => each.exchange.agent === "policy";
   return [
     turn.briefing && briefing(turn.briefing),
-    turn.opening && card("Opening", null, observation(turn.opening, "environment")),
+    turn.opening && card("Opening", null, observation(turn.opening, turn.data[0], "environment")),
     asked.filter(own).map(exchange),
     turn.decision && outcome(turn),
     turn.decision && !asked.some(own) && h("div.card", fold("seen", "What the policy had seen", () => text(turn.seen))),
@@ -58,17 +58,17 @@ function part(content) {
   return url.startsWith("data:image/") ? h("img", { src: url, alt: "A picture sent to the model" }) : text(content?.text ?? content);
 }
 
-function outcome({ decision, steps, arguments: given }) {
+function outcome({ decision, steps, data, arguments: given }) {
   if (!decision.calls.length) {
     return decision.reply == null
       ? card("No usable call", decision.unusable)
-      : result("Answer", said("reply", "assistant", text(decision.reply)), steps[0]);
+      : result("Answer", said("reply", "assistant", text(decision.reply)), steps[0], data[0]);
   }
   return decision.calls.map((call, at) =>
-    result(["Call ", h("code", call.tool)], Object.entries(given[at]).map(([name, value]) => said(name, "assistant", text(value))), steps[at]));
+    result(["Call ", h("code", call.tool)], Object.entries(given[at]).map(([name, value]) => said(name, "assistant", text(value))), steps[at], data[at]));
 }
 
-function result(title, sent, step) {
+function result(title, sent, step, data) {
   if (!step) return card(title, "it gave no result", sent);
   const marks = [
     step.achievements.map((name) => pill(name, "a")),
@@ -78,7 +78,7 @@ function result(title, sent, step) {
   return card(title, [h(`b.${toneOf(step.reward)}`, `reward ${signed(step.reward)}`), facts.filter(Boolean).map((fact) => ` · ${fact}`)],
     marks.length > 0 && h("div.pills", marks),
     sent,
-    observation(step.observation, step.refused ? `refused: ${step.refused}` : "environment", step.refused ? "refused" : ""));
+    observation(step.observation, data, step.refused ? `refused: ${step.refused}` : "environment", step.refused ? "refused" : ""));
 }
 
-const observation = (seen, who, kind = "") => [said(who, kind, text(seen.text)), seen.data && fold("data", "Its data", () => text(seen.data))];
+const observation = (seen, data, who, kind = "") => [said(who, kind, text(seen.text)), data && fold("data", "Its data", () => text(data))];

@@ -37,7 +37,9 @@ export class Visit {
     const look = async () => {
       const asked = path();
       const text = await (await this.fetch(asked)).text();
-      if (text !== last && asked === path()) draw(JSON.parse((last = text)));
+      // A link that is replaced while the button is down on it would lose the click.
+      const pressed = last && document.querySelector("main :active");
+      if (text !== last && asked === path() && !pressed) draw(JSON.parse((last = text)));
     };
     const poll = async () => {
       if (!document.hidden) {
