@@ -11,4 +11,6 @@ if __name__ == "__main__":
         batch = gymnasium.make_vec("rollyard/Crafter-v0", 2, **options)
         batch.reset(seed=0)
         batch.step(batch.action_space.sample())
+    for observation in ("vector", "spatial"):
+        rollyard.make("terrarium", observation=observation)
     OpenSimplex(0).noise3(0.0, 0.0, 0.0)  # The original's worlds are made with it.

@@ -8,6 +8,7 @@ from rollyard.core.version import __version__
 if TYPE_CHECKING:
     from rollyard.core.env import Env
     from rollyard.core.errors import Fault, RollyardError, ToolError, UsageError
+    from rollyard.core.evaluation import Table, Trials
     from rollyard.core.policy import Decision, Policy, Seat
     from rollyard.core.record import Episode, Result
     from rollyard.core.rubric import Criterion, Rubric
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "core.env": ["Env"],
     "core.errors": ["Fault", "RollyardError", "ToolError", "UsageError"],
+    "core.evaluation": ["Table", "Trials"],
     "core.policy": ["Decision", "Policy", "Seat"],
     "core.record": ["Episode", "Result"],
     "core.spec": ["make"],
@@ -56,9 +58,9 @@ _HOMES = {
 __all__ = [
     "AsyncClient", "Call", "Client", "Criterion", "Decision", "Env", "Episode", "Fault", "Judge",
     "Limits", "Observation", "Policy", "Report", "Result", "RollyardError", "Rubric", "Script",
-    "Seat", "Step", "Store", "Task", "TaskAppError", "Tasks", "ToolError", "UsageError",
-    "__version__", "check", "compare", "create_app", "evaluate", "evaluate_async", "export",
-    "language_model", "make", "player", "tool",
+    "Seat", "Step", "Store", "Table", "Task", "TaskAppError", "Tasks", "ToolError", "Trials",
+    "UsageError", "__version__", "check", "compare", "create_app", "evaluate", "evaluate_async",
+    "export", "language_model", "make", "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

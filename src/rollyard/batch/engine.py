@@ -1,7 +1,7 @@
 """The contract between a compiled world and the code that batches it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ class Engine:
     step: Callable[[Any, Any, int], tuple[float, bool]]
     """(world, settings, action) -> reward, terminated."""
     actions: int
+    action_mask: Array | None = None
+    """Which actions the options allow. It is shown in `info`, and the rules must hold to it."""
 
     observe: Callable[[Any, Any, Any], None]
     """(world, settings, out) fills an array, or for a `Dict` space a record with its keys."""
@@ -46,6 +48,8 @@ class Engine:
     info: np.dtype[np.void]
     labels: Mapping[str, Sequence[str]]
     """The fields of `info` that are shown as a dictionary, and the names of their entries."""
+    categories: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """The fields of `info` that are shown as a name. One whose name is None is left out."""
 
     render: Callable[[np.void], Array]
     """An RGB frame of a world."""

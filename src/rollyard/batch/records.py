@@ -50,6 +50,17 @@ def _overwrite(_context: Any, target: Any, source: Any) -> Any:
     return types.none(target, source), build
 
 
+def _clear(_context: Any, target: Any) -> Any:
+    """Zero a record."""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        start = builder.bitcast(arguments[0], cgutils.voidptr_t)
+        cgutils.memset(builder, start, cgutils.intp_t(target.size), 0)  # type: ignore[no-untyped-call]
+        return context.get_dummy_value()
+
+    return types.none(target), build
+
+
 def _copy_bytes(_context: Any, target: Any, source: Any) -> Any:
     """Copy all of one contiguous array to the start of another, faster than a loop would."""
     if not (target.layout == source.layout == "C"):
@@ -79,6 +90,26 @@ def _prefetch(_context: Any, array: Any, _offset: Any) -> Any:
     return types.none(array, types.int64), build
 
 
+def _stack(_context: Any, count: Any, dtype: Any) -> Any:
+    """An unset array of a constant length, which lasts until the rule that asked for it returns."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def build(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        item = context.get_data_type(dtype.dtype)
+        size, length = map(cgutils.intp_t, (context.get_abi_sizeof(item), count.literal_value))
+        data = cgutils.alloca_once(builder, item, count.literal_value)  # type: ignore[no-untyped-call]
+        array = context.make_array(kind)(context, builder)
+        layout = {"shape": [length], "strides": [size], "itemsize": size}
+        context.populate_array(array, data=data, meminfo=None, **layout)
+        return array._getvalue()
+
+    return kind(count, dtype), build
+
+
+stack: Any = intrinsic(prefer_literal=True)(_stack)
 prefetch: Any = intrinsic(_prefetch)
 overwrite: Any = intrinsic(_overwrite)
+clear: Any = intrinsic(_clear)
 copy_bytes: Any = intrinsic(_copy_bytes)

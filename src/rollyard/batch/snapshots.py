@@ -2,6 +2,7 @@
 
 import zlib
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,12 @@ def unpack(snapshot: bytes, version: str, *like: Array) -> list[Array]:
         arrays.append(np.frombuffer(data, np.uint8, array.nbytes, start).copy().view(array.dtype))
         start += array.nbytes
     return arrays
+
+
+def within(values: Any, least: int, most: int) -> bool:
+    """For an engine's `is_sound`."""
+    values = np.asarray(values, np.int64)
+    return bool(((least <= values) & (values <= most)).all())
 
 
 def damaged() -> UsageError:

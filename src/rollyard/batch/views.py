@@ -64,15 +64,25 @@ class SingleView(Env[Any, int]):
     def restore(self, snapshot: bytes) -> None:
         self._worlds.restore(snapshot)
 
+    def action_masks(self) -> Array:
+        """Under the name that sb3-contrib looks for."""
+        engine = self._worlds.engine
+        mask = (
+            np.ones(engine.actions, np.bool_) if engine.action_mask is None else engine.action_mask
+        )
+        return mask.copy()
+
     def _info(self, results: Results) -> Info:
-        labels, record = self._worlds.engine.labels, results.infos[0]
-        info: Info = {}
+        engine, record = self._worlds.engine, results.infos[0]
+        info: Info = {} if engine.action_mask is None else {"action_mask": self.action_masks()}
         for name in record.dtype.names:
             value = record[name]
-            if name in labels:
-                info[name] = dict(zip(labels[name], value.tolist(), strict=True))
-            else:
+            if name in engine.labels:
+                info[name] = dict(zip(engine.labels[name], value.tolist(), strict=True))
+            elif name not in engine.categories:
                 info[name] = value if value.ndim else value.item()
+            elif category := engine.categories[name][value]:
+                info[name] = category
         return info
 
 
@@ -103,6 +113,13 @@ class BatchView(VectorEnv[Any, Any, Array]):
         self._masks = {
             name: dict.fromkeys([f"_{key}" for key in keys]) for name, keys in engine.labels.items()
         }
+        self._names = {name: np.array(each, object) for name, each in engine.categories.items()}
+        self._is_named = {name: each.astype(np.bool_) for name, each in self._names.items()}
+        self._constants: Info = {}
+        if engine.action_mask is not None:
+            shape = self.num_envs, engine.actions
+            self._constants["action_mask"] = np.broadcast_to(engine.action_mask, shape)
+            self._constants["_action_mask"] = self._everyone
 
     def reset(
         self, *, seed: int | list[int | None] | None = None, options: Info | None = None
@@ -157,13 +174,16 @@ class BatchView(VectorEnv[Any, Any, Array]):
     def _info(self, records: Array, mask: Array) -> Info:
         """In Gymnasium's form, where `_key` says which worlds have a value under `key`."""
         labels = self._worlds.engine.labels
-        info: Info = {}
+        info = dict(self._constants)
         for name in records.dtype.names or ():
             info[name], info[f"_{name}"] = records[name], mask
             if name in labels:
                 columns = dict.fromkeys(self._masks[name], mask)
                 columns.update(zip(labels[name], info[name].T, strict=False))
                 info[name] = columns
+            elif name in self._names:
+                info[f"_{name}"] = mask & self._is_named[name].take(info[name])
+                info[name] = self._names[name].take(info[name])
         return info
 
     def _finals(self, results: Results) -> Info:

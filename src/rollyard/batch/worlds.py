@@ -16,6 +16,8 @@ from rollyard.batch.records import Array, Bool, Int64, Record, UInt64
 from rollyard.batch.threads import Crew, claim, finish
 from rollyard.core.errors import UsageError
 
+_LOOK = -1
+"""In place of an action: leave the world as it is."""
 _LEAST_GRAINS = 8
 """A thread is not worth waking for less work than this."""
 
@@ -74,9 +76,18 @@ class Worlds:
         self._require_reset("step")
         return self._advance(actions)
 
+    def look(self) -> Results:
+        """Observations and infos of the worlds as they are, as after a `restore`."""
+        self._require_reset("look")
+        return self._advance(np.full(len(self._worlds), _LOOK, np.int64))
+
+    def states(self, method: str) -> Array:
+        """The worlds themselves, for that method of a view."""
+        self._require_reset(method)
+        return self._worlds
+
     def render(self) -> list[Array]:
-        self._require_reset("render")
-        return [self.engine.render(world) for world in self._worlds]
+        return [self.engine.render(world) for world in self.states("render")]
 
     def snapshot(self) -> bytes:
         self._require_reset("snapshot")
@@ -141,8 +152,8 @@ def _compile(
                 if i + 1 < len(worlds):
                     warm(worlds[i + 1])
                 world, episode = worlds[i], episodes[i]
-                must_reset = episode.is_over
-                if not must_reset:
+                must_reset = episode.is_over and actions[i] != _LOOK
+                if not must_reset and actions[i] != _LOOK:
                     out.rewards[i], out.terminated[i] = step(world, settings, actions[i])
                     episode.steps += 1
                     out.truncated[i] = episode.steps >= max_steps and not out.terminated[i]

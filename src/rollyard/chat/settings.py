@@ -46,6 +46,10 @@ class ModelSettings(BaseModel):
     pictures: Literal["auto", "on", "off"] = Field(
         default="auto", description="Send pictures; auto stops if the model refuses them."
     )
+    steer: str | None = Field(
+        default=None, min_length=1, description="A policy that acts, while the model directs it."
+    )
+    steer_every: int = Field(default=16, ge=1, description="The turns between its directives.")
     logprobs: bool = Field(default=False, description="Ask for each token's log probability.")
     request_timeout: float = Field(
         default=600, gt=0, description="Seconds to wait for one reply from a server."

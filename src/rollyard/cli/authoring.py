@@ -37,14 +37,15 @@ def play(
     from rollyard.core.spec import EnvSpec
     from rollyard.runs.blocking import run_blocking
     from rollyard.runs.evaluate import conduct
-    from rollyard.runs.executor import Job, LocalExecutor
+    from rollyard.runs.executor import LocalExecutor
     from rollyard.runs.plan import Plan
     from rollyard.runs.store import Store
+    from rollyard.runs.worker import Job
 
     load_env_file()
     job = Job(EnvSpec.of(env, set_options(options), split), Person())
     kept, plan = Store(store), Plan(seeds=Seeds.of([seed]))
-    [result] = run_blocking(conduct(LocalExecutor(job, rubric=False), plan, kept)).results()
+    [result] = run_blocking(conduct(LocalExecutor(job, scored=False), plan, kept)).results()
     print_ending(kept.episode(result.id))
     raise typer.Exit(1 if result.failure else 0)
 

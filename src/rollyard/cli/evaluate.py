@@ -64,6 +64,14 @@ def evaluate(
     tool_timeout: Annotated[
         Real, flag("Seconds until a tool counts as hung. [default: 60]")
     ] = None,
+    trials: Annotated[
+        bool | None,
+        flag(
+            "Play the further episodes of the environment's own evaluation. "
+            "[default: unless a language model plays]",
+            "--trials/--no-trials",
+        ),
+    ] = None,
     run_id: Annotated[Text, flag("Name the run; or resume the run of this name.")] = None,
     model: ModelFlag = None,
     inference_url: InferenceUrlFlag = None,
@@ -77,6 +85,10 @@ def evaluate(
     extra_body: Annotated[Text, flag("More fields for each request.", metavar="JSON")] = None,
     history: HistoryFlag = None,
     tool_style: ToolStyleFlag = None,
+    steer: Annotated[
+        Text, flag("Let this policy act, and the model only set its directive.", metavar="POLICY")
+    ] = None,
+    steer_every: Annotated[Number, flag("The turns between directives. [default: 16]")] = None,
     pictures: Annotated[Text, flag("Whether to send it pictures.", metavar="auto|on|off")] = None,
     logprobs: Annotated[bool, flag("Record each token's log probability.", "--logprobs")] = False,
     request_timeout: Annotated[Real, flag("Seconds to wait for a reply. [default: 600]")] = None,
@@ -118,6 +130,7 @@ def evaluate(
         "max_turns": max_turns,
         "parallel": parallel,
         "tool_timeout": tool_timeout,
+        "trials": trials,
         "run_id": run_id,
         "model": model,
         "inference_url": inference_url,
@@ -129,6 +142,8 @@ def evaluate(
         "extra_body": json_object("--extra-body", extra_body),
         "history": history,
         "tool_style": tool_style,
+        "steer": steer,
+        "steer_every": steer_every,
         "pictures": pictures,
         "logprobs": logprobs or None,
         "request_timeout": request_timeout,

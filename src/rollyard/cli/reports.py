@@ -8,6 +8,7 @@ from itertools import islice
 
 from rich.table import Table
 
+from rollyard.cli.evaluations import evaluation_table
 from rollyard.cli.output import console, number, one_line, table, with_interval
 from rollyard.runs.report import Report, result_json
 
@@ -31,6 +32,10 @@ def print_report(report: Report, as_json: bool, with_episodes: bool = False) -> 
         if section.row_count:
             out.print()
             out.print(section)
+    for each in report.run.evaluation:
+        out.print()
+        out.print(one_line(each.title), style="bold")
+        out.print(evaluation_table(each))
 
 
 def _print_json(report: Report) -> None:

@@ -18,4 +18,5 @@ class Builtin(NamedTuple):
 
 BUILTINS = (
     Builtin("crafter", ("CrafterClassic", "crafter_classic", "grpo-crafter"), "Crafter-v0"),
+    Builtin("terrarium", gym_id="Terrarium-v0"),
 )

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 from rollyard.core.errors import UsageError
+from rollyard.core.evaluation import Table, Trials
 from rollyard.core.pictures import Frame
 from rollyard.core.rubric import Rubric
 from rollyard.core.step import Observation, Step
@@ -40,6 +41,8 @@ class Env(ABC):
     """The seconds after which a call counts as hung, unless the run says otherwise."""
     max_turns: int = 100
     """Where an episode is truncated, unless the run says otherwise."""
+    default_count: ClassVar[int] = 10
+    """How many seeds a run plays if it is given none, and there are no tasks."""
     history_turns: int | None = None
     """How many past turns a language model is shown. None shows them all."""
 
@@ -85,13 +88,20 @@ class Env(ABC):
         return None
 
     def metrics(self) -> Mapping[str, float]:
-        """Figures about the episode just played. A run reports the mean of each."""
+        """Figures about the episode just played. A run reports the mean of each.
+
+        One whose name starts with `_` is only kept, for `evaluation` to read.
+        """
         return {}
 
     @classmethod
     def run_metrics(cls, rates: Mapping[str, float]) -> Mapping[str, float]:
         """Figures about a whole run, given each achievement's rate from 0 to 1."""
         return {}
+
+    async def evaluation(self, trials: Trials) -> Sequence[Table]:
+        """Tables for the report of a finished run. This instance is never reset."""
+        return ()
 
     def instructions(self) -> str:
         """Override this if the instructions depend on the options or the task."""

@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from rollyard.core.env import Env
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.json import JsonObject
 from rollyard.core.keys import keys_in, scrubbed
@@ -18,12 +17,13 @@ from rollyard.core.signature import Signature
 
 
 @cache
-def signature_of(cls: type[Env]) -> Signature:
-    bare = cls.__init__ is object.__init__
-    return Signature((lambda self: None) if bare else cls.__init__, any_type=True)
+def signature_of(cls: type) -> Signature:
+    made: Any = cls
+    bare = made.__init__ is object.__init__
+    return Signature((lambda self: None) if bare else made.__init__, any_type=True)
 
 
-def parse_options(cls: type[Env], name: str, given: Mapping[str, object]) -> dict[str, Any]:
+def parse_options(cls: type, name: str, given: Mapping[str, object]) -> dict[str, Any]:
     """Every option with a typed value, whether it was given as one, as text, or not at all."""
     signature = signature_of(cls)
     for key in given:

@@ -85,6 +85,10 @@ class Policy(ABC):
         """What shapes its play, and never a key. A run is resumed only if these are unchanged."""
         return {}
 
+    def greedy(self) -> "Policy | None":
+        """The same policy, always making its likeliest choice; None if that would be no other."""
+        return None
+
     async def open(self) -> None:  # noqa: B027
         """Get ready before a run's first episode, for example by loading weights."""
 

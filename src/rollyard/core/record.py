@@ -82,6 +82,10 @@ class Result:
     attempt: int = 1
 
     @property
+    def reported_metrics(self) -> dict[str, float]:
+        return {name: value for name, value in self.metrics.items() if not name.startswith("_")}
+
+    @property
     def end_reward(self) -> float:
         """The part of the return that no turn earned."""
         return self.final_reward + self.rubric_reward
@@ -205,6 +209,21 @@ class Estimate:
         return Estimate(self.value - amount, ends)
 
 
+Cell: TypeAlias = bool | int | float | str | Estimate | dict[str, float] | None
+"""A dictionary holds shares of a whole, by name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A part of an environment's own evaluation. The columns in `rates` are percentages."""
+
+    key: str
+    title: str
+    columns: tuple[str, ...]
+    rows: list[list[Cell]]
+    rates: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
     """`planned` counts episodes. `metrics` are the environment's figures for the whole run.
@@ -224,3 +243,4 @@ class Run:
     created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     wall_seconds: float = 0.0
     metrics: dict[str, Estimate] = field(default_factory=dict)
+    evaluation: tuple[Table, ...] = ()

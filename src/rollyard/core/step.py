@@ -38,7 +38,8 @@ class Observation:
     ) -> None:
         self.text = text
         self.data = data
-        self.pictures = pictures
+        lone = isinstance(pictures, bytes) or getattr(pictures, "ndim", None) == 3
+        self.pictures = (pictures,) if lone else pictures
 
 
 @dataclass(slots=True, init=False)

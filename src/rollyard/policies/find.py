@@ -25,7 +25,7 @@ def find_policy(
 ) -> Policy:
     """`settings` are a language model's. With no name and no model, the policy is random."""
     if model := named_model(name, settings):
-        return _language_policy(model)
+        return _language_policy(model, lambda body: find_policy(body, env, {}))
     if stored and name and name.startswith("replay:") and not settings:
         return ReplayPolicy(stored(name.removeprefix("replay:")))
     players = players_of(env.cls)
@@ -61,7 +61,7 @@ def named_model(
 
 def language_model(model: str, **settings: object) -> Policy:
     """A policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or a model at `inference_url`."""
-    return _language_policy(model_settings(model, settings))
+    return _language_policy(model_settings(model, settings), _unchecked)
 
 
 def model_settings(model: str, settings: Mapping[str, object]) -> ModelSettings:
@@ -80,8 +80,15 @@ def _checked(given: Mapping[str, object]) -> ModelSettings:
         raise UsageError(f"bad model setting: {complaints(error)}.") from None
 
 
-def _language_policy(settings: ModelSettings) -> Policy:
+def _unchecked(name: str) -> Policy:
+    """With no environment at hand, a name that is no other policy's is taken for its player's."""
+    return RandomPolicy() if name.lower() == "random" else ScriptedPolicy(name)
+
+
+def _language_policy(settings: ModelSettings, find_body: Callable[[str], Policy]) -> Policy:
     # Imported here, as aiohttp would add a fifth of a second to every other policy's start.
     from rollyard.policies.language import LanguagePolicy
+    from rollyard.policies.steered import SteeredPolicy
 
-    return LanguagePolicy(settings)
+    policy = LanguagePolicy(settings)
+    return SteeredPolicy(policy, find_body(settings.steer)) if settings.steer else policy

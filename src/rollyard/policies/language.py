@@ -32,14 +32,14 @@ class LanguagePolicy(Policy):
         key_source: str = KEY_FLAG,
     ) -> None:
         self.name = f"{settings.provider}:{settings.model}" if settings.provider else settings.model
-        self._settings = settings
+        self.model_settings = settings
         self._shown = settings.model_dump(mode="json", exclude=_NOT_PLAY, exclude_defaults=True)
         self.model: LocalModel | ServerModel
         self._native: bool | None
         if settings.provider == "hf":
             self.model = LocalModel(settings)
             self._native = None
-            self._pictures = False
+            self.takes_pictures = False
         else:
             endpoint = endpoint_for(settings, key_source)
             self.model = ServerModel(
@@ -49,22 +49,27 @@ class LanguagePolicy(Policy):
                 resolver=resolver,
             )
             self._native = settings.tool_style != "prompt"
-            self._pictures = settings.pictures != "off"
+            self.takes_pictures = settings.pictures != "off"
             self._shown["inference_url"] = endpoint.shown
 
     def settings(self) -> JsonObject:
         return dict(self._shown)
 
+    def greedy(self) -> "LanguagePolicy | None":
+        if self.model_settings.temperature == 0:
+            return None
+        return LanguagePolicy(self.model_settings.model_copy(update={"temperature": 0.0}))
+
     async def open(self) -> None:
         if isinstance(self.model, LocalModel):
             knows_tools = await self.model.open()
-            if self._settings.tool_style == "native" and not knows_tools:
+            if self.model_settings.tool_style == "native" and not knows_tools:
                 await self.model.close()
                 raise UsageError(
-                    f"the chat template of '{self._settings.model}' knows no tools. "
+                    f"the chat template of '{self.model_settings.model}' knows no tools. "
                     "Pass --tool-style prompt."
                 )
-            self._native = knows_tools and self._settings.tool_style != "prompt"
+            self._native = knows_tools and self.model_settings.tool_style != "prompt"
 
     async def close(self) -> None:
         await self.model.close()
@@ -74,26 +79,29 @@ class LanguagePolicy(Policy):
             raise RuntimeError("an hf: policy must be opened before its first episode")
         briefing = seat.briefing
         conversation = Conversation(
-            briefing, native=self._native, pictures=self._pictures, history=self._settings.history
+            briefing,
+            native=self._native,
+            pictures=self.takes_pictures,
+            history=self.model_settings.history,
         )
         for steps, decision in seat.past:
             conversation.hear(steps)
             conversation.say(decision)
         tools = briefing.tools if self._native else ()
-        fields = request_fields(self._settings, tools, replies=briefing.replies)
+        fields = request_fields(self.model_settings, tools, replies=briefing.replies)
         return _Speaker(self, seat, conversation, fields)
 
-    async def _ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
-        if "seed" not in self._settings.extra_body:
+    async def ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
+        if "seed" not in self.model_settings.extra_body:
             fields = {**fields, "seed": seed}
         try:
             return await self.model.complete({**fields, "messages": conversation.messages()})
         except FatalFault as fault:
-            optional = fault.cause == "pictures_refused" and self._settings.pictures == "auto"
+            optional = fault.cause == "pictures_refused" and self.model_settings.pictures == "auto"
             if not (optional and conversation.drop_pictures()):
                 raise
-        if self._pictures:
-            self._pictures = False
+        if self.takes_pictures:
+            self.takes_pictures = False
             log.warning("%s takes no pictures, so it plays on the text alone.", self.name)
         return await self.model.complete({**fields, "messages": conversation.messages()})
 
@@ -111,14 +119,14 @@ class _Speaker:
 
     async def act(self, steps: Sequence[Step]) -> Decision:
         self._conversation.hear(steps)
-        seed = _turn_seed(self._seat.seed, self._turn)
+        seed = turn_seed(self._seat.seed, self._turn)
         self._turn += 1
-        exchange = await self._policy._ask(self._conversation, self._fields, seed)
+        exchange = await self._policy.ask(self._conversation, self._fields, seed)
         self._seat.record(exchange)
         reply = read_reply(exchange.response, self._schemas, replies=self._seat.briefing.replies)
         return self._conversation.say(reply)
 
 
-def _turn_seed(seed: int, turn: int) -> int:
+def turn_seed(seed: int, turn: int) -> int:
     """Hashed, so that episodes share no run of seeds; and below 2**31, as some servers ask."""
     return int.from_bytes(blake2b(f"{seed}:{turn}".encode(), digest_size=4).digest()) >> 1

@@ -1,9 +1,9 @@
 """Two runs side by side, paired by task and seed."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from statistics import fmean
 from typing import TypeAlias
 
 from rollyard.core.errors import UsageError
@@ -98,7 +98,7 @@ def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Com
             ([r.metrics[name] for r in side if name in r.metrics] for side in pair)
             for pair in pairs
         )
-        for name in dict.fromkeys(name for each in results for name in each.metrics)
+        for name in dict.fromkeys(name for each in results for name in each.reported_metrics)
     }
     rates = {
         name: _contrast(([name in r.achievements for r in side] for side in pair) for pair in pairs)
@@ -137,11 +137,17 @@ def _pairs(a: _Seeds, b: _Seeds) -> list[tuple[list[Result], list[Result]]]:
 
 
 def _contrast(pairs: Iterable[Iterable[list[float]]]) -> Contrast | None:
-    means = [(fmean(a), fmean(b)) for a, b in pairs if a and b]
+    means = [(_mean(a), _mean(b)) for a, b in pairs if a and b]
     if not means:
         return None
-    a, b = map(fmean, zip(*means, strict=True))
+    a, b = map(_mean, zip(*means, strict=True))
     return Contrast(a, b, paired(means), len(means))
+
+
+def _mean(values: Sequence[float]) -> float:
+    """`statistics.fmean` would raise where the sum is more than a float can hold."""
+    total = sum(values)
+    return total / len(values) if math.isfinite(total) else sum(v / len(values) for v in values)
 
 
 def _worst_case(a: _Seeds, b: _Seeds) -> Contrast | None:

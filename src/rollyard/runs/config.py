@@ -15,10 +15,11 @@ from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.core.text import read_text
 from rollyard.policies.find import PROVIDERS, find_policy, named_model
-from rollyard.runs.executor import Executor, Job, LocalExecutor
+from rollyard.runs.executor import Executor, LocalExecutor
 from rollyard.runs.judge import judge_from
 from rollyard.runs.plan import DEFAULT_COUNT, Plan
 from rollyard.runs.store import Store
+from rollyard.runs.worker import Job
 from rollyard.wire.messages import TraceFormat, Weight
 
 Count = Annotated[StrictInt, Field(ge=1)]
@@ -59,6 +60,7 @@ class EvalConfig(BaseModel):
     max_turns: Count | None = None
     parallel: Count | None = None
     tool_timeout: float | None = None
+    trials: bool | None = None
     run_id: str | None = None
     step_beta: Weight | None = None
     step_lambda: Weight | None = None
@@ -97,12 +99,14 @@ class EvalConfig(BaseModel):
         spec = EnvSpec.of(self.env, self.options, self.split)
         policy = find_policy(self.policy, spec, self.model_settings, Store(self.store).episode)
         job = Job(spec, policy, self.max_turns, self.tool_timeout)
-        return LocalExecutor(job, judge_from(self.judge))
+        return LocalExecutor(job, judge_from(self.judge), trials=self.trials)
 
     def _remote(self, url: str, ask_for_key: Callable[[], str] | None) -> Executor:
         from rollyard.runs.remote import RemoteExecutor, RemoteJob
         from rollyard.wire.client import AsyncClient
 
+        if self.trials:
+            raise UsageError("--trials are played here, not on a task app. Leave out --base-url.")
         if self.tool_timeout or self.judge:
             flag = "--judge" if self.judge else "--tool-timeout"
             raise UsageError(f"{flag} is the server's to set. Give it to `rollyard serve`.")

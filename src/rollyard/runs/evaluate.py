@@ -15,7 +15,7 @@ from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.find import find_policy
 from rollyard.runs.blocking import run_blocking
-from rollyard.runs.executor import Executor, Job, LocalExecutor, in_lanes
+from rollyard.runs.executor import Executor, LocalExecutor, in_lanes
 from rollyard.runs.figures import run_metrics
 from rollyard.runs.judge import Judge
 from rollyard.runs.keeper import Keeper
@@ -25,6 +25,7 @@ from rollyard.runs.report import Report
 from rollyard.runs.session import Played
 from rollyard.runs.store import Store
 from rollyard.runs.tags import Tally
+from rollyard.runs.worker import Job
 
 
 class Choices(TypedDict, total=False):
@@ -38,6 +39,7 @@ class Choices(TypedDict, total=False):
     parallel: int | None
     tool_timeout: float | None
     judge: Judge | None
+    trials: bool | None
     run_id: str | None
     store: Store | str | os.PathLike[str] | None
     on_episode: Callable[[Result], None] | None
@@ -60,6 +62,7 @@ async def evaluate_async(
     parallel: int | None = None,
     tool_timeout: float | None = None,
     judge: Judge | None = None,
+    trials: bool | None = None,
     run_id: str | None = None,
     store: Store | str | os.PathLike[str] | None = None,
     on_episode: Callable[[Result], None] | None = None,
@@ -76,7 +79,7 @@ async def evaluate_async(
         parallel=parallel,
         run_id=run_id,
     )
-    executor = LocalExecutor(Job(spec, chosen, max_turns, tool_timeout), judge)
+    executor = LocalExecutor(Job(spec, chosen, max_turns, tool_timeout), judge, trials=trials)
     return await conduct(executor, plan, kept, on_episode=on_episode)
 
 
@@ -121,6 +124,9 @@ async def conduct(
         finally:
             await keeper.flush()
             _close_run(store, run, outline.cls, time.perf_counter() - began)
+        if outline.trials:
+            tables = await outline.trials(run, store, parallel).tables()
+            store.update_run(run.id, lambda stored: replace(stored or run, evaluation=tables))
         report = store.report(run.id)
         keep_overview(store, report)
         return report

@@ -1,35 +1,27 @@
 """Playing a run's episodes on this machine: in lanes on the event loop, and on the other cores."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
 
 from rollyard.core.errors import Fault, RollyardError, UsageError
 from rollyard.core.machine import cores
-from rollyard.core.policy import Decision, Policy
 from rollyard.core.record import Episode, ForkPoint, Result
-from rollyard.core.seeds import policy_seed
-from rollyard.core.spec import EnvSpec
-from rollyard.core.step import Step
-from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.runs.child import Child
-from rollyard.runs.isolation import Stages
 from rollyard.runs.judge import Judge
 from rollyard.runs.plan import WAITING_LANES, Outline, check_counts
-from rollyard.runs.replay import retrace
 from rollyard.runs.scoring import Scorer
-from rollyard.runs.session import Played, Session, drive, failure_of
+from rollyard.runs.session import Played, failure_of
 from rollyard.runs.survey import survey
 from rollyard.runs.trace import TraceWriter
-
-Keep: TypeAlias = Callable[[Played], Awaitable[None]]
+from rollyard.runs.trials import LocalTrials, has_evaluation
+from rollyard.runs.worker import Job, Keep, Worker
 
 _HEAD_START = 0.2
 """A run that is over within these seconds starts no worker."""
-_LAST_RITES = 2.0
-"""The seconds that an interrupted episode's environment gets to close."""
 
 
 class Executor(Protocol):
@@ -44,64 +36,23 @@ class Executor(Protocol):
     async def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class Job:
-    """What every episode of a run has in common."""
-
-    env: EnvSpec
-    policy: Policy
-    max_turns: int | None = None
-    tool_timeout: float | None = None
-    past: Episode | None = None
-    """For a fork, the turns that each episode begins with."""
-
-
-class Worker:
-    """Plays a job's episodes in the process that holds it."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._stages = Stages(job.tool_timeout)
-
-    async def open(self) -> None:
-        await self._job.policy.open()
-
-    async def play(self, blank: Result) -> Played:
-        session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
-        try:
-            past = _lead_in(session, self._job.past, self._job.policy) if self._job.past else None
-            await drive(session, self._job.policy, past)
-            return await session.finish()
-        except asyncio.CancelledError:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(session.finish(), _LAST_RITES)
-            raise
-
-    async def close(self) -> None:
-        await self._stages.close()
-
-
-async def _lead_in(
-    session: Session, past: Episode, policy: Policy
-) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
-    """A fork's earlier turns. A scripted player keeps its memory of them if they were its own."""
-    following, coming = isinstance(policy, ScriptedPolicy), iter(past.turns)
-    seed = policy_seed(session.result.seed, session.result.repeat)
-    async for played in retrace(session, past):
-        yield played
-        if following and (turn := next(coming, None)):
-            own = await session.stage.script(policy.name, seed)
-            following = ([*own.calls], own.reply) == ([*turn.decision.calls], turn.decision.reply)
-            if not following:
-                await session.stage.restart_script()
-
-
 class LocalExecutor:
     """This process plays too, and at once. Workers join as they come up, so cost no time."""
 
-    def __init__(self, job: Job, judge: Judge | None = None, *, rubric: bool = True) -> None:
+    def __init__(
+        self,
+        job: Job,
+        judge: Judge | None = None,
+        *,
+        scored: bool = True,
+        trials: bool | None = None,
+    ) -> None:
+        """`scored` is whether the environment's rubric and evaluation apply. The evaluation may
+        play further `trials`; by default, only if the policy is cheap."""
         self._job = job
-        self._scorer = Scorer.of(job.env.cls, judge) if rubric else None
+        self._scorer = Scorer.of(job.env.cls, judge) if scored else None
+        self._evaluated = scored and not job.past and has_evaluation(job.env.cls)
+        self._trials = job.policy.cheap if trials is None else trials
         if judge and not (self._scorer and self._scorer.judge):
             raise UsageError(f"{job.env.name} has no rubric for a judge. Leave out --judge.")
 
@@ -125,30 +76,35 @@ class LocalExecutor:
         )
         parallel = max(WAITING_LANES * waits, 2 * cores())
         tasks = len(found.tasks) if found.tasks else None
-        return Outline(replace(run, settings=settings), tasks, parallel, job.env.cls, scorer)
+        run, count = replace(run, settings=settings), tasks or job.env.cls.default_count
+        trials = partial(LocalTrials, self._job, spread, self._trials) if self._evaluated else None
+        return Outline(run, count, parallel, job.env.cls, scorer, trials=trials)
 
     async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
-        job = self._job
-        spread = job.policy.cheap and job.env.address and job.env.cls.isolation != "process"
-        processes = min(cores(), parallel) if spread else 1
-        shares = [len(range(first, parallel, processes)) for first in range(processes)]
-        here = Worker(job)
-        recruits = [_Recruit(job) for _ in shares[1:]]
-        try:
-            async with asyncio.TaskGroup() as group:
-                others = [
-                    group.create_task(recruit.work(todo, share, keep))
-                    for recruit, share in zip(recruits, shares[1:], strict=True)
-                ]
-                await in_lanes(here.play, todo, shares[0], keep)
-                for recruit, task in zip(recruits, others, strict=True):
-                    if not recruit.working:
-                        task.cancel()
-        finally:
-            await asyncio.gather(here.close(), *(recruit.dismiss() for recruit in recruits))
+        await spread(self._job, todo, parallel, keep)
 
     async def close(self) -> None:
         await self._job.policy.close()
+
+
+async def spread(job: Job, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
+    copied = job.policy.cheap and job.env.address and job.env.cls.isolation != "process"
+    processes = min(cores(), parallel) if copied else 1
+    shares = [len(range(first, parallel, processes)) for first in range(processes)]
+    here = Worker(job)
+    recruits = [_Recruit(job) for _ in shares[1:]]
+    try:
+        async with asyncio.TaskGroup() as group:
+            others = [
+                group.create_task(recruit.work(todo, share, keep))
+                for recruit, share in zip(recruits, shares[1:], strict=True)
+            ]
+            await in_lanes(here.play, todo, shares[0], keep)
+            for recruit, task in zip(recruits, others, strict=True):
+                if not recruit.working:
+                    task.cancel()
+    finally:
+        await asyncio.gather(here.close(), *(recruit.dismiss() for recruit in recruits))
 
 
 def _fork_point(past: Episode | None) -> ForkPoint | None:

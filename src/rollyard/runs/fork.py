@@ -7,9 +7,9 @@ from rollyard.core.policy import Policy
 from rollyard.core.record import Episode, Run
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.executor import Job
 from rollyard.runs.replay import spec_of
 from rollyard.runs.store import Store
+from rollyard.runs.worker import Job
 
 
 class Fork:

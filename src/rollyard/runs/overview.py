@@ -13,12 +13,18 @@ from rollyard.runs.tags import Tally
 
 
 def overview_of(report: Report) -> JsonObject:
-    return report.to_json() | {"histogram": report.histogram and asdict(report.histogram)}
+    histogram = report.histogram and asdict(report.histogram)
+    return report.to_json() | {
+        "histogram": histogram,
+        "tables": [*map(asdict, report.run.evaluation)],
+    }
 
 
 def revision_of(run: Run, counts: Tally | Report) -> str:
     """It changes whenever the overview may have."""
-    return f"{__version__} {counts.episodes} {counts.failed} {run.wall_seconds}"
+    return (
+        f"{__version__} {counts.episodes} {counts.failed} {run.wall_seconds} {len(run.evaluation)}"
+    )
 
 
 def keep_overview(store: Store, report: Report) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
@@ -13,8 +13,9 @@ from rollyard.core.record import Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
 from rollyard.runs.scoring import Scorer
 from rollyard.runs.store import Store
+from rollyard.runs.trials import LocalTrials
 
-DEFAULT_COUNT = 10
+DEFAULT_COUNT = Env.default_count
 WAITING_LANES = 32
 """How many episodes are played at once, by default, if they may spend their time waiting."""
 MAX_PARALLEL = 4096
@@ -27,12 +28,13 @@ class Outline:
     """What an executor would play: a run with no id or seeds yet, and the defaults for it."""
 
     run: Run
-    tasks: int | None
+    count: int | None
     parallel: int
     cls: type[Env] | None
     scorer: Scorer | None = None
     episodes: Sequence[tuple[int, int]] | None = None
     """Each one's seed and repeat, if they are given and not the plan's to choose."""
+    trials: Callable[[Run, Store, int], LocalTrials] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,7 +62,7 @@ class Plan:
         if outline.episodes is not None:
             run = replace(outline.run, id=self.run_id or "", planned=len(outline.episodes))
             return run, outline.episodes
-        seeds = self.seeds or Seeds.of(range(outline.tasks or DEFAULT_COUNT))
+        seeds = self.seeds or Seeds.of(range(outline.count or DEFAULT_COUNT))
         planned, run = len(seeds) * self.repeats, outline.run
         if planned > MAX_EPISODES:
             raise UsageError(f"a run holds at most {MAX_EPISODES:,} episodes. Use fewer repeats.")
@@ -93,7 +95,7 @@ def resumed(stored: Run | None, wanted: Run) -> Run:
             "Restore them to resume it, or choose a new --run-id."
         )
     # The environment's figures are of the episodes so far, and are worked out again at the end.
-    return replace(stored, metrics={})
+    return replace(stored, metrics={}, evaluation=())
 
 
 def still_to_do(

@@ -14,10 +14,11 @@ from rollyard.core.json import JsonObject
 from rollyard.core.keys import remember, scrubbed
 from rollyard.core.record import Result, Run, Settings
 from rollyard.core.source import source_hash
-from rollyard.runs.executor import Keep, in_lanes, lost
+from rollyard.runs.executor import in_lanes, lost
 from rollyard.runs.plan import WAITING_LANES, Outline
 from rollyard.runs.received import from_stored, from_trajectory
 from rollyard.runs.session import Played
+from rollyard.runs.worker import Keep
 from rollyard.wire.client import AsyncClient, TaskAppError
 from rollyard.wire.messages import RolloutResponse, TraceFormat
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 
 from rollyard.core.json import JsonObject
-from rollyard.core.record import Estimate, Result, Run, Shaping
+from rollyard.core.record import Estimate, Result, Run, Shaping, Table
 from rollyard.runs.figures import builtin_class, run_metrics
 from rollyard.runs.histogram import Histogram
 from rollyard.runs.repeats import Repeats, summarize_repeats
@@ -97,9 +97,18 @@ class Report:
             "achievements": {name: each.value for name, each in self.achievements.items()},
             "achievements_ci95": {name: each.ci95 for name, each in self.achievements.items()},
             **(self.repeats.to_json() if self.repeats else {}),
+            **({"evaluation": _by_key(self.run.evaluation)} if self.run.evaluation else {}),
             "model": asdict(self.model),
             "settings": asdict(self.run.settings),
         }
+
+
+def _by_key(tables: Iterable[Table]) -> JsonObject:
+    """Each table as a list of objects. An estimate is its `value` and its `ci95`."""
+    return {
+        table.key: [dict(zip(table.columns, row, strict=True)) for row in asdict(table)["rows"]]
+        for table in tables
+    }
 
 
 def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
@@ -115,7 +124,7 @@ def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
         "env_steps": result.env_steps,
         "status": result.status,
         "ending": result.ending,
-        "metrics": result.metrics,
+        "metrics": result.reported_metrics,
         "achievements": result.achievements,
         "failure": {"cause": failure.cause, "message": failure.message} if failure else None,
         **shaped,
@@ -137,7 +146,7 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
             report.histogram.add(values)
         if report.failed and worst is not None:
             worst_case.add(values + [worst] * (len(cluster) - len(scored)))
-        for name in dict.fromkeys(name for each in scored for name in each.metrics):
+        for name in dict.fromkeys(name for each in scored for name in each.reported_metrics):
             metrics[name].add([each.metrics[name] for each in scored if name in each.metrics])
         if shaping := run.settings.shaping:
             events = [sum(step["reward"] for step in shaping.rewards(each)) for each in scored]

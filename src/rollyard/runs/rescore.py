@@ -13,11 +13,12 @@ from rollyard.core.find import run_file
 from rollyard.core.record import Result, Run
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.core.text import read_text
-from rollyard.runs.executor import Keep, in_lanes
+from rollyard.runs.executor import in_lanes
 from rollyard.runs.plan import WAITING_LANES, Outline
 from rollyard.runs.scoring import Scorer
 from rollyard.runs.session import Played
 from rollyard.runs.store import Store
+from rollyard.runs.worker import Keep
 
 
 def load_rubric(name: str) -> tuple[Rubric, str]:
@@ -66,7 +67,7 @@ class StoredExecutor:
         scoring = self.scorer.settings() | {"of": self.source.id, "hash": self.rubric_hash}
         settings = replace(self.source.settings, scoring=scoring)
         keys = [(each.seed, each.repeat) for each in self.store.results(self.source.id)]
-        run = replace(self.source, settings=settings, wall_seconds=0.0, metrics={})
+        run = replace(self.source, settings=settings, wall_seconds=0.0, metrics={}, evaluation=())
         return Outline(run, None, WAITING_LANES, None, self.scorer, keys)
 
     async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:

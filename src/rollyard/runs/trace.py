@@ -120,7 +120,7 @@ class TraceWriter:
             body = writer.to_json(event, exclude_defaults=True, fallback=plain, warnings="error")
         except PydanticSerializationError as error:
             reason = " ".join(str(error).split())[:300]
-            raise Fault("not_json", f"a {kind.__name__} cannot be stored: {reason}") from None
+            raise Fault("not_json", f"its {kind.__name__} cannot be stored: {reason}") from None
         self._lines.append(b"%b%b]\n" % (start, body))
         if len(self._lines) >= _BUFFERED_LINES:
             self._compress()

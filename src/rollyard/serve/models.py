@@ -13,6 +13,7 @@ from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
 from rollyard.policies.find import find_policy
 from rollyard.policies.language import LanguagePolicy
+from rollyard.policies.steered import SteeredPolicy
 from rollyard.serve.guard import GuardedResolver, check_inference_url
 from rollyard.serve.keys import Keys
 from rollyard.serve.proxy import without_trainers_fields
@@ -25,7 +26,7 @@ _PROXIES = {
 }
 _AS_GIVEN = {
     *("api_key", "temperature", "top_p", "history", "tool_style", "pictures"),
-    *("retries", "request_timeout"),
+    *("retries", "request_timeout", "steer", "steer_every"),
 }
 
 
@@ -61,13 +62,21 @@ def choose_policy(request: RolloutRequest, spec: EnvSpec, reach: Reach) -> Chose
     if config.model or config.inference_url:
         settings, url = model_settings(config, reach, logprobs=request.record.logprobs)
         policy = LanguagePolicy(settings, GuardedResolver(), "policy.config.api_key")
+        if settings.steer:
+            steered = SteeredPolicy(policy, _named(settings.steer, spec))
+            return Chosen(steered, url, settings.provider)
         return Chosen(policy, url, settings.provider)
-    name = (request.policy.policy_name or request.policy.policy_id or "").lower()
+    return Chosen(_named(request.policy.policy_name or request.policy.policy_id or "", spec))
+
+
+def _named(given: str, spec: EnvSpec) -> Policy:
+    """Never a path: a caller chooses only among what the server offers."""
+    name = given.lower()
     known = ("random", *players_of(spec.cls))
     if name not in map(str.lower, known):
         remedy = f"Give policy.config.model, or a policy_name from: {', '.join(known)}."
         raise Refusal(422, "unknown_policy", f"there is no policy '{name}'. {remedy}")
-    return Chosen(find_policy(name, spec, {}))
+    return find_policy(name, spec, {})
 
 
 def model_settings(

@@ -14,7 +14,7 @@ from rollyard.runs.overview import overview_of
 from rollyard.runs.report import summarize
 from rollyard.runs.store import Store
 
-FIRST_LOOK = 500
+FIRST_LOOK = 200
 """The episodes of a run that a page may wait for."""
 _WIDEST_GAPS = 10
 

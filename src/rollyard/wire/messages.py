@@ -52,6 +52,8 @@ class PolicyConfig(Message):
     history: int | None = None
     tool_style: str | None = None
     pictures: str | None = None
+    steer: Name | None = None
+    steer_every: int | None = None
     retries: Annotated[int, Field(ge=0, le=10)] = 3
     request_timeout: float | None = None
     repeat: Annotated[int, Field(ge=0, lt=10**9)] | None = None

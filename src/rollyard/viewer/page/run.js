@@ -1,7 +1,7 @@
 // One run: its figures, and under them its episodes.
 
 import { histogram, meter, spanOf } from "./charts.js";
-import { card, fill, fold, h, table, tile } from "./dom.js";
+import { card, fill, fold, h, pill, table, tile } from "./dom.js";
 import { episodeList } from "./episodes.js";
 import { address, brief, count, counted, interval, number, percent, when } from "./format.js";
 import { stateOf } from "./runs.js";
@@ -58,6 +58,7 @@ function cards(run) {
   return [
     failures(run),
     h("div.columns", h("div.stack", spread, rates && rest), h("div.stack", rates ?? rest)),
+    report.tables.map(evaluation),
     h("div.card", fold("settings", "Settings", () => settings(run.settings))),
   ];
 }
@@ -90,6 +91,20 @@ function endings({ id, overview: report }) {
     ended.length > 0 && card("Endings", null, table(["", "", ">episodes"], ended, "tight")),
     wasted.length > 0 && card("Unusable turns", null, table(["", "", ">turns"], wasted, "tight")),
   ];
+}
+
+/** A table of the environment's own evaluation. */
+function evaluation({ title, columns, rows, rates }) {
+  function cell(value, at) {
+    const as = rates.includes(columns[at]) ? percent : number;
+    if (typeof value === "boolean") return pill(value ? "yes" : "no", value ? "good" : "dim");
+    if (typeof value === "number") return Number.isInteger(value) && as === number ? count(value) : as(value);
+    if (value == null || typeof value === "string") return value;
+    if ("ci95" in value) return [as(value.value), value.ci95 && h("span.dim", ` (${interval(value.ci95, as)})`)];
+    return h("div.pills", Object.entries(value).map(([name, share]) => pill(`${name} ${percent(share)}`)));
+  }
+  const isFigure = (at) => rows.every((row) => typeof row[at] === "number" || row[at]?.ci95 !== undefined);
+  return card(title, null, table(columns.map((name, at) => (isFigure(at) ? `>${name}` : name)), rows.map((row) => row.map(cell)), "tight"));
 }
 
 function failures({ id, overview: report }) {

@@ -3,11 +3,10 @@
 Compiled code does not check its indices, so everything that serves as one is checked here.
 """
 
-from typing import Any
-
 import numpy as np
 
 from rollyard.batch.records import Array
+from rollyard.batch.snapshots import within
 from rollyard.envs.crafter.engine.rng import WORDS
 from rollyard.envs.crafter.engine.rules import MOST, SIZE, Direction, Harm, Kind, Material, Outcome
 from rollyard.envs.crafter.engine.state import CHUNK_OF, CHUNKS, material_of, occupant_of
@@ -15,11 +14,11 @@ from rollyard.envs.crafter.engine.state import CHUNK_OF, CHUNKS, material_of, oc
 
 def is_sound(world: np.void) -> bool:
     return bool(
-        _within(world["steps"], 0, 2**62)
-        and _within(world["rng"]["used"], 0, WORDS)
+        within(world["steps"], 0, 2**62)
+        and within(world["rng"]["used"], 0, WORDS)
         # A generator whose state is all zeros stays so.
         and world["rng"]["words"][1:].any()
-        and _within(material_of(world["cells"]), Material.OUTSIDE + 1, max(Material))
+        and within(material_of(world["cells"]), Material.OUTSIDE + 1, max(Material))
         and _player_is_sound(world["player"])
         and _creatures_are_sound(world)
         and _chunks_are_sound(world)
@@ -28,12 +27,12 @@ def is_sound(world: np.void) -> bool:
 
 def _player_is_sound(player: np.void) -> bool:
     return (
-        _within([player["x"], player["y"]], 0, SIZE - 1)
-        and _within(player["facing"], 0, max(Direction))
-        and _within(player["outcome"], 0, max(Outcome))
-        and _within(player["last_harm"], 0, max(Harm))
-        and _within(player["inventory"], 0, MOST)
-        and _within(player["achievements"], 0, 2**31 - 1)
+        within([player["x"], player["y"]], 0, SIZE - 1)
+        and within(player["facing"], 0, max(Direction))
+        and within(player["outcome"], 0, max(Outcome))
+        and within(player["last_harm"], 0, max(Harm))
+        and within(player["inventory"], 0, MOST)
+        and within(player["achievements"], 0, 2**31 - 1)
     )
 
 
@@ -42,9 +41,9 @@ def _creatures_are_sound(world: np.void) -> bool:
     count = world["creature_count"]
     creatures = world["creatures"][:count]
     if not (
-        _within(count, 0, SIZE * SIZE - 1)
-        and _within(creatures["kind"], Kind.PLAYER + 1, max(Kind))
-        and _within([creatures["x"], creatures["y"]], 0, SIZE - 1)
+        within(count, 0, SIZE * SIZE - 1)
+        and within(creatures["kind"], Kind.PLAYER + 1, max(Kind))
+        and within([creatures["x"], creatures["y"]], 0, SIZE - 1)
     ):
         return False
     occupants = np.zeros((SIZE, SIZE), np.int8)
@@ -60,7 +59,7 @@ def _chunks_are_sound(world: np.void) -> bool:
     areas = _count_by_chunk(material_of(world["cells"]), len(Material))
     touched = np.sort(world["touched"][: world["touched_count"]])
     return (
-        _within(world["touched_count"], 0, CHUNKS)
+        within(world["touched_count"], 0, CHUNKS)
         and np.array_equal(touched, np.flatnonzero(world["is_touched"]))
         and np.array_equal(census, world["census"])
         and np.array_equal(areas, world["areas"])
@@ -70,8 +69,3 @@ def _chunks_are_sound(world: np.void) -> bool:
 def _count_by_chunk(grid: Array, codes: int) -> Array:
     counts = np.bincount((grid * CHUNKS + CHUNK_OF).ravel(), minlength=codes * CHUNKS)
     return counts.reshape(codes, CHUNKS)
-
-
-def _within(values: Any, least: int, most: int) -> bool:
-    values = np.asarray(values, np.int64)
-    return bool(((least <= values) & (values <= most)).all())

@@ -1,0 +1,48 @@
+"""The tables of an environment's own evaluation, for a terminal."""
+
+from collections.abc import Callable
+
+from rich.table import Table as Rows
+
+from rollyard.cli.output import number, one_line, table
+from rollyard.core.record import Cell, Estimate, Table
+
+_LEAST_SHARE = 0.02
+"""Smaller shares are only counted here. `--json` and the viewer have them all."""
+
+
+def evaluation_table(given: Table) -> Rows:
+    headings = (
+        ">" * all(_is_figure(row[at]) for row in given.rows) + one_line(name)
+        for at, name in enumerate(given.columns)
+    )
+    rows = table(*headings)
+    rows.columns[0].no_wrap = True
+    forms = [_percent if name in given.rates else number for name in given.columns]
+    for row in given.rows:
+        rows.add_row(*(one_line(_text(*each)) for each in zip(row, forms, strict=True)))
+    return rows
+
+
+def _is_figure(cell: Cell) -> bool:
+    return isinstance(cell, int | float | Estimate) and not isinstance(cell, bool)
+
+
+def _text(cell: Cell, form: Callable[[float], str]) -> str:
+    match cell:
+        case bool():
+            return "yes" if cell else "no"
+        case int():
+            return f"{cell:,}"
+        case float():
+            return form(cell)
+        case Estimate(value, ends):
+            return form(value) + (f" ({form(ends[0])} to {form(ends[1])})" if ends else "")
+        case dict():
+            large = [f"{name} {share:.0%}" for name, share in cell.items() if share >= _LEAST_SHARE]
+            return ", ".join(large + [f"{len(cell) - len(large)} more"] * (len(cell) > len(large)))
+    return cell or "-"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}".replace(".0%", "%")

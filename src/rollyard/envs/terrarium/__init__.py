@@ -1,0 +1,1 @@
+"""Terrarium: a small creature that must stay alive, and listen to its keeper."""

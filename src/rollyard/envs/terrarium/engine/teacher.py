@@ -1,0 +1,87 @@
+"""The teacher: it chooses an intent from the creature's own body and memory."""
+
+import numpy as np
+
+from rollyard.batch.compiler import inlined, rule
+from rollyard.batch.records import Array
+from rollyard.envs.terrarium.engine.motor import move_for, steps_home, steps_to_shelter
+from rollyard.envs.terrarium.engine.rules import (
+    DAY,
+    FAR,
+    NIGHTFALL,
+    PRIMITIVES,
+    THIRST,
+    Ground,
+    Intent,
+    Mode,
+    Move,
+    Role,
+)
+from rollyard.envs.terrarium.engine.state import Choices, Creature, directive_of
+
+_PRESSING = 0.3
+_OBEYING = np.array(
+    [Intent[{"NONE": "EXPLORE", "AVOID": "AVOID_USER"}.get(mode.name, mode.name)] for mode in Mode]
+)
+
+
+@rule
+def advice(me: Creature, choices: Choices) -> int:
+    """The teacher's action, of the kind and from the set in play. It is never a shortcut."""
+    if choices.motor:
+        return intent_for(me, directive_of(me), choices.allowed)
+    move = move_for(me, intent_for(me, directive_of(me), choices.allowed))
+    return move if move < PRIMITIVES else Move.WAIT.value
+
+
+@rule
+def intent_for(me: Creature, directive: int, allowed: Array) -> int:
+    threat, sheltered = me.nearest_other[Role.THREAT], steps_to_shelter(me) == 0
+    if threat.alert and threat.distance <= 4 and threat.age <= 2 and not sheltered:
+        if steps_to_shelter(me) <= 2:
+            return Intent.SEEK_SHELTER.value
+        if me.nearest[Ground.COVER].distance <= 1 and allowed[Intent.HIDE]:
+            return Intent.HIDE.value
+        if allowed[Intent.RETREAT_FROM_OTHER] and me.energy > 0.03:
+            return Intent.RETREAT_FROM_OTHER.value
+    if me.energy < 0.05 or (me.errand == Intent.REST and me.energy < 0.25):
+        return Intent.REST.value
+
+    walk = min(steps_to_shelter(me), steps_home(me), 25)
+    settling = me.errand == Intent.SEEK_SHELTER or (sheltered and me.errand == Intent.REST)
+    late = me.hour + walk + 15 * settling >= NIGHTFALL + 2
+    thirst = _urge(me, me.water, Ground.WATER.value, me.errand == Intent.SEEK_WATER, late)
+    hunger = _urge(me, me.food, Ground.FOOD.value, me.errand == Intent.SEEK_FOOD, late)
+    errand = Intent.SEEK_WATER.value if thirst >= hunger else Intent.SEEK_FOOD.value
+    cooling = me.errand == Intent.SEEK_SHELTER or me.errand == Intent.REST
+    burning = me.temperature > (0.58 if cooling else 0.78)
+    # To turn back from food or water for the heat would be to pay for the walk twice.
+    if max(thirst, hunger) > _PRESSING and not (burning and cooling and min(me.food, me.water) > 0):
+        return errand
+    if late or (burning and me.nearest[Ground.HOT].distance == 0):
+        return Intent.REST.value if sheltered else Intent.SEEK_SHELTER.value
+    if burning:
+        return Intent.REST.value
+    obeying = _OBEYING[directive]
+    if directive and allowed[obeying] and me.energy > 0.15:
+        return obeying
+    if me.energy < 0.25 or (me.errand == Intent.REST and me.energy < 0.7):
+        return Intent.REST.value
+    if max(thirst, hunger) > 0:
+        return errand
+    curious = me.nearest[Ground.CURIO].distance < FAR and allowed[Intent.INSPECT]
+    return Intent.INSPECT.value if curious else Intent.EXPLORE.value
+
+
+@inlined
+def _urge(me: Creature, level: float, kind: int, under_way: bool, late: bool) -> float:
+    """Above 0 a need is worth meeting, and above `_PRESSING` it comes before a directive."""
+    distance = me.nearest[kind].distance
+    if distance <= 1 and level < (0.8 if under_way else 0.6):
+        return 2 - level
+    if late:
+        # Leaving shelter is worth it only for what is near, and will not wait for the morning.
+        by_dawn = level - (DAY - me.hour) * THIRST
+        worth = (distance <= 10 + 8 * under_way and by_dawn < 0.15) or level == 0
+        return 1 - level + 0.1 * under_way - min(distance, 25) / 100 if worth else 0.0
+    return 0.8 - level + 0.08 * under_way - min(distance, 25) / 200

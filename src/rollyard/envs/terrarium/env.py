@@ -1,0 +1,219 @@
+"""Terrarium as a tool."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from rollyard.batch.worlds import Autoreset, Results, Worlds
+from rollyard.core.env import Env
+from rollyard.core.errors import UsageError
+from rollyard.core.evaluation import Table, Trials
+from rollyard.core.pictures import Frame
+from rollyard.core.step import Call, Observation, Step
+from rollyard.core.tools import Script, Tool, player
+from rollyard.envs.terrarium import evaluation, text
+from rollyard.envs.terrarium.commands import commands
+from rollyard.envs.terrarium.engine.batched import RESOURCES
+from rollyard.envs.terrarium.engine.reward import PARTS
+from rollyard.envs.terrarium.engine.rules import SPELL, Cause, Mode, names
+from rollyard.envs.terrarium.evaluation import LEAD_IN, TRIAL
+from rollyard.envs.terrarium.options import Options
+from rollyard.envs.terrarium.parser import parse
+from rollyard.envs.terrarium.views import steer, taught
+
+if TYPE_CHECKING:
+    Probe = str
+else:
+    Probe = Literal[(*names(Mode), "commands")]
+
+_MODE_NAMES = names(Mode)
+_COUNT_BYTES = 8
+
+
+@dataclass(kw_only=True, eq=False)
+class Terrarium(Options, Env):
+    """Keep a small creature alive, and do what its user asks when you can afford to.
+
+    Food, water and energy run down from 1; at 0, each drains health. So does a temperature under
+    0.2 or over 0.8. Nights are cold, except in a shelter or at home, and hot ground burns by day.
+    Threats chase what they see: run, hide in cover, or reach shelter. You see further ahead than
+    behind, and soon forget. Staying alive pays, as do meeting needs and doing what was asked.
+    """
+
+    version = "1"
+    isolation = "inline"
+    history_turns = 4
+    default_count = 120
+    open_options = (*Options.__dataclass_fields__, "image", "parse_commands", "probe")
+
+    image: bool = False
+    parse_commands: bool = True
+    probe: Probe | None = None
+
+    def __post_init__(self) -> None:
+        if self.probe:
+            self.max_steps, self.social_directive_chance = LEAD_IN + TRIAL, 0.0
+        self.max_turns = self.max_steps
+        self._worlds = Worlds(self.engine(), 1, Autoreset.NEVER, threads=1)
+        motor = self.actions == "motor"
+        self._offered = {
+            name: at for at, name in enumerate(self.action_names) if not motor or at in self.intents
+        }
+        _load_kernels(self.observation)
+
+    def instructions(self) -> str:
+        notes = {each.name.lower(): note for each, note in text.INTENT_NOTES.items()}
+        listed = (f"{name} ({notes[name]})" if name in notes else name for name in self._offered)
+        how = (
+            "An intent finds its own way, eats or drinks on arrival, and explores if it knows none."
+            if self.actions == "motor"
+            else "You can eat or drink from the cell underfoot, or one beside it."
+        )
+        return f"{super().instructions()}\n\nActions: {', '.join(listed)}. {how}\n\n{text.LEGEND}"
+
+    def tools(self) -> Sequence[Tool]:
+        return (_act_tool(tuple(self._offered)),)
+
+    def reset(self, seed: int) -> Observation:
+        self._take_up(self._worlds.reset([seed]))
+        self._counts = [0] * len(self.action_names)
+        self._words = ""
+        if self.probe:
+            self._plan(seed)
+        return self._observe("")
+
+    def act(self, action: str, ticks: int = 1, directive: str = "") -> Step:
+        news, world = "", self._world
+        if directive and (mode := parse(directive)) is not None:
+            steer(self._worlds, mode)
+        elif directive:
+            news = "That directive was not understood.\n"
+        chosen, parts, played = np.array([self._offered[action]]), np.zeros(len(PARTS)), 0
+        while played < ticks:
+            results = self._results = self._worlds.step(chosen)
+            parts += world["parts"]
+            played += 1
+            if (dead := results.terminated.item()) | (late := results.truncated.item()):
+                break
+        self._counts[self._offered[action]] += played
+        if dead:
+            news += f"You died: {Cause(world['cause']).name.lower()}.\n"
+        named = dict(zip(PARTS, parts.tolist(), strict=True))
+        seen = self._observe(news)
+        return Step(seen, sum(named.values()), dead, truncated=late, parts=named, env_steps=played)
+
+    @player
+    def scripted(self, observation: Observation, rng: Random) -> Script:
+        """The teacher. It knows only what the creature has seen."""
+        actions = self.action_names
+        while True:
+            yield Call("act", {"action": actions[taught(self._worlds).item()]})
+
+    def metrics(self) -> Mapping[str, float]:
+        world, info, ticks = self._world, self._results.infos[0], sum(self._counts)
+        shares = [count / ticks for count in self._counts if count]
+        figures = {
+            "survived": not world["cause"],
+            "length": ticks,
+            "visited_count": info["visited_count"],
+            "known_world_fraction": info["known_world_fraction"],
+            "final_health": world["creature"]["health"],
+            "final_pressure": info["survival_pressure"],
+            "action_entropy": sum(-s * math.log(s) for s in shares) / math.log(len(self._offered)),
+            "commonest_action_share": max(shares, default=0),
+            "_profile": world["profile"],
+            "_cause": world["cause"],
+        }
+        if self.survival_guard:
+            figures["guarded_share"] = world["guarded_ticks"] / max(ticks, 1)
+        if self.probe:
+            means = world["outcomes"] / max(ticks - LEAD_IN, 1)
+            figures |= {f"_outcome_{name}": means[at] for at, name in enumerate(_MODE_NAMES) if at}
+        counts = zip(self.action_names, self._counts, strict=True)
+        return figures | {f"_chose_{name}": count for name, count in counts if count}
+
+    async def evaluation(self, trials: Trials) -> Sequence[Table]:
+        return () if self.probe else await evaluation.evaluate(self, trials)
+
+    def render(self) -> Frame:
+        return self._worlds.render()[0]
+
+    def snapshot(self) -> bytes:
+        return np.array(self._counts, "<i8").tobytes() + self._worlds.snapshot()
+
+    def restore(self, snapshot: bytes) -> None:
+        size = _COUNT_BYTES * len(self.action_names)
+        if not isinstance(snapshot, bytes):
+            raise UsageError("this is not a snapshot. Pass the bytes that snapshot() returned.")
+        self._worlds.restore(snapshot[size:])
+        self._counts = np.frombuffer(snapshot[:size], "<i8").tolist()
+        self._take_up(self._worlds.look())
+        self._words = self._command().command if self.probe == "commands" else ""
+
+    def _take_up(self, results: Results) -> None:
+        self._results = results
+        self._world: np.void = self._worlds.states("act")[0]
+        self._me = self._world["creature"]
+
+    def _command(self) -> Any:
+        return commands().pick(int(self._world["seed"]))
+
+    def _plan(self, seed: int) -> None:
+        """A probe: some ticks in peace, and then one directive, or one command in plain words."""
+        meant = self.probe or ""
+        if self.probe == "commands":
+            meant, self._words = self._command().mode, self._command().command
+        heard = parse(self._words or meant) if self.parse_commands or not self._words else None
+        self._world["planned_at"], self._world["planned"] = LEAD_IN, Mode[meant.upper()]
+        self._world["planned_heard"] = heard or Mode.NONE
+
+    def _observe(self, news: str) -> Observation:
+        world, (_, levels, pressure, visited, known, _, cause) = (
+            self._world,
+            self._results.infos.item(),
+        )
+        asked = int(world["asked"]) * self.condition_on_command
+        data = {
+            "resources": {
+                name: round(each, 3) for name, each in zip(RESOURCES, levels.tolist(), strict=True)
+            },
+            "survival_pressure": round(pressure, 3),
+            "visited_count": visited,
+            "known_world_fraction": known,
+        }
+        if cause:
+            data["cause"] = Cause(cause).name.lower()
+        said = (self._words or text.PHRASES[Mode(asked)]) if asked else ""
+        pictures = [self.render()] if self.image else ()
+        return Observation(news + text.state(self._me, said), data, pictures)
+
+
+@cache
+def _act_tool(offered: tuple[str, ...]) -> Tool:
+    def act(
+        env: Terrarium,
+        action: str,
+        ticks: Annotated[int, Field(ge=1, le=SPELL)] = 1,
+        directive: Annotated[
+            str, Field(description=f"Optional. It steers the body. One of:\n{text.MEANINGS}")
+        ] = "",
+    ) -> Step:
+        """Do one thing, for that many ticks."""
+        return env.act(action, ticks, directive)
+
+    act.__annotations__["action"] = Literal[offered]
+    return Tool(act)
+
+
+@cache
+def _load_kernels(observation: Any) -> None:
+    """Load or compile them now, so that no step of an episode waits for that."""
+    worlds = Worlds(Options(observation=observation).engine(), 1, Autoreset.NEVER, 1)
+    worlds.reset([0])
+    taught(worlds)

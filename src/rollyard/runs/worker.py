@@ -1,0 +1,74 @@
+"""A run's job, and the playing of its episodes in one process."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from rollyard.core.policy import Decision, Policy
+from rollyard.core.record import Episode, Result
+from rollyard.core.seeds import policy_seed
+from rollyard.core.spec import EnvSpec
+from rollyard.core.step import Step
+from rollyard.policies.scripted import ScriptedPolicy
+from rollyard.runs.isolation import Stages
+from rollyard.runs.replay import retrace
+from rollyard.runs.session import Played, Session, drive
+
+Keep: TypeAlias = Callable[[Played], Awaitable[None]]
+
+_LAST_RITES = 2.0
+"""The seconds that an interrupted episode's environment gets to close."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every episode of a run has in common."""
+
+    env: EnvSpec
+    policy: Policy
+    max_turns: int | None = None
+    tool_timeout: float | None = None
+    past: Episode | None = None
+    """For a fork, the turns that each episode begins with."""
+
+
+class Worker:
+    """Plays a job's episodes in the process that holds it."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._stages = Stages(job.tool_timeout)
+
+    async def open(self) -> None:
+        await self._job.policy.open()
+
+    async def play(self, blank: Result) -> Played:
+        session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
+        try:
+            past = _lead_in(session, self._job.past, self._job.policy) if self._job.past else None
+            await drive(session, self._job.policy, past)
+            return await session.finish()
+        except asyncio.CancelledError:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(session.finish(), _LAST_RITES)
+            raise
+
+    async def close(self) -> None:
+        await self._stages.close()
+
+
+async def _lead_in(
+    session: Session, past: Episode, policy: Policy
+) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
+    """A fork's earlier turns. A scripted player keeps its memory of them if they were its own."""
+    following, coming = isinstance(policy, ScriptedPolicy), iter(past.turns)
+    seed = policy_seed(session.result.seed, session.result.repeat)
+    async for played in retrace(session, past):
+        yield played
+        if following and (turn := next(coming, None)):
+            own = await session.stage.script(policy.name, seed)
+            following = ([*own.calls], own.reply) == ([*turn.decision.calls], turn.decision.reply)
+            if not following:
+                await session.stage.restart_script()
