@@ -1,10 +1,13 @@
+import asyncio
+
 import pytest
 
 from rollyard import Store, UsageError, evaluate, language_model
+from rollyard.policies.steered import SteeredPolicy
 from tests.chat.real_model import one_thread, smol_folder  # noqa: F401
 from tests.model_server import ModelServer, says
 from tests.serving import serving
-from tests.support import GUESS, cli, cli_json
+from tests.support import GUESS, Moves, cli, cli_json
 
 CALM = {"max_steps": 20, "social_directive_chance": 0}
 
@@ -41,6 +44,20 @@ def test_a_server_plays_it_for_a_caller(tmp_path):
 def test_an_environment_that_takes_no_directive_says_so():
     with ModelServer(says("")) as server, pytest.raises(UsageError, match="Leave out --steer"):
         evaluate(GUESS, language_model("m", inference_url=server.url, steer="random"))
+
+
+def test_its_greedy_form_leaves_a_shared_body_open():
+    class Body(Moves):
+        closed = 0
+
+        async def close(self):
+            self.closed += 1
+
+    policy = SteeredPolicy(language_model("m", inference_url="http://127.0.0.1:1"), Body())
+    asyncio.run(policy.greedy().close())
+    assert policy.body.closed == 0
+    asyncio.run(policy.close())
+    assert policy.body.closed == 1
 
 
 @pytest.mark.usefixtures("one_thread")

@@ -7,8 +7,8 @@ from rich.table import Table as Rows
 from rollyard.cli.output import number, one_line, table
 from rollyard.core.record import Cell, Estimate, Table
 
-_LEAST_SHARE = 0.02
-"""Smaller shares are only counted here. `--json` and the viewer have them all."""
+_LEAST_SHARE, _MOST_SHARES = 0.02, 6
+"""Other shares are only counted here. `--json` and the viewer have them all."""
 
 
 def evaluation_table(given: Table) -> Rows:
@@ -17,7 +17,8 @@ def evaluation_table(given: Table) -> Rows:
         for at, name in enumerate(given.columns)
     )
     rows = table(*headings)
-    rows.columns[0].no_wrap = True
+    for at, column in enumerate(rows.columns):
+        column.no_wrap = not at or column.justify == "right"
     forms = [_percent if name in given.rates else number for name in given.columns]
     for row in given.rows:
         rows.add_row(*(one_line(_text(*each)) for each in zip(row, forms, strict=True)))
@@ -40,7 +41,9 @@ def _text(cell: Cell, form: Callable[[float], str]) -> str:
             return form(value) + (f" ({form(ends[0])} to {form(ends[1])})" if ends else "")
         case dict():
             large = [f"{name} {share:.0%}" for name, share in cell.items() if share >= _LEAST_SHARE]
-            return ", ".join(large + [f"{len(cell) - len(large)} more"] * (len(cell) > len(large)))
+            del large[_MOST_SHARES:]
+            rest = [f"{len(cell) - len(large)} more"] * (len(cell) > len(large))
+            return ", ".join(large + rest) or "-"
     return cell or "-"
 
 

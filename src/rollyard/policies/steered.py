@@ -27,23 +27,28 @@ class SteeredPolicy(Policy):
         self.name = f"{body.name} steered by {thinker.name}"
         self.thinker = thinker
         self.body = body
+        self._own = [body, thinker]
+        """The parts that it opens and closes."""
 
     def settings(self) -> JsonObject:
         return self.body.settings() | self.thinker.settings() | {"steer": self.body.name}
 
     def greedy(self) -> Policy | None:
         thinker, body = self.thinker.greedy(), self.body.greedy()
-        return (
-            SteeredPolicy(thinker or self.thinker, body or self.body) if thinker or body else None
-        )
+        if not (thinker or body):
+            return None
+        policy = SteeredPolicy(thinker or self.thinker, body or self.body)
+        # A part with no greedy form is only lent: this policy plays on with it afterwards.
+        policy._own = [part for part in (body, thinker) if part]
+        return policy
 
     async def open(self) -> None:
-        await self.body.open()
-        await self.thinker.open()
+        for part in self._own:
+            await part.open()
 
     async def close(self) -> None:
-        await self.thinker.close()
-        await self.body.close()
+        for part in reversed(self._own):
+            await part.close()
 
     def start(self, seat: Seat) -> Player:
         return _Rider(self.thinker, self.body.start(seat), seat)

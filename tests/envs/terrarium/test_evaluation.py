@@ -1,10 +1,13 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.console import Console
 
 from rollyard import Store, check, evaluate
+from rollyard.cli.evaluations import evaluation_table
+from rollyard.core.record import Estimate, Table
 from rollyard.envs.terrarium import evaluation
-from rollyard.envs.terrarium.commands import commands
+from rollyard.envs.terrarium.commands import Command, Commands, commands
 from rollyard.envs.terrarium.engine.rules import Mode, names
 from rollyard.envs.terrarium.parser import parse
 from rollyard.envs.terrarium.text import PHRASES
@@ -36,7 +39,7 @@ def test_the_teacher_lifts_every_mode_and_the_report_says_that_it_is_the_teacher
     )
     assert all(row["lift"]["ci95"][0] > 0 for row in found["lift"])
     assert found["commands"][0]["pass_rate"]["value"] > 0.7
-    assert [row["episodes"] for row in found["sampled"]] == [1] * 12
+    assert [row["episodes"] for row in found["sampled_endings"]] == [1] * 12
     assert claims(found)["teacher"] == "it is the policy"
     assert (claims(found)["shortcuts"], claims(found)["survival_guard"]) == ("masked", "off")
 
@@ -51,6 +54,60 @@ def test_a_policy_that_ignores_directives_shows_no_lift(fewer_probes):
     assert [(row["lift"]["value"], row["passes"]) for row in found["lift"]] == [(0, False)] * 9
     assert found["commands"][0]["pass_rate"]["value"] == 0
     assert (found["sampled"][0]["length"], found["greedy"][0]["length"]) == (20, 0)
+
+
+def test_a_policy_that_gives_up_has_not_survived():
+    found = tables(Moves())
+    assert {row["survival"]["value"] for row in found["sampled"]} == {0}
+    assert {row["endings"] for row in found["sampled_endings"]} == {"1 stopped early"}
+    assert claims(found)["lowest_survival_sampled"].startswith("0%")
+
+
+def test_repeats_of_a_seed_do_not_narrow_the_interval():
+    once, often = (
+        tables("scripted", options={"max_steps": 3}, trials=False, repeats=repeats)["sampled"][0]
+        for repeats in (1, 5)
+    )
+    assert often["survival"] == once["survival"]
+
+
+class Breaker(Moves):
+    started = 0
+
+    def start(self, seat):
+        self.started += 1
+        return self if self.started == 2 else super().start(seat)
+
+    async def act(self, steps):
+        raise RuntimeError("broken")
+
+
+def test_the_claims_own_up_to_failed_episodes_and_changed_options():
+    options = {"radius": 12, "map_profiles": "scarcity,fog_world"}
+    found = tables(Breaker(), options=options, parallel=1)
+    assert [row["endings"] for row in found["sampled_endings"]] == [
+        "5 stopped early, 1 failed",
+        "6 stopped early",
+    ]
+    assert claims(found)["failed_sampled"].startswith("1,")
+    assert claims(found)["changed_options"] == "radius=12"
+
+
+def test_at_80_columns_no_figure_is_broken():
+    gain = Estimate(0.0123, (-0.00456, 0.0789))
+    row = ["approach_user", "share of ticks moving near the user", 96, gain, False]
+    terminal = Console(width=80, record=True)
+    terminal.print(evaluation_table(Table("lift", "Lift", tuple("abcde"), [row])))
+    assert "0.0123 (-0.00456 to 0.0789)" in terminal.export_text()
+
+
+def test_a_name_inside_another_word_is_no_answer():
+    env = Commands()
+    env.task = Command(command="drink up", mode="seek_water")
+    assert env.reply("Seek water, the nearest.").reward == 1
+    assert env.reply("seek_water or rest").reward == 0
+    env.task = Command(command="lie down", mode="rest")
+    assert env.reply("Interesting.").reward == 0
 
 
 def test_a_costly_policy_plays_no_trials_unless_asked():

@@ -1,5 +1,6 @@
 """The 320 commands, and an environment that scores any reader of them."""
 
+import re
 from pathlib import Path
 from random import Random
 
@@ -10,6 +11,8 @@ from rollyard.core.tools import Script, player
 from rollyard.envs.terrarium.engine.rules import Mode
 from rollyard.envs.terrarium.parser import parse
 from rollyard.envs.terrarium.text import MEANINGS
+
+_NAME = re.compile(rf"(?<![A-Z])({'|'.join(Mode.__members__)})(?![A-Z])")
 
 
 class Command(Task):
@@ -41,7 +44,7 @@ class Commands(Env):
 
     def reply(self, text: str) -> Step:
         """Only a name counts, or the parser would be helping the model."""
-        named = {mode for mode in Mode.__members__ if mode in text.upper().replace(" ", "_")}
+        named = set(_NAME.findall(text.upper().replace(" ", "_")))
         return Step(f"It was {self.task.mode}.", named == {self.task.mode.upper()}, done=True)
 
     @player

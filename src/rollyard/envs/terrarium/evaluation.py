@@ -1,8 +1,10 @@
 """The whole evaluation of a policy, and what its result may claim."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from statistics import fmean
 
 from rollyard.core.evaluation import Cell, Table, Trials
 from rollyard.core.record import Estimate, Result
@@ -22,7 +24,7 @@ _OUTCOMES = {
     "play_near": "share of ticks moving near the user",
     "seek_food": "food level",
     "seek_water": "water level",
-    "hide": "share of ticks out of sight",
+    "hide": "share of ticks hidden in cover",
     "rest": "share of ticks resting",
     "explore": "new cells seen a tick",
     "return_home": "steps from home, negated",
@@ -41,15 +43,23 @@ _COLUMNS = {
 class _Tally:
     """Of the episodes on one profile."""
 
-    figures: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    seeds: dict[int, list[dict[str, float]]] = field(default_factory=dict)
+    """The figures of each episode that did not fail."""
     actions: Counter[str] = field(default_factory=Counter)
-    deaths: Counter[str] = field(default_factory=Counter)
+    endings: Counter[str] = field(default_factory=Counter)
+
+    def mean(self, figure: str, trials: Trials) -> Estimate:
+        """A seed's repeats count as one value, as they are not independent."""
+        return trials.mean([fmean(each[figure] for each in seed) for seed in self.seeds.values()])
+
+    def survival(self, trials: Trials) -> Estimate:
+        return self.mean("survived", trials).within(0, 1)
 
 
 async def evaluate(options: Options, trials: Trials) -> list[Table]:
-    arms = {"sampled": _tallies(trials.results())}
+    arms = {"sampled": _tallies(trials.results(), options)}
     if greedy := await trials.play_greedily():
-        arms["greedy"] = _tallies(greedy)
+        arms["greedy"] = _tallies(greedy, options)
     tables = [table for arm, tallies in arms.items() for table in _of_arm(arm, tallies, trials)]
     without = await trials.play(_COMMAND_SEEDS, probe="none")
     if without is None:
@@ -59,33 +69,43 @@ async def evaluate(options: Options, trials: Trials) -> list[Table]:
     return [*tables, lift, heeded, _parser(trials), _claims(options, trials, arms, lift)]
 
 
-def _tallies(results: Iterable[Result]) -> dict[str, _Tally]:
+def _tallies(results: Iterable[Result], options: Options) -> dict[str, _Tally]:
     found: defaultdict[str, _Tally] = defaultdict(_Tally)
     for result in results:
+        tally = found[options.map_profiles[result.seed % len(options.map_profiles)]]
+        ending, metrics = _ending(result, options.max_steps), result.metrics
+        tally.endings[ending] += 1
         if result.total_reward is not None:
-            metrics = result.metrics | {"return": result.total_reward}
-            tally = found[profiles.NAMES[int(metrics["_profile"])]]
-            for name in ("return", "survived", "length", *_COLUMNS.values()):
-                tally.figures[name].append(metrics[name])
+            figures = metrics | {"return": result.total_reward, "survived": ending == "survived"}
+            tally.seeds.setdefault(result.seed, []).append(figures)
             chosen = (name for name in metrics if name.startswith("_chose_"))
             tally.actions.update({name.removeprefix("_chose_"): metrics[name] for name in chosen})
-            tally.deaths.update(
-                names(Cause)[int(metrics["_cause"])].split() * (not metrics["survived"])
-            )
     return {name: found[name] for name in profiles.NAMES if name in found}
+
+
+def _ending(result: Result, max_steps: int) -> str:
+    """To stop before the end is not to survive, or a policy that gave up would score best."""
+    if result.total_reward is None:
+        return "failed"
+    if cause := int(result.metrics["_cause"]):
+        return names(Cause)[cause]
+    return "survived" if result.metrics["length"] >= max_steps else "stopped early"
 
 
 def _of_arm(arm: str, tallies: dict[str, _Tally], trials: Trials) -> Iterator[Table]:
     fates: list[list[Cell]] = []
+    ends: list[list[Cell]] = []
     ways: list[list[Cell]] = []
     for name, tally in tallies.items():
-        means = {figure: trials.mean(values) for figure, values in tally.figures.items()}
-        deaths = ", ".join(f"{count} {cause}" for cause, count in tally.deaths.most_common())
-        episodes, length = len(tally.figures["return"]), round(means["length"].value)
-        fates.append([name, episodes, means["survived"], means["return"], length, deaths])
-        ways.append([name, *(means[figure].value for figure in _COLUMNS.values())])
-    columns = ("profile", "episodes", "survival", "return", "length", "deaths")
+        endings = ", ".join(f"{count} {how}" for how, count in tally.endings.most_common())
+        ends.append([name, tally.endings.total(), endings])
+        if tally.seeds:
+            length = round(tally.mean("length", trials).value)
+            fates.append([name, tally.survival(trials), tally.mean("return", trials), length])
+            ways.append([name, *(tally.mean(each, trials).value for each in _COLUMNS.values())])
+    columns = ("profile", "survival", "return", "length")
     yield Table(arm, f"Survival, {arm}", columns, fates, rates=("survival",))
+    yield Table(f"{arm}_endings", f"Endings, {arm}", ("profile", "episodes", "endings"), ends)
     title, rates = f"Behaviour, {arm}", ("known", "commonest")
     yield Table(f"{arm}_behaviour", title, ("profile", *_COLUMNS), ways, rates)
     spreads: list[list[Cell]] = [[name, _spread(tally.actions)] for name, tally in tallies.items()]
@@ -159,21 +179,34 @@ def _claims(
         ["survival_guard", "on" if options.survival_guard else "off"],
         ["shortcuts", ", ".join(offered) or "masked"],
     ]
-    limit = f"{options.max_steps:,} steps" + f" or {settings.max_turns} turns" * bool(
-        settings.max_turns
-    )
+    if changed := _changed(options):
+        rows.append(["changed_options", ", ".join(changed)])
     for arm, tallies in arms.items():
-        rates = {name: trials.mean(each.figures["survived"]) for name, each in tallies.items()}
+        rates = {name: each.survival(trials) for name, each in tallies.items() if each.seeds}
         if rates:
             worst = min(rates, key=lambda name: rates[name].value)
-            told = f"{_percent(rates[worst])} on {worst}, of {len(rates)} profiles, over {limit}"
-            rows.append([f"lowest_survival_{arm}", told])
+            scope = f"over {options.max_steps:,} steps"
+            scope += f"; {len(rates)} of {len(profiles.NAMES)} profiles played"
+            rows.append([f"lowest_survival_{arm}", f"{_percent(rates[worst])} on {worst}, {scope}"])
+        if failed := sum(each.endings["failed"] for each in tallies.values()):
+            rows.append([f"failed_{arm}", f"{failed:,}, left out of every figure"])
     if "greedy" not in arms and lift:
         rows.append(["greedy", "the policy has no greedy form of its own"])
     failing = [str(row[0]) for row in lift.rows if not row[-1]] if lift else None
     told = "all modes pass" if failing == [] else f"no clear lift for {', '.join(failing or ())}"
     rows.append(["directives", told if lift else "not tried; --trials plays the probes"])
     return Table("claims", "What this result may claim", ("claim", "value"), rows)
+
+
+def _changed(options: Options) -> list[str]:
+    """They may make the world easier. Those that have a claim of their own are left out."""
+    claimed = ("map_profiles", "max_steps", "survival_guard", "forbid_")
+    values = ((each, getattr(options, each.name)) for each in fields(Options))
+    return [
+        f"{each.name}={json.dumps(value)}"
+        for each, value in values
+        if value != each.default and not each.name.startswith(claimed)
+    ]
 
 
 def _aids(stages: Iterable[dict[str, object]]) -> list[str]:
