@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rollyard.core.version import __version__
 
 if TYPE_CHECKING:
+    from rollyard.core.controls import Controls, Senses
     from rollyard.core.env import Env
     from rollyard.core.errors import Fault, RollyardError, ToolError, UsageError
     from rollyard.core.evaluation import Table, Trials
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 # Each name loads its module when first used, which keeps the command line quick to start.
 _HOMES = {
+    "core.controls": ["Controls", "Senses"],
     "core.env": ["Env"],
     "core.errors": ["Fault", "RollyardError", "ToolError", "UsageError"],
     "core.evaluation": ["Table", "Trials"],
@@ -56,11 +58,11 @@ _HOMES = {
 }
 
 __all__ = [
-    "AsyncClient", "Call", "Client", "Criterion", "Decision", "Env", "Episode", "Fault", "Judge",
-    "Limits", "Observation", "Policy", "Report", "Result", "RollyardError", "Rubric", "Script",
-    "Seat", "Step", "Store", "Table", "Task", "TaskAppError", "Tasks", "ToolError", "Trials",
-    "UsageError", "__version__", "check", "compare", "create_app", "evaluate", "evaluate_async",
-    "export", "language_model", "make", "player", "tool",
+    "AsyncClient", "Call", "Client", "Controls", "Criterion", "Decision", "Env", "Episode", "Fault",
+    "Judge", "Limits", "Observation", "Policy", "Report", "Result", "RollyardError", "Rubric",
+    "Script", "Seat", "Senses", "Step", "Store", "Table", "Task", "TaskAppError", "Tasks",
+    "ToolError", "Trials", "UsageError", "__version__", "check", "compare", "create_app",
+    "evaluate", "evaluate_async", "export", "language_model", "make", "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -29,6 +29,7 @@ def test_the_model_thinks_every_few_ticks_and_the_body_obeys_and_it_replays():
     )
     assert "not understood" in episode.turns[16].steps[0].observation.text
     assert (report["policy"], report["model"]["calls"]) == ("scripted steered by m", 3)
+    assert report["metrics"]["directives_understood"] == pytest.approx(2 / 3)
     assert cli("replay", report["run_id"]).returncode == 0
 
 

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from rollyard import Env, Observation, Step, compare, evaluate, tool
 from tests.model_server import ModelServer, calls, error, says
 from tests.support import QUIZ, Dice, Faulty, started, until
+from tests.train.support import TINY, own, train
 from tests.viewer.viewing import Lamp
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script><b id="leak">&amp;</b>'
@@ -291,3 +292,12 @@ def test_an_open_page_follows_a_resumed_run_and_keeps_the_focus(page, viewer):
     expect(page.locator("h1")).to_have_text("again")
     page.go_forward()
     expect(page.locator("h1")).to_have_text("again/0")
+
+
+def test_a_training_shows_its_curves_and_evaluations(page, viewer, monkeypatch):
+    monkeypatch.setenv("ROLLYARD_STORE", str(viewer.store.folder))
+    train(own("Counting"), **TINY, steps=192, seeds="0-1")
+    page.goto("/")
+    page.get_by_role("link", name="Counting").click()
+    expect(page.get_by_role("group", name="Return").locator(".curve")).to_have_count(2)
+    expect(page.get_by_role("row", name="return").first).to_contain_text("2.50")

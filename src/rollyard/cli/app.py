@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollyard.cli import authoring, evaluate, read, revisit, serve, view
+from rollyard.cli import authoring, evaluate, read, revisit, serve, train, view
 from rollyard.core.version import __version__
 
 INTERRUPTED = 130
@@ -26,6 +26,7 @@ app.command()(revisit.score)
 app.command()(read.export)
 app.command()(serve.serve)
 app.command()(view.view)
+app.command()(train.train)
 
 
 @app.callback(invoke_without_command=True)

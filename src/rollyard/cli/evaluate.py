@@ -49,7 +49,8 @@ def evaluate(
     policy: Annotated[
         Text,
         flag(
-            "random (the default), scripted, replay:EPISODE, openai:MODEL, groq:MODEL or hf:MODEL."
+            "random (the default), scripted, a checkpoint's path, replay:EPISODE, openai:MODEL, "
+            "groq:MODEL or hf:MODEL."
         ),
     ] = None,
     seeds: Annotated[Text, flag("Such as 0-99 or 1,5,9. [default: each task, or 0-9]")] = None,

@@ -16,6 +16,7 @@ from rollyard.cli.flags import (
     flag,
     judge_of,
     load_env_file,
+    pairs,
     set_options,
 )
 
@@ -34,6 +35,9 @@ def serve(
     ] = False,
     options: SetFlag = None,
     split: SplitFlag = None,
+    checkpoint: Annotated[
+        list[str] | None, flag("Offer a network as this policy_name.", metavar="NAME=PATH")
+    ] = None,
     tool_timeout: Annotated[
         Real, flag("Seconds until a tool counts as hung. [default: 60]")
     ] = None,
@@ -77,6 +81,7 @@ def serve(
     settings: dict[str, Any] = {
         "options": set_options(options),
         "split": split,
+        "checkpoints": pairs("--checkpoint", checkpoint, "=", "NAME=PATH"),
         "store": store,
         "judge": judge_of(judge, judge_url, judge_api_key, judge_parallel),
         "limits": Limits(**{name: value for name, value in limits.items() if value is not None}),

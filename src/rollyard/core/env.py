@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
+from rollyard.core.controls import Controls
 from rollyard.core.errors import UsageError
 from rollyard.core.evaluation import Table, Trials
 from rollyard.core.pictures import Frame
@@ -110,6 +111,10 @@ class Env(ABC):
     def tools(self) -> Sequence[Tool]:
         """Override this if the options decide which tools are offered."""
         return self._tools
+
+    def controls(self) -> Controls | None:
+        """For an environment with a Gymnasium view, so that networks can train and play in it."""
+        return None
 
     def render(self) -> Frame | None:
         """A picture of the present state. Drawing it must change nothing."""

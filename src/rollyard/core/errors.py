@@ -8,7 +8,8 @@
 `ContextOverflow` is nobody's: the conversation outgrew the model, and the episode is truncated.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from traceback import format_exception
 
@@ -64,6 +65,20 @@ def missing_extra(what: str, extra: str) -> UsageError:
     return UsageError(
         f"{what} needs the '{extra}' extra. In rollyard's folder, run: pip install \".[{extra}]\""
     )
+
+
+@contextmanager
+def needing(extra: str, what: str) -> Iterator[None]:
+    """Around the imports that an extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise missing_extra(what, extra) from None
+
+
+def first_of(error: BaseException) -> BaseException:
+    """What a group of tasks failed of."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

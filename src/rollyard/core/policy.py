@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from rollyard.core.controls import Senses
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.step import Call, Step
@@ -59,8 +60,12 @@ class Seat:
     """Keeps a model call with the turn under way."""
     script: Callable[[str], Awaitable[Decision]]
     """The next decision of the environment's own player of that name."""
+    sense: Callable[[], Awaitable[Senses]]
+    """The present state, as a network takes it."""
     past: Sequence[tuple[Sequence[Step], Decision]] = ()
     """In a fork, each earlier turn: the steps that it answered, and its decision."""
+    sensed: Sequence[Senses] = ()
+    """In a fork, for a policy that `senses`: what it would have before each of those turns."""
 
 
 class Player(Protocol):
@@ -76,6 +81,8 @@ class Policy(ABC):
     name: str = "custom"
     cheap: bool = False
     """Whether it only computes, briefly. A cheap policy is copied to a process on each core."""
+    senses: bool = False
+    """Whether it plays by `Seat.sense`."""
 
     @abstractmethod
     def start(self, seat: Seat) -> Player:

@@ -3,19 +3,22 @@
 import json
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from pydantic import Field
 
 import rollyard.gym  # noqa: F401  (registers rollyard's own ids)
+from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
+from rollyard.core.options import recordable
 from rollyard.core.pictures import Frame, Picture
-from rollyard.core.step import Observation, Step
+from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Tool
 
 UNLIMITED_TURNS = 1000
@@ -31,7 +34,7 @@ class Gym(Env):
         except (gymnasium.error.Error, TypeError, ImportError) as error:
             reason = str(error).partition(" was raised from")[0]
             raise UsageError(f"Gymnasium cannot make '{id}': {reason}") from None
-        self.id = id
+        self.id, self.options = id, options
         limit = self.inner.spec and self.inner.spec.max_episode_steps
         self.max_turns = limit or UNLIMITED_TURNS
         self.tool = _step_tool(_action_type(self.inner.action_space))
@@ -46,14 +49,30 @@ class Gym(Env):
         return (self.tool,)
 
     def reset(self, seed: int) -> Observation:
-        return _observe(self.inner.reset(seed=seed)[0])
+        self.seen, self.info = self.inner.reset(seed=seed)
+        return _observe(self.seen)
 
     def step(self, action: Any) -> Step:
         space = self.inner.action_space
         if not isinstance(space, spaces.Discrete):
             action = np.asarray(action, space.dtype).reshape(space.shape or ())
-        seen, reward, done, truncated, _ = self.inner.step(action)
-        return Step(_observe(seen), float(reward), done, truncated=truncated)
+        self.seen, reward, done, truncated, self.info = self.inner.step(action)
+        return Step(_observe(self.seen), float(reward), done, truncated=truncated)
+
+    def controls(self) -> Controls:
+        def batch(count: int) -> VectorEnv[Any, Any, Any]:
+            one = partial(gymnasium.make, self.id, disable_env_checker=True, **self.options)
+            return SyncVectorEnv([one] * count, autoreset_mode=AutoresetMode.SAME_STEP)
+
+        calls = [
+            Call("step", {"action": at}) for at in range(getattr(self.inner.action_space, "n", 0))
+        ]
+        return Controls(
+            batch=batch,
+            sense=lambda: Senses(self.seen, self.info.get("action_mask"), calls),
+            actions_of=lambda call: [int(call.arguments["action"])],
+            options=recordable(self.options),
+        )
 
     def render(self) -> Frame | None:
         frame: Any = self.inner.render() if self.inner.render_mode == "rgb_array" else None

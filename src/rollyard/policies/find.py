@@ -1,11 +1,13 @@
 """Finding a policy by its name on the command line."""
 
+import os
 from collections.abc import Callable, Mapping
 
 from pydantic import ValidationError
 
 from rollyard.chat.settings import ModelSettings
-from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.core.env import Env
+from rollyard.core.errors import UsageError, complaints, did_you_mean, needing
 from rollyard.core.policy import Policy
 from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
@@ -30,8 +32,11 @@ def find_policy(
         return ReplayPolicy(stored(name.removeprefix("replay:")))
     players = players_of(env.cls)
     known = {each.lower(): each for each in ("random", *players)}
+    if name and name.lower() not in known and _is_path(name) and not settings:
+        return network_policy(name)
     if (chosen := known.get((name or "random").lower())) is None:
-        forms = ", ".join([*known.values(), *(f"{each}:MODEL" for each in PROVIDERS)])
+        others = [*(f"{each}:MODEL" for each in PROVIDERS), "a checkpoint's path"]
+        forms = ", ".join([*known.values(), *others])
         hint = did_you_mean(name or "", known.values())
         raise UsageError(f"no policy named '{name}' for {env.name}.{hint} Choose from: {forms}.")
     if settings:
@@ -40,6 +45,32 @@ def find_policy(
             f"{', '.join(settings)}. Leave that out, or name a model."
         )
     return ScriptedPolicy(chosen) if chosen in players else RandomPolicy()
+
+
+def network_policy(path: str) -> Policy:
+    with needing("train", "a checkpoint"):
+        from rollyard.policies.network.policy import NetworkPolicy
+    return NetworkPolicy(path)
+
+
+def spec_for(
+    env: str | type[Env], options: Mapping[str, object], split: str | None, policy: object
+) -> EnvSpec:
+    """A checkpoint brings the options that shaped its observations, unless others are given."""
+    spec = EnvSpec.of(env, options, split)
+    taken = ("random", *players_of(spec.cls))
+    if not (isinstance(policy, str) and policy.lower() not in taken and _is_path(policy)):
+        return spec
+    from rollyard.policies.network.checkpoint import Checkpoint
+
+    made = Checkpoint.find(policy).manifest
+    return EnvSpec.of(env, made.options | dict(options), split) if made.env == spec.name else spec
+
+
+def _is_path(name: str) -> bool:
+    prefix = name.partition(":")[0].lower()
+    looks = os.sep in name or os.path.exists(name)  # noqa: PTH110  (any text, however long)
+    return looks and prefix not in (*PROVIDERS, "replay")
 
 
 def named_model(
@@ -82,6 +113,8 @@ def _checked(given: Mapping[str, object]) -> ModelSettings:
 
 def _unchecked(name: str) -> Policy:
     """With no environment at hand, a name that is no other policy's is taken for its player's."""
+    if _is_path(name):
+        return network_policy(name)
     return RandomPolicy() if name.lower() == "random" else ScriptedPolicy(name)
 
 

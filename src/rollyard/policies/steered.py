@@ -27,6 +27,7 @@ class SteeredPolicy(Policy):
         self.name = f"{body.name} steered by {thinker.name}"
         self.thinker = thinker
         self.body = body
+        self.senses = body.senses
         self._own = [body, thinker]
         """The parts that it opens and closes."""
 

@@ -12,9 +12,8 @@ from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import Seeds
-from rollyard.core.spec import EnvSpec
 from rollyard.core.text import read_text
-from rollyard.policies.find import PROVIDERS, find_policy, named_model
+from rollyard.policies.find import PROVIDERS, find_policy, named_model, spec_for
 from rollyard.runs.executor import Executor, LocalExecutor
 from rollyard.runs.judge import judge_from
 from rollyard.runs.plan import DEFAULT_COUNT, Plan
@@ -96,7 +95,8 @@ class EvalConfig(BaseModel):
             )
         if self.env is None:
             raise UsageError('no environment is named. Give one, or add env = "..." to the file.')
-        spec = EnvSpec.of(self.env, self.options, self.split)
+        acting = self.model_settings.get("steer", self.policy)
+        spec = spec_for(self.env, self.options, self.split, acting)
         policy = find_policy(self.policy, spec, self.model_settings, Store(self.store).episode)
         job = Job(spec, policy, self.max_turns, self.tool_timeout)
         return LocalExecutor(job, judge_from(self.judge), trials=self.trials)

@@ -32,6 +32,7 @@ _TABLES = (
     # Apart from the results, so that statistics never read past them.
     "CREATE TABLE traces (episode INTEGER PRIMARY KEY REFERENCES episodes, trace BLOB NOT NULL)",
     "CREATE TABLE pictures (hash TEXT PRIMARY KEY, url BLOB NOT NULL)",
+    "CREATE TABLE trainings (number INTEGER PRIMARY KEY, folder TEXT NOT NULL UNIQUE)",
     # The rest is drawn from the episodes, so that a page of a run costs the same at any size.
     """CREATE TABLE tags (
         number INTEGER PRIMARY KEY,

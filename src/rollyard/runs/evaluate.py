@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import TypedDict, Unpack
 
 from rollyard.core.env import Env
-from rollyard.core.errors import UsageError
+from rollyard.core.errors import UsageError, first_of
 from rollyard.core.policy import Policy
 from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
-from rollyard.core.spec import EnvSpec
-from rollyard.policies.find import find_policy
+from rollyard.policies.find import find_policy, spec_for
 from rollyard.runs.blocking import run_blocking
 from rollyard.runs.executor import Executor, LocalExecutor, in_lanes
 from rollyard.runs.figures import run_metrics
@@ -68,7 +67,7 @@ async def evaluate_async(
     on_episode: Callable[[Result], None] | None = None,
 ) -> Report:
     """Play the episodes on the running event loop. Cancelling it keeps those that are finished."""
-    spec = EnvSpec.of(env, options, split)
+    spec = spec_for(env, options or {}, split, policy)
     if not isinstance(policy, str | Policy):
         raise UsageError(f"{policy!r} is not a policy's name or a Policy. Pass one of those.")
     kept = Store.of(store)
@@ -120,7 +119,7 @@ async def conduct(
                 await executor.execute(todo, parallel, keep)
                 flushing.cancel()
         except BaseExceptionGroup as errors:
-            raise _first(errors) from None
+            raise first_of(errors) from None
         finally:
             await keeper.flush()
             _close_run(store, run, outline.cls, time.perf_counter() - began)
@@ -145,7 +144,3 @@ def _close_run(store: Store, run: Run, cls: type[Env] | None, seconds: float) ->
         return replace(before, wall_seconds=before.wall_seconds + seconds, metrics=metrics)
 
     store.update_run(run.id, closed)
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

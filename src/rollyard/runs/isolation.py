@@ -4,6 +4,7 @@ import asyncio
 import time
 from typing import Any
 
+from rollyard.core.controls import Senses
 from rollyard.core.pictures import Frame
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.spec import EnvSpec
@@ -65,6 +66,9 @@ class _ProcessStage:
 
     async def restart_script(self) -> None:
         await self._ask("the player", "restart_script")
+
+    async def sense(self) -> Senses:
+        return await self._ask("its controls", "sense")
 
     async def render(self) -> Frame | None:
         return await self._ask("render", "render")

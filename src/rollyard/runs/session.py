@@ -213,11 +213,16 @@ async def drive(
     For a fork, `past` opens the session and plays the earlier turns.
     """
     with session:
-        earlier = [each async for each in past] if past else [(None, [await session.open()])]
+        earlier, sensed = [], []
+        async for each in past or _opening(session):
+            earlier.append(each)
+            if past and policy.senses:
+                sensed.append(deepcopy(await session.stage.sense()))
         heard = [(steps, made) for (_, steps), (made, _) in pairwise(earlier) if made]
         steps, seed = earlier[-1][1], policy_seed(session.result.seed, session.result.repeat)
         script = partial(session.stage.script, seed=seed)
-        player = policy.start(Seat(session.briefing, seed, session.record, script, heard))
+        asking = session.record, script, session.stage.sense
+        player = policy.start(Seat(session.briefing, seed, *asking, heard, sensed[:-1]))
         due = 0.0
         while not session.over:
             decision = await player.act(steps)
@@ -225,6 +230,10 @@ async def drive(
                 await wait_in_line()
                 due = time.perf_counter() + _SLICE
             steps = await session.take(decision)
+
+
+async def _opening(session: Session) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
+    yield None, [await session.open()]
 
 
 def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from pydantic import ValidationError
 
+from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import (
     Fault,
@@ -55,6 +56,7 @@ class Stage(Protocol):
     async def reply(self, text: str) -> Step: ...
     async def script(self, name: str, seed: int) -> Decision: ...
     async def restart_script(self) -> None: ...
+    async def sense(self) -> Senses: ...
     async def render(self) -> Frame | None: ...
     async def snapshot(self) -> bytes | None: ...
     async def restore(self, snapshot: bytes) -> None: ...
@@ -81,6 +83,7 @@ class LocalStage:
         self._runner = runner()
         self._seconds = seconds
         self._script: Script | None = None
+        self._controls: Controls | None = None
         self._closable = False
 
     async def survey(self) -> tuple[Briefing, Tasks[Any] | None]:
@@ -147,6 +150,12 @@ class LocalStage:
 
     async def restart_script(self) -> None:
         self._script = None
+
+    async def sense(self) -> Senses:
+        self._controls = self._controls or await self._hook("controls")
+        if self._controls is None:
+            raise UsageError(f"{self._spec.name} has no view for a network. Choose another policy.")
+        return await self._run("hook_error", "its controls", self._controls.sense)
 
     async def render(self) -> Frame | None:
         return await self._hook("render")

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -126,6 +127,15 @@ class Store:
         with self._writing() as db:
             row = run_id, revision, json.dumps(overview)
             db.execute("INSERT OR REPLACE INTO overviews VALUES (?, ?, ?)", row)
+
+    def trainings(self) -> dict[int, Path]:
+        """The folders of the trainings that the viewer shows, by number, newest first."""
+        query = "SELECT number, folder FROM trainings ORDER BY number DESC"
+        return dict(self._read(lambda number, folder: (number, Path(folder)), query))
+
+    def add_training(self, folder: Path) -> None:
+        with self._writing() as db:
+            db.execute("INSERT OR IGNORE INTO trainings VALUES (NULL, ?)", (str(folder),))
 
     def create(self) -> None:
         """Make the store if there is none, and check that it can be written to."""

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from rollyard.core.env import Env
 from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.version import __version__
+from rollyard.policies.find import network_policy
 from rollyard.runs.blocking import run_blocking
 from rollyard.runs.judge import Judge
 from rollyard.runs.store import Store
@@ -42,6 +43,7 @@ def create_app(
     limits: Limits | None = None,
     tool_timeout: float | None = None,
     judge: Judge | None = None,
+    checkpoints: Mapping[str, str | os.PathLike[str]] | None = None,
     allow_inference_hosts: Collection[str] = (),
     cors_origins: Sequence[str] = (),
 ) -> FastAPI:
@@ -57,6 +59,10 @@ def create_app(
         allow_inference_hosts,
         tool_timeout,
         judge,
+        {
+            name.lower(): network_policy(os.fspath(path))
+            for name, path in (checkpoints or {}).items()
+        },
     )
 
     @asynccontextmanager

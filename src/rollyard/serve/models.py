@@ -1,6 +1,6 @@
 """The policy, or the model server, that a caller's `policy.config` asks for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
 
@@ -37,6 +37,8 @@ class Reach:
     allowed_hosts: Collection[str]
     own_url: str
     keys: Keys
+    policies: Mapping[str, Policy]
+    """The checkpoints that the operator offers, by name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,16 +65,18 @@ def choose_policy(request: RolloutRequest, spec: EnvSpec, reach: Reach) -> Chose
         settings, url = model_settings(config, reach, logprobs=request.record.logprobs)
         policy = LanguagePolicy(settings, GuardedResolver(), "policy.config.api_key")
         if settings.steer:
-            steered = SteeredPolicy(policy, _named(settings.steer, spec))
+            steered = SteeredPolicy(policy, _named(settings.steer, spec, reach))
             return Chosen(steered, url, settings.provider)
         return Chosen(policy, url, settings.provider)
-    return Chosen(_named(request.policy.policy_name or request.policy.policy_id or "", spec))
+    return Chosen(_named(request.policy.policy_name or request.policy.policy_id or "", spec, reach))
 
 
-def _named(given: str, spec: EnvSpec) -> Policy:
+def _named(given: str, spec: EnvSpec, reach: Reach) -> Policy:
     """Never a path: a caller chooses only among what the server offers."""
     name = given.lower()
-    known = ("random", *players_of(spec.cls))
+    if name in reach.policies:
+        return reach.policies[name]
+    known = ("random", *players_of(spec.cls), *reach.policies)
     if name not in map(str.lower, known):
         remedy = f"Give policy.config.model, or a policy_name from: {', '.join(known)}."
         raise Refusal(422, "unknown_policy", f"there is no policy '{name}'. {remedy}")

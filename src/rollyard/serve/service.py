@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from starlette.requests import HTTPConnection
 
 from rollyard.core.errors import RollyardError
+from rollyard.core.policy import Policy
 from rollyard.core.record import Run
 from rollyard.runs.isolation import Stages
 from rollyard.runs.judge import Judge
@@ -47,7 +48,9 @@ class Service:
         allowed_hosts: Collection[str] = (),
         tool_timeout: float | None = None,
         judge: Judge | None = None,
+        policies: Mapping[str, Policy] | None = None,
     ) -> None:
+        self._policies = policies or {}
         self._judge = judge
         self._scorers = {env.spec.name: Scorer.of(env.spec.cls, judge) for env in offers.envs}
         self.offers = offers
@@ -86,7 +89,7 @@ class Service:
             await self._judge.close()
 
     def reach(self, connection: HTTPConnection) -> Reach:
-        return Reach(self._allowed_hosts, own_url(connection), self.keys)
+        return Reach(self._allowed_hosts, own_url(connection), self.keys, self._policies)
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:

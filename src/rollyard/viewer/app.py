@@ -19,7 +19,7 @@ from rollyard.viewer import routes
 from rollyard.viewer.library import Library
 
 _PAGE = Path(__file__).with_name("page")
-_VIEWS = ("/", "/runs/{rest:path}", "/compare/{rest:path}")
+_VIEWS = ("/", "/runs/{rest:path}", "/compare/{rest:path}", "/trainings/{rest:path}")
 _HEADERS = {
     # Were an episode's text ever taken for markup, it could still run and fetch nothing.
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; "

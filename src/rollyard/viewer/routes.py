@@ -1,8 +1,11 @@
 """What the page asks for. These routes are the page's own, and no part of the public API."""
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
+from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -13,6 +16,7 @@ from rollyard.core.json import JsonObject
 from rollyard.core.record import Run
 from rollyard.runs.report import result_json
 from rollyard.runs.tags import ALL, Order, Selection, Tally
+from rollyard.runs.trainings import read_plan, read_training
 from rollyard.viewer import turns
 from rollyard.viewer.library import Library
 
@@ -43,7 +47,17 @@ def runs(library: Shelves, skip: Count = 0, find: str = "") -> Response:
     found = library.store.tallies(skip, PAGE_ROWS + 1, find)
     rows = [_heading(run, tally) for run, tally in found[:PAGE_ROWS]]
     more = skip + PAGE_ROWS if len(found) > PAGE_ROWS else None
-    return as_json({"store": str(library.store.folder), "runs": rows, "next": more})
+    trainings = [*islice(_trainings(library, find), PAGE_ROWS)]
+    return as_json(
+        {"store": str(library.store.folder), "runs": rows, "next": more, "trainings": trainings}
+    )
+
+
+@router.get("/trainings/{number}")
+def training(library: Shelves, number: int) -> Response:
+    if (folder := library.store.trainings().get(number)) is None:
+        raise UsageError(f"there is no training {number}. The list of runs shows them.")
+    return as_json(read_training(folder))
 
 
 @router.get("/runs/{run_id}")
@@ -121,6 +135,15 @@ async def frame(library: Shelves, id: str, number: Count) -> Response:
 def trust(library: Shelves, run_id: str) -> Response:
     library.trust(library.store.run(run_id))
     return as_json({})
+
+
+def _trainings(library: Library, containing: str) -> Iterator[JsonObject]:
+    """A folder that was moved or deleted is left out."""
+    for number, folder in library.store.trainings().items():
+        with suppress(UsageError):
+            recipe = read_plan(folder)["recipe"]
+            if containing.lower() in f"{recipe} {folder}".lower():
+                yield {"id": number, "recipe": recipe, "folder": str(folder)}
 
 
 def _heading(run: Run, tally: Tally) -> JsonObject:

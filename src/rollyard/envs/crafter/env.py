@@ -5,18 +5,20 @@ import math
 from collections import deque
 from collections.abc import Mapping
 from random import Random
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.pictures import Frame
-from rollyard.core.step import Observation, Step
+from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, player, tool
 from rollyard.envs.crafter import text
 from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, OFFSETS, Action
 from rollyard.envs.crafter.game import Game, load_kernels
 from rollyard.envs.crafter.scripted import play
+from rollyard.envs.crafter.views import Batch
 
 if TYPE_CHECKING:
     ActionName = str
@@ -54,7 +56,7 @@ class Crafter(Env):
     version = "1"
     isolation = "inline"
     achievements = ACHIEVEMENT_NAMES
-    open_options = ("max_steps", "view", "image", "stop_at_achievements")
+    open_options = ("max_steps", "view", "image", "stop_at_achievements", "observation")
 
     def __init__(
         self,
@@ -64,7 +66,9 @@ class Crafter(Env):
         stop_at_achievements: Annotated[int, Field(ge=1, le=22)]
         | Annotated[list[AchievementName], Field(min_length=1)]
         | None = None,
+        observation: Literal["symbolic", "pixels"] = "symbolic",
     ) -> None:
+        self.observation = observation
         self.max_steps = self.max_turns = max_steps
         self.view = view
         self.image = image
@@ -137,6 +141,18 @@ class Crafter(Env):
     def run_metrics(cls, rates: Mapping[str, float]) -> Mapping[str, float]:
         logs = [math.log1p(100 * rates[name]) for name in ACHIEVEMENT_NAMES]
         return {"score": math.expm1(sum(logs) / len(logs))}
+
+    def controls(self) -> Controls:
+        calls = [Call("interact", {"actions": [name]}) for name in text.ACTION_NAMES]
+        options: Any = {"observation": self.observation}
+        pixels = self.observation == "pixels"
+        return Controls(
+            batch=lambda count: Batch(count, "SameStep", 1, max_steps=self.max_steps, **options),
+            sense=lambda: Senses(self.game.frame() if pixels else self.game.symbols(), None, calls),
+            actions_of=lambda call: [_ACTIONS[name] for name in call.arguments["actions"]],
+            options=options,
+            metrics=lambda info, _: {"achievements": sum(map(bool, info["achievements"].values()))},
+        )
 
     def render(self) -> Frame:
         return self.game.frame(PICTURE_SIZE)

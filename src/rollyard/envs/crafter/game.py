@@ -27,7 +27,7 @@ from rollyard.envs.crafter.engine.rules import (
 )
 from rollyard.envs.crafter.engine.soundness import is_sound
 from rollyard.envs.crafter.engine.state import VERSION, World, material_of, occupant_of
-from rollyard.envs.crafter.engine.symbolic import look_in_first
+from rollyard.envs.crafter.engine.symbolic import CHOICES, look_in_first, symbols_of_first
 from rollyard.envs.crafter.engine.tables import DAYLIGHT
 from rollyard.envs.crafter.engine.worldgen import lands
 
@@ -124,6 +124,12 @@ class Game:
         codes = np.empty((2, rows, columns), np.uint8)
         look_in_first(self._worlds, columns, rows, codes.ravel())
         return View(codes[0], codes[1])
+
+    def symbols(self) -> NDArray[np.uint8]:
+        """The Gymnasium views' symbolic observation."""
+        codes = np.empty(len(CHOICES), np.uint8)
+        symbols_of_first(self._worlds, codes)
+        return codes
 
     def frame(self, size: int = 64) -> NDArray[np.uint8]:
         """The original's picture, `size` pixels a side. The first call loads its kernel."""

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from rollyard.batch.worlds import Autoreset, Results, Worlds
+from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.evaluation import Table, Trials
@@ -25,7 +26,7 @@ from rollyard.envs.terrarium.engine.rules import SPELL, Cause, Mode, names
 from rollyard.envs.terrarium.evaluation import LEAD_IN, TRIAL
 from rollyard.envs.terrarium.options import Options
 from rollyard.envs.terrarium.parser import parse
-from rollyard.envs.terrarium.views import steer, taught
+from rollyard.envs.terrarium.views import Batch, steer, taught
 
 if TYPE_CHECKING:
     Probe = str
@@ -33,7 +34,13 @@ else:
     Probe = Literal[(*names(Mode), "commands")]
 
 _MODE_NAMES = names(Mode)
+_UNDERSTOOD, _MISSED = -2, -1
+"""Directives are counted in these places, after each action's ticks."""
 _COUNT_BYTES = 8
+_SHAPING = (
+    *("observation", "actions", "action_set", "radius", "memory_steps", "include_smell"),
+    "condition_on_command",
+)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -82,18 +89,20 @@ class Terrarium(Options, Env):
 
     def reset(self, seed: int) -> Observation:
         self._take_up(self._worlds.reset([seed]))
-        self._counts = [0] * len(self.action_names)
+        self._counts = [0] * (len(self.action_names) + 2)
         self._words = ""
         if self.probe:
             self._plan(seed)
         return self._observe("")
 
-    def act(self, action: str, ticks: int = 1, directive: str = "") -> Step:
+    def act(self, action: str, ticks: int = 1, directive: str | None = None) -> Step:
         news, world = "", self._world
-        if directive and (mode := parse(directive)) is not None:
+        if directive is not None and (mode := parse(directive)) is not None:
             steer(self._worlds, mode)
-        elif directive:
+            self._counts[_UNDERSTOOD] += 1
+        elif directive is not None:
             news = "That directive was not understood.\n"
+            self._counts[_MISSED] += 1
         chosen, parts, played = np.array([self._offered[action]]), np.zeros(len(PARTS)), 0
         while played < ticks:
             results = self._results = self._worlds.step(chosen)
@@ -116,10 +125,11 @@ class Terrarium(Options, Env):
             yield Call("act", {"action": actions[taught(self._worlds).item()]})
 
     def metrics(self) -> Mapping[str, float]:
-        world, info, ticks = self._world, self._results.infos[0], sum(self._counts)
-        shares = [count / ticks for count in self._counts if count]
+        *chosen, understood, missed = self._counts
+        world, info, ticks = self._world, self._results.infos[0], sum(chosen)
+        shares = [count / ticks for count in chosen if count]
         figures = {
-            "survived": not world["cause"],
+            "survived": not world["cause"] and ticks >= self.max_steps,
             "length": ticks,
             "visited_count": info["visited_count"],
             "known_world_fraction": info["known_world_fraction"],
@@ -130,16 +140,36 @@ class Terrarium(Options, Env):
             "_profile": world["profile"],
             "_cause": world["cause"],
         }
+        if understood or missed:
+            figures["directives_understood"] = understood / (understood + missed)
         if self.survival_guard:
             figures["guarded_share"] = world["guarded_ticks"] / max(ticks, 1)
         if self.probe:
             means = world["outcomes"] / max(ticks - LEAD_IN, 1)
             figures |= {f"_outcome_{name}": means[at] for at, name in enumerate(_MODE_NAMES) if at}
-        counts = zip(self.action_names, self._counts, strict=True)
+        counts = zip(self.action_names, chosen, strict=True)
         return figures | {f"_chose_{name}": count for name, count in counts if count}
 
     async def evaluation(self, trials: Trials) -> Sequence[Table]:
         return () if self.probe else await evaluation.evaluate(self, trials)
+
+    def controls(self) -> Controls:
+        options = {name: getattr(self, name) for name in Options.__dataclass_fields__}
+        calls = [Call("act", {"action": name}) for name in self.action_names]
+        mask = self._worlds.engine.action_mask
+
+        def actions_of(call: Call) -> list[int]:
+            return [self._offered[call.arguments["action"]]] * int(call.arguments.get("ticks", 1))
+
+        return Controls(
+            batch=lambda count: Batch(count, "SameStep", threads=1, **options),
+            sense=lambda: Senses(self._results.observations[0], mask, calls),
+            actions_of=actions_of,
+            options={name: options[name] for name in _SHAPING},
+            metrics=lambda info, died: dict.fromkeys(
+                ("survived", f"survived/{info['profile']}"), not died
+            ),
+        )
 
     def render(self) -> Frame:
         return self._worlds.render()[0]
@@ -148,7 +178,7 @@ class Terrarium(Options, Env):
         return np.array(self._counts, "<i8").tobytes() + self._worlds.snapshot()
 
     def restore(self, snapshot: bytes) -> None:
-        size = _COUNT_BYTES * len(self.action_names)
+        size = _COUNT_BYTES * (len(self.action_names) + 2)
         if not isinstance(snapshot, bytes):
             raise UsageError("this is not a snapshot. Pass the bytes that snapshot() returned.")
         self._worlds.restore(snapshot[size:])
@@ -201,8 +231,8 @@ def _act_tool(offered: tuple[str, ...]) -> Tool:
         action: str,
         ticks: Annotated[int, Field(ge=1, le=SPELL)] = 1,
         directive: Annotated[
-            str, Field(description=f"Optional. It steers the body. One of:\n{text.MEANINGS}")
-        ] = "",
+            str | None, Field(description=f"Optional. It steers the body. One of:\n{text.MEANINGS}")
+        ] = None,
     ) -> Step:
         """Do one thing, for that many ticks."""
         return env.act(action, ticks, directive)

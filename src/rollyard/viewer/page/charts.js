@@ -81,3 +81,14 @@ export function timeline(totals) {
     mark);
   return { node, moveTo: (turn) => ["x1", "x2"].forEach((end) => mark.setAttribute(end, x(turn))) };
 }
+
+export const TONES = ["a", "b", "c", "d", "dim"];
+
+/** Lines of [step, value] on shared axes. */
+export function curves(label, lines) {
+  const points = lines.flatMap((line) => line.points), values = points.map(([, value]) => value);
+  const ranges = { across: [0, Math.max(...points.map(([step]) => step))], up: [Math.min(0, ...values), Math.max(...values)] };
+  return chart({ label, ...ranges, height: 220 }, (x, y) =>
+    lines.map(({ name, tone, points: own }) => own.length > 0 &&
+      h(`path.curve.${tone}`, { d: `M${own.map(([step, value]) => `${x(step)} ${y(value)}`).join("L")}h0`, "stroke-linecap": "round" }, h("title", name))));
+}

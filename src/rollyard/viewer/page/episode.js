@@ -71,7 +71,7 @@ function latest(wanted, load) {
 }
 
 function screenOf(visit, episode, turnNow) {
-  const image = h("img", { alt: "The world after this turn", hidden: true }), note = h("p.dim");
+  const image = h("img", { alt: "The world after this turn", hidden: true, onload: () => image.classList.toggle("small", image.naturalWidth < 300) }), note = h("p.dim");
   const node = h("div", { hidden: episode.frames === "none" }, image, note);
   const draw = latest(turnNow, async (turn) => {
     try {

@@ -5,6 +5,7 @@ import { fill, h } from "./dom.js";
 import { episodePage } from "./episode.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
+import { trainingPage } from "./training.js";
 import { go, Refusal, Visit } from "./visit.js";
 
 const VIEWS = [
@@ -12,6 +13,7 @@ const VIEWS = [
   [/^\/runs\/([^/]+)\/?$/, runPage],
   [/^\/runs\/([^/]+(?:\/\d+){1,2})\/?$/, episodePage],
   [/^\/compare\/([^/]+)\/([^/]+)\/?$/, comparePage],
+  [/^\/trainings\/(\d+)\/?$/, trainingPage],
 ];
 const main = document.querySelector("main");
 let visit;

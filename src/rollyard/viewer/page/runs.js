@@ -3,12 +3,13 @@
 import { meter } from "./charts.js";
 import { fill, h, pill, table } from "./dom.js";
 import { address, count, number, when } from "./format.js";
+import { trainingList } from "./training.js";
 import { go } from "./visit.js";
 
 export async function runsPage(visit) {
   const query = { find: visit.query.find, skip: visit.query.skip };
   let picked = [];
-  const place = h("p.dim"), list = h("div.card");
+  const place = h("p.dim"), list = h("div.card"), trained = h("div");
   const compare = h("button", { disabled: true, onclick: () => go(`/compare/${picked.join("/")}`) }, "Compare two");
 
   function pick(id) {
@@ -28,7 +29,8 @@ export async function runsPage(visit) {
     h("span.dim", when(run.created_at)),
   ];
 
-  const look = await visit.watch(() => address("/runs", query), ({ store, runs, next }) => {
+  const look = await visit.watch(() => address("/runs", query), ({ store, runs, next, trainings }) => {
+    fill(trained, trainingList(trainings));
     place.textContent = store;
     const none = query.find || query.skip ? "No run matches." : ["No runs yet. ", h("code", "rollyard eval crafter"), " makes one, and it will show here."];
     fill(list,
@@ -50,6 +52,7 @@ export async function runsPage(visit) {
       h("input", { type: "search", placeholder: "Find a run", "aria-label": "Find a run", value: query.find, "data-find": "", oninput: find }),
       compare),
     list,
+    trained,
   ];
 }
 

@@ -38,6 +38,11 @@ _SEMANTIC_CODES = np.array([0, 13, 14, 15, 16, 18, 18, 17, 17, 17, 17], np.uint8
 
 
 @kernel
+def symbols_of_first(worlds: Array, out: Array) -> None:
+    write_symbolic(worlds[0], out)
+
+
+@kernel
 def look_in_first(worlds: Array, columns: int, rows: int, out: Array) -> None:
     _look(worlds[0], columns, rows, out)
 

@@ -59,6 +59,7 @@ def run_of(first: int, last: int) -> Any:
 @inlined
 def mark(bitmap: Array, x: int, y: int) -> bool:
     """Whether the cell was not marked before."""
-    fresh = bitmap[y, x >> 6] & bit(x) == 0
-    bitmap[y, x >> 6] |= bit(x)
+    row, word = y % bitmap.shape[0], (x >> 6) % bitmap.shape[1]  # Safe even in a forged world.
+    fresh = bitmap[row, word] & bit(x) == 0
+    bitmap[row, word] |= bit(x)
     return fresh

@@ -24,7 +24,8 @@ _AFFORDABLE = 0.6
 class Before(NamedTuple):
     x: int
     y: int
-    energy: float
+    levels: tuple[float, float, float]
+    """Food, water and energy."""
     wellbeing: float
     known: int
     curios: int
@@ -38,7 +39,8 @@ def before_tick(world: World) -> Before:
     me, user = world.creature, world.others[0]
     food, water = _place(me, me.nearest[Ground.FOOD]), _place(me, me.nearest[Ground.WATER])
     counts = world.known_count, world.curios
-    return Before(me.x, me.y, me.energy, _wellbeing(me), *counts, (user.x, user.y), food, water)
+    levels = me.food, me.water, me.energy
+    return Before(me.x, me.y, levels, _wellbeing(me), *counts, (user.x, user.y), food, water)
 
 
 @rule
@@ -77,14 +79,16 @@ def _progress(world: World, before: Before, mode: int) -> float:
         return 1.0 if to_user >= 8 else -nearer
     if mode == Mode.PLAY_NEAR:
         return 1.0 * _moved(me, before) if to_user <= 3 else nearer
-    if mode == Mode.SEEK_FOOD:
-        return 1.0 if me.food > SATED - 0.03 else _gain(me, before, before.food)
-    if mode == Mode.SEEK_WATER:
-        return 1.0 if me.water > SATED - 0.03 else _gain(me, before, before.water)
+    if mode == Mode.SEEK_FOOD or mode == Mode.SEEK_WATER:
+        eating = mode == Mode.SEEK_FOOD
+        level, was = (me.food, before.levels[0]) if eating else (me.water, before.levels[1])
+        if level > was or level > SATED - 0.03:
+            return 1.0
+        return _gain(me, before, before.food if eating else before.water)
     if mode == Mode.HIDE:
         return 1.0 * is_concealed(world)
     if mode == Mode.REST:
-        return 1.0 * (me.energy > before.energy or me.energy == 1)
+        return 1.0 * (me.energy > before.levels[2] or me.energy == 1)
     if mode == Mode.EXPLORE:
         return min((world.known_count - before.known) / 6, 1.0)
     home = me.home_x, me.home_y
@@ -125,6 +129,6 @@ def _moved(me: Creature, before: Before) -> bool:
 
 @inlined
 def _gain(me: Creature, before: Before, place: tuple[int, int]) -> float:
-    """Nothing, if the place was not known."""
+    """Beside a place is as good as on it. One that was not known is given as underfoot."""
     was = abs(place[0] - before.x) + abs(place[1] - before.y)
-    return (was - _steps(me, place)) / 2 if was else 0.0
+    return (max(was, 1) - max(_steps(me, place), 1)) / 2

@@ -1,0 +1,108 @@
+"""Recipes, a training's progress, its report and its estimate, for people and as JSON."""
+
+import shlex
+import time
+from collections import deque
+from typing import Self
+
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from rollyard.cli.output import console, number, one_line, print_json, table
+from rollyard.core.json import JsonObject
+from rollyard.train.cookbook import Member, members_of, shipped
+from rollyard.train.report import tables_of
+
+_LINE_EVERY = 10.0
+
+
+def print_recipes(as_json: bool) -> None:
+    found = {name: members_of(name, {})[0].recipe for name in shipped()}
+    if as_json:
+        print_json({name: recipe.model_dump() for name, recipe in found.items()})
+        return
+    rows = table("recipe", "env", ">steps", "about")
+    for name, recipe in found.items():
+        rows.add_row(name, recipe.env, f"{recipe.planned_steps:,}", recipe.about)
+    console().print(rows)
+
+
+def print_training(report: JsonObject, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+        return
+    out, members = console(), report["members"]
+    for title, headings, cells in tables_of(report):
+        rows = table("", *(f">{each}" for each in headings[1:]))
+        for row in cells:
+            rows.add_row(*map(one_line, row))
+        out.print(one_line(title), style="bold")
+        out.print(rows)
+        out.print()
+    policy = report["folder"] + f"/{members[0]['name']}" * (len(members) > 1)
+    playing = shlex.join(["rollyard", "eval", members[0]["env"], "--policy", policy])
+    then = f"To play it: {playing}" if report["finished"] else "To go on, run the same command."
+    out.print(f"The report is {report['folder']}/report.md. {then}", soft_wrap=True)
+
+
+def print_estimate(found: JsonObject, as_json: bool) -> None:
+    if as_json:
+        print_json(found)
+        return
+    rows, total = table("part", ">minutes", ">share"), found["hours"] * 3600
+    for part, seconds in found["seconds"].items():
+        rows.add_row(part, number(seconds / 60), f"{seconds / total:.0%}")
+    rows.add_row("in all", number(total / 60), "", style="bold")
+    cost = "" if found["cost"] is None else f", costing {number(found['cost'])}"
+    pace = f"{found['steps']:,} steps at {found['steps_per_second']:,.0f} a second"
+    console().print(rows)
+    console().print(f"\n{pace}: {number(found['hours'])} hours{cost}.")
+
+
+class TrainingProgress:
+    """On stderr: a live bar at a terminal, and a line now and then elsewhere."""
+
+    def __init__(self) -> None:
+        self._console = console(stderr=True)
+        text = TextColumn("{task.description}", markup=False)
+        self._bar = Progress(
+            BarColumn(), text, TimeRemainingColumn(), console=self._console, transient=True
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._returns: deque[tuple[float, int]] = deque(maxlen=20)
+        self._next_line = time.monotonic() + _LINE_EVERY
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+        if kind is KeyboardInterrupt:
+            self._console.print("Stopped. The same command goes on from the last checkpoint.")
+
+    def add(self, member: Member, event: JsonObject) -> None:
+        if event["event"] == "evaluation":
+            self._returns.clear()
+            figures = (
+                f"{k} {number(v['value'])}" for k, v in event["figures"].items() if "/" not in k
+            )
+            self._console.print(one_line(f"{member.name}, {event['after']}: {', '.join(figures)}"))
+            return
+        state = f"{member.name}: {self._state(member, event)}"
+        planned = member.recipe.planned_steps or None
+        self._bar.update(self._task, description=state, completed=event["steps"], total=planned)
+        if not self._console.is_terminal and time.monotonic() > self._next_line:
+            self._next_line = time.monotonic() + _LINE_EVERY
+            self._console.print(state)
+
+    def _state(self, member: Member, event: JsonObject) -> str:
+        if event["event"] == "cloning":
+            return f"cloning, epoch {event['epoch']}, {event['accuracy']:.0%} of actions right"
+        if event["episodes"]:
+            self._returns.append((event["return"] * event["episodes"], event["episodes"]))
+        recipe, sums = member.recipe, [*map(sum, zip(*self._returns, strict=True))]
+        pace = recipe.envs * recipe.rollout / sum(event["split"].values())
+        mean = number(sums[0] / sums[1]) if sums else "-"
+        return f"{event['steps']:,}/{recipe.planned_steps:,} steps, {pace:,.0f}/s, return {mean}"

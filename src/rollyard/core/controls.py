@@ -1,0 +1,32 @@
+"""How a network plays an environment: by arrays and numbered actions, in place of text and calls."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rollyard.core.json import JsonObject
+from rollyard.core.step import Call
+
+
+class Senses(NamedTuple):
+    """The Gymnasium view's observation, which actions are allowed, and the call for each."""
+
+    observation: Any
+    mask: Any | None
+    calls: Sequence[Call]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controls:
+    """The tie between tool play and a Gymnasium view that plays the same episodes."""
+
+    batch: Callable[[int], Any]
+    """A `VectorEnv` of that many, with these options, that resets on the same step."""
+    sense: Callable[[], Senses]
+    """Of the episode under way."""
+    actions_of: Callable[[Call], Sequence[int]]
+    """The actions that a call stands for."""
+    options: JsonObject = field(default_factory=dict)
+    """Those that shape observations and actions. A checkpoint plays with them by default."""
+    metrics: Callable[[JsonObject, bool], Mapping[str, float]] = lambda info, terminated: {}
+    """Figures of an episode of the batch, from its last `info`."""

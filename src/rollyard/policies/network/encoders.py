@@ -1,0 +1,121 @@
+"""One encoder for each kind of observation. Each gives `width` numbers, to be added together."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rollyard.batch.compiler import kernel
+from rollyard.batch.records import Array
+from rollyard.policies.network.layout import Part
+
+
+def encoder_for(part: Part, width: int) -> nn.Module:
+    if part.kind == "choices":
+        return Choices(part, width)
+    return Picture(part, width) if part.kind in ("grid", "pixels") else Numbers(part, width)
+
+
+class Numbers(nn.Module):
+    def __init__(self, part: Part, width: int) -> None:
+        super().__init__()
+        self.squashed = part.kind == "large_numbers"
+        self.linear = nn.Linear(math.prod(part.shape), width)
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.reshape(len(values), -1).float()
+        # Near the identity for small values, and a logarithm for large: no statistics to keep.
+        return self.linear(values.asinh() if self.squashed else values)
+
+
+class Picture(nn.Module):
+    def __init__(self, part: Part, width: int) -> None:
+        super().__init__()
+        self.pixels = part.kind == "pixels"
+        channels, *sides = (part.shape[2], *part.shape[:2]) if self.pixels else part.shape
+        layers: list[nn.Module] = []
+        for features in (16, 32, 32):
+            stride = 4 if min(sides) >= 48 else 2 if min(sides) > 5 else 1
+            kernel_size, padding = (4, 0) if stride == 4 else (3, 1)
+            if stride > 1 or not layers:
+                layers += [nn.Conv2d(channels, features, kernel_size, stride, padding), nn.ReLU()]
+                sides = [(side + 2 * padding - kernel_size) // stride + 1 for side in sides]
+                channels = features
+        self.layers = nn.Sequential(
+            *layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), width)
+        )
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.layers(values.permute(0, 3, 1, 2) / 255 if self.pixels else values.float())
+
+
+class Choices(nn.Module):
+    """A linear layer on one-hot codes, as a sum of rows. Each entry's first value has no row."""
+
+    firsts: Tensor
+    starts: Tensor
+
+    def __init__(self, part: Part, width: int) -> None:
+        super().__init__()
+        counts = torch.tensor(part.choices) - 1
+        self.register_buffer("firsts", counts.cumsum(0) - counts, persistent=False)
+        self.register_buffer("starts", torch.tensor(part.starts), persistent=False)
+        self.rows = nn.Parameter(torch.randn(int(counts.sum()) + 1, width) / math.sqrt(len(counts)))
+
+    def forward(self, values: Tensor) -> Tensor:
+        codes = values.reshape(len(values), -1)
+        if codes.is_cpu:
+            return _RowSum.apply(self.rows, codes.contiguous(), self.firsts, self.starts)  # type: ignore[no-untyped-call]
+        return self.portably(codes)
+
+    def portably(self, codes: Tensor) -> Tensor:
+        """The same on any device, and several times slower on a CPU. The last row is the bias."""
+        codes = codes.long() - self.starts
+        places, weights = (self.firsts + codes - 1).clamp(min=0), (codes > 0).float()
+        summed = nn.functional.embedding_bag(
+            places, self.rows, per_sample_weights=weights, mode="sum"
+        )
+        return summed + self.rows[-1]
+
+
+class _RowSum(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, *coded: Tensor) -> Tensor:
+        context.coded, context.shape = [each.numpy() for each in coded], rows.shape
+        sums = torch.empty(len(coded[0]), rows.shape[1])
+        _gather(rows.detach().numpy(), sums.numpy(), *context.coded)
+        return sums
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        rows = torch.zeros(context.shape)
+        _scatter(rows.numpy(), slopes[0].contiguous().numpy(), *context.coded)
+        return rows, None, None, None
+
+
+@kernel
+def _gather(rows: Array, sums: Array, codes: Array, firsts: Array, starts: Array) -> None:
+    for sample in range(len(codes)):
+        total = sums[sample]
+        total[:] = rows[-1]
+        for entry in range(codes.shape[1]):
+            code = np.int64(codes[sample, entry]) - starts[entry]
+            if code > 0:
+                # Held inside the table, should an environment stray from its own space.
+                row = rows[min(firsts[entry] + code, len(rows)) - 1]
+                for column in range(len(total)):
+                    total[column] += row[column]
+
+
+@kernel
+def _scatter(rows: Array, slopes: Array, codes: Array, firsts: Array, starts: Array) -> None:
+    for sample in range(len(codes)):
+        slope = slopes[sample]
+        for entry in range(-1, codes.shape[1]):
+            code = np.int64(codes[sample, entry]) - starts[entry] if entry >= 0 else len(rows)
+            if code > 0:
+                row = rows[min(firsts[entry] + code, len(rows)) - 1]
+                for column in range(len(row)):
+                    row[column] += slope[column]

@@ -1,0 +1,83 @@
+"""An environment's observations as a list of arrays, each of a kind that a network can read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+from rollyard.core.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """`path` leads to it in the observation. A grid has its channels first, and pixels last."""
+
+    path: tuple[str | int, ...]
+    kind: Literal["numbers", "large_numbers", "choices", "grid", "pixels"]
+    shape: tuple[int, ...]
+    choices: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    parts: tuple[Part, ...]
+    actions: int
+
+    @staticmethod
+    def of(observations: Space[Any], actions: Space[Any]) -> "Layout":
+        if not isinstance(actions, spaces.Discrete) or actions.start:
+            raise UsageError(
+                f"a network chooses from Discrete actions that start at 0, and not from {actions}. "
+                "Wrap the environment so that it takes those."
+            )
+        return Layout(tuple(_parts(observations, ())), int(actions.n))
+
+    def arrays(self, observation: Any) -> list[NDArray[Any]]:
+        """Of one observation or of a batch."""
+        return [np.asarray(reduce(getitem, part.path, observation)) for part in self.parts]
+
+    def fits(self, observation: Any, actions: int) -> bool:
+        try:
+            shapes = [array.shape for array in self.arrays(observation)]
+        except (LookupError, TypeError):
+            return False
+        return (shapes, actions) == ([part.shape for part in self.parts], self.actions)
+
+    def __str__(self) -> str:
+        sizes = ("×".join(map(str, part.shape)) or "1" for part in self.parts)
+        kinds = (part.kind.removeprefix("large_") for part in self.parts)
+        return f"{' and '.join(map('{} {}'.format, sizes, kinds))}, with {self.actions} actions"
+
+
+def _parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[Part]:
+    match space:
+        case spaces.Dict():
+            for key, inner in space.items():
+                yield from _parts(inner, (*path, key))
+        case spaces.Tuple():
+            for place, inner in enumerate(space):
+                yield from _parts(inner, (*path, place))
+        case spaces.Discrete():
+            yield Part(path, "choices", (), (int(space.n),), (int(space.start),))
+        case spaces.MultiDiscrete():
+            counts, starts = (tuple(each.ravel().tolist()) for each in (space.nvec, space.start))
+            yield Part(path, "choices", space.shape, counts, starts)
+        case spaces.MultiBinary():
+            yield Part(path, "numbers", space.shape)
+        case spaces.Box(shape=(_, _, channels)):
+            is_picture = space.dtype == np.uint8 and space.high.max() == 255 and channels <= 4
+            yield Part(path, "pixels" if is_picture else "grid", space.shape)
+        case spaces.Box():
+            small = max(abs(space.low).max(), abs(space.high).max()) <= 1
+            yield Part(path, "numbers" if small else "large_numbers", space.shape)
+        case _:
+            raise UsageError(
+                f"a network cannot read observations from {type(space).__name__}. "
+                "Wrap the environment so that it gives arrays."
+            )

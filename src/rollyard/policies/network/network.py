@@ -1,0 +1,78 @@
+"""The network: encoders, one LSTM that actor and critic share, and their two heads."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rollyard.policies.network.checkpoint import Shape
+from rollyard.policies.network.encoders import encoder_for
+from rollyard.policies.network.layout import Layout
+
+MASKED = -1e9
+"""The logit of an action that is not allowed. Minus infinity would make its entropy NaN."""
+
+
+class Network(nn.Module):
+    """Its memory is one tensor for each batch: the LSTM's output and its cell, stacked."""
+
+    value_scale: Tensor
+
+    def __init__(self, layout: Layout, shape: Shape) -> None:
+        super().__init__()
+        self.layout, self.shape = layout, shape
+        width = shape.width
+        self.encoders = nn.ModuleList(encoder_for(part, width) for part in layout.parts)
+        self.norm = nn.LayerNorm(width)
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(shape.layers - 1))
+        self.lstm = nn.LSTM(width, shape.lstm) if shape.lstm else None
+        self.actor = _head(width + shape.lstm, shape.head, layout.actions, gain=0.01)
+        self.critic = _head(width + shape.lstm, shape.head, 1, gain=0.1)
+        self.register_buffer("value_scale", torch.tensor([0.0, 1.0]))
+        """The mean and spread of returns. The critic works in those units."""
+
+    def blank_memory(self, count: int) -> Tensor:
+        return self.value_scale.new_zeros(2, count, self.shape.lstm)
+
+    def step(self, arrays: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Logits, scaled values and the new memory, for one step of a batch."""
+        features = self._features(arrays)
+        if self.lstm is not None:
+            weights = self.lstm.all_weights[0]
+            state = torch.lstm_cell(features, (memory[0], memory[1]), *weights)  # type: ignore[arg-type]
+            features, memory = torch.cat((features, state[0]), 1), torch.stack(state)
+        return self.actor(features), self.critic(features)[:, 0], memory
+
+    def forward(self, arrays: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The same for sequences, as [step, sequence]. None may run past an episode's end."""
+        steps, count = arrays[0].shape[:2]
+        features = self._features([each.flatten(0, 1) for each in arrays]).view(steps, count, -1)
+        if self.lstm is not None:
+            recalled, state = self.lstm(
+                features, (memory[:1].contiguous(), memory[1:].contiguous())
+            )
+            # The heads also see the present directly, so learning need not wait for the LSTM.
+            features, memory = torch.cat((features, recalled), 2), torch.cat(state)
+        return self.actor(features), self.critic(features)[..., 0], memory
+
+    def unscaled(self, values: Tensor) -> Tensor:
+        return values * self.value_scale[1] + self.value_scale[0]
+
+    def _features(self, arrays: Sequence[Tensor]) -> Tensor:
+        first, *rest = (encode(each) for encode, each in zip(self.encoders, arrays, strict=True))
+        features = self.norm(sum(rest, first)).relu()
+        for layer in self.layers:
+            features = features + layer(features).relu()
+        return features
+
+
+def log_chances(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.masked_fill(~mask, MASKED).log_softmax(-1)
+
+
+def _head(inputs: int, hidden: int, outputs: int, gain: float) -> nn.Module:
+    last = nn.Linear(hidden or inputs, outputs)
+    with torch.no_grad():
+        last.weight *= gain
+        last.bias.zero_()
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), last) if hidden else last

@@ -1,0 +1,1 @@
+"""Training a network: recipes, cloning, recurrent PPO, and what a training leaves behind."""

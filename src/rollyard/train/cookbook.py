@@ -1,0 +1,158 @@
+"""Finding a recipe, and laying its base, its arms and `--set` over one another."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from rollyard.core.builtins import BUILTINS
+from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.core.json import JsonObject
+from rollyard.core.options import signature_of
+from rollyard.core.spec import class_of
+from rollyard.core.text import read_text
+from rollyard.train.recipe import Cloning, Recipe, Stage
+
+_MOST_BASES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """One network to train: an arm's recipe, and a seed."""
+
+    arm: str
+    seed: int
+    recipe: Recipe
+
+    @property
+    def name(self) -> str:
+        return f"{self.arm}-" * bool(self.arm) + f"seed{self.seed}"
+
+
+def shipped() -> dict[str, Path]:
+    envs = Path(__file__).parents[1] / "envs"
+    return {
+        p.stem: p for each in BUILTINS for p in sorted(envs.glob(f"{each.name}/recipes/*.toml"))
+    }
+
+
+def members_of(name: str, changes: Mapping[str, object]) -> list[Member]:
+    """`name` is a recipe's, a TOML file's, or an environment's. `changes` have the last word."""
+    table, changes = _load(name, Path(), 0), dict(changes)
+    arms = _checked(table, name).arms
+    if (wanted := changes.pop("arms", None)) is not None:
+        chosen = [each.strip() for each in str(wanted).split(",")]
+        for each in {*chosen} - arms.keys():
+            raise UsageError(f"{name} has no arm '{each}'. Its arms: {', '.join(arms) or 'none'}.")
+        arms = {each: arms[each] for each in chosen}
+    members = []
+    for arm, own in (arms or {"": {}}).items():
+        settled = _merged(table, own) | {"arms": {}}
+        for key, value in changes.items():
+            _change(settled, key, value)
+        recipe = _checked(settled, name)
+        alone = (recipe.model_copy(update={"seeds": [seed]}) for seed in recipe.seeds)
+        members += [Member(arm, each.seeds[0], each) for each in alone]
+    return members
+
+
+def _load(name: str, folder: Path, depth: int) -> JsonObject:
+    path = folder / Path(name).expanduser() if name.lower().endswith(".toml") else None
+    if not (path := path or shipped().get(name.lower())):
+        return _for_environment(name)
+    try:
+        table = _lowered(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Mend it.") from None
+    env = str(table.get("env"))
+    if ".py" in env.lower() and (path.parent / env.rsplit(":", 1)[0]).is_file():
+        table["env"] = str(path.parent.absolute() / env)
+    if depth > _MOST_BASES:
+        raise UsageError(f"{path} is its own base. Break the circle.")
+    base = table.pop("base", None)
+    return _merged(_load(str(base), path.parent, depth + 1), table) if base else table
+
+
+def _for_environment(name: str) -> JsonObject:
+    """The usual settings."""
+    if name.isidentifier() and (hint := did_you_mean(name, shipped())):
+        raise UsageError(f"no recipe named '{name}'.{hint} `rollyard train` lists them.")
+    class_of(name)
+    return {"env": name}
+
+
+def _lowered(table: JsonObject) -> JsonObject:
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+def _merged(under: JsonObject, over: JsonObject) -> JsonObject:
+    """Tables merge, and anything else replaces. `false` takes a table away."""
+    merged: JsonObject = json.loads(json.dumps(under, default=str))
+    for key, value in over.items():
+        if isinstance(merged.get(key), dict) and value is False:
+            del merged[key]
+        elif isinstance(value, dict):
+            merged[key] = _merged(merged[key] if isinstance(merged.get(key), dict) else {}, value)
+        else:
+            merged[key] = json.loads(json.dumps(value, default=str))
+    return merged
+
+
+def _change(table: JsonObject, key: str, value: object) -> None:
+    """A key that is not the recipe's is an option of the environment, in every stage."""
+    first, *rest = key.lower().replace("-", "_").split(".")
+    if first == "options" and len(rest) == 1:
+        first, rest = key.partition(".")[2], []
+    elif first in Recipe.model_fields:
+        _put(table, [first, *rest], _read(value), key)
+        for stage in table.get("stages") or ():
+            if first in ("rate", "entropy"):
+                stage.pop(first, None)
+        return
+    known = signature_of(class_of(table["env"]))
+    if rest or (first not in known.names and not (known.takes_any and key.startswith("options."))):
+        hint = did_you_mean(key, [*Recipe.model_fields, *known.names])
+        own = f" An option for Gymnasium is options.{key}." * known.takes_any
+        raise UsageError(f"there is no setting or option '{key}'.{hint}{own}")
+    table.setdefault("options", {})[first] = value
+    for stage in table.get("stages") or ():
+        stage.get("options", {}).pop(first, None)
+
+
+def _put(table: Any, path: list[str], value: object, key: str) -> None:
+    try:
+        for part in path[:-1]:
+            table = table[int(part)] if isinstance(table, list) else table.setdefault(part, {})
+        table[path[-1]] = None if path == ["cloning"] and value is False else value
+    except (LookupError, ValueError, TypeError, AttributeError):
+        raise UsageError(
+            f"the recipe has no '{key}'. Stages count from 0: stages.0.steps."
+        ) from None
+
+
+def _read(value: object) -> object:
+    try:
+        return (
+            json.loads({"none": "null"}.get(value.lower(), value))
+            if isinstance(value, str)
+            else value
+        )
+    except (ValueError, RecursionError):
+        return value
+
+
+def _checked(table: JsonObject, name: str) -> Recipe:
+    try:
+        return Recipe.model_validate(table)
+    except ValidationError as error:
+        first = error.errors()[0]
+        known = [*Recipe.model_fields, *Cloning.model_fields, *Stage.model_fields]
+        if first["type"] == "extra_forbidden":
+            key = str(first["loc"][-1])
+            hint = did_you_mean(key, known) or " An environment's own options go under [options]."
+            raise UsageError(f"{name} has an unknown key '{key}'.{hint}") from None
+        raise UsageError(f"bad setting in {name}: {complaints(error, most=1)}.") from None

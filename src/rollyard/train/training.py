@@ -1,0 +1,160 @@
+"""A whole training: each arm and seed in turn, in one folder, resumed by the same command."""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from rollyard.core.errors import StoreError, UsageError
+from rollyard.core.json import JsonObject
+from rollyard.core.options import recordable
+from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoints_in
+from rollyard.runs.store import Store
+from rollyard.runs.trainings import FORMAT_VERSION, PLAN, read_plan, replace_file
+from rollyard.train import saving
+from rollyard.train.cookbook import Member
+from rollyard.train.journal import Journal
+from rollyard.train.learner import Learner, NotFinite
+from rollyard.train.report import write_report
+
+_FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    name: str
+    members: list[Member]
+    store: Store
+    device: torch.device
+    parent: Checkpoint | None = None
+
+    def learner(self, member: Member) -> Learner:
+        return Learner(member, self.device, self.store, self.parent)
+
+    def run(
+        self,
+        out: Path,
+        *,
+        seconds: float = math.inf,
+        tensorboard: bool = False,
+        on_event: Callable[[Member, JsonObject], None] = lambda member, event: None,
+    ) -> JsonObject:
+        """Gives the report, which says whether the training is finished."""
+        deadline, out = time.monotonic() + seconds, out.expanduser().absolute()
+        learners = [*map(self.learner, self.members)]  # A bad arm is told of before any trains.
+        with _owning(out):
+            self._settle(out)
+            self.store.add_training(out)
+            try:
+                while learners and self._train(
+                    learners.pop(0), out, deadline, tensorboard, on_event
+                ):
+                    pass
+            finally:
+                report = write_report(out)
+        return report
+
+    def _train(
+        self,
+        learner: Learner,
+        out: Path,
+        deadline: float,
+        tensorboard: bool,
+        on_event: Callable[[Member, JsonObject], None],
+    ) -> bool:
+        """False if the time ran out."""
+        folder = out / learner.member.name
+        if last := next(reversed(checkpoints_in(folder)), None):
+            saving.resume(learner, Checkpoint.read(last))
+        progress, clock = learner.progress, time.monotonic()
+        due = clock + learner.recipe.checkpoint_seconds
+        with closing(Journal(folder, progress.events, learner.steps, tensorboard)) as journal:
+            try:
+                for event in learner.events():
+                    now = time.monotonic()
+                    progress.seconds, clock = progress.seconds + now - clock, now
+                    event |= {"steps": learner.steps, "seconds": round(progress.seconds, 3)}
+                    progress.events, lasting = journal.add(event), event["event"] == "evaluation"
+                    if lasting or now >= min(due, deadline):
+                        journal.sync()
+                        last = saving.keep(learner, folder, lasting=lasting)
+                        due = time.monotonic() + learner.recipe.checkpoint_seconds
+                    on_event(learner.member, event)
+                    if now >= deadline:
+                        return False
+            except NotFinite as error:
+                raise NotFinite(
+                    f"{error}, so training has stopped. The last good checkpoint is {last}. Check "
+                    "the environment's rewards and observations, or go on --from it with a lower rate."
+                ) from None
+        return True
+
+    def _settle(self, out: Path) -> None:
+        """A folder may gain arms and seeds, but no member's recipe may change."""
+        parent = self.parent and self.parent.manifest.sha256.get(WEIGHTS)
+        if (out / PLAN).exists():
+            plan = read_plan(out)
+        elif any(each.name != ".lock" and each.suffix != ".draft" for each in out.iterdir()):
+            raise UsageError(f"{out} holds other files. Name a new or an empty folder with --out.")
+        else:
+            plan = {"format": FORMAT_VERSION, "recipe": self.name, "parent": parent, "members": {}}
+        for member in self.members:
+            recipe = member.recipe.model_dump()
+            for table in (recipe, *recipe["stages"]):
+                table["options"] = recordable(table["options"])
+            known = plan["members"].get(member.name, {}).get("recipe", recipe)
+            changed = [k for k in recipe if known.get(k) != recipe[k] and k not in _FREE_TO_CHANGE]
+            if changed := changed + ["--from"] * (plan["parent"] != parent):
+                raise UsageError(
+                    f"{out} was trained with another {' and '.join(changed)}. Restore that to "
+                    f"resume it; or to go on with changes, give --from {out} and a new --out."
+                )
+            last = (
+                f"stage {len(member.recipe.stages) or 1}"
+                if member.recipe.planned_steps
+                else "cloning"
+            )
+            about = {"arm": member.arm, "seed": member.seed, "steps": member.recipe.planned_steps}
+            plan["members"][member.name] = about | {"last": last, "recipe": recipe}
+        replace_file(out / PLAN, json.dumps(plan, indent=1))
+
+
+def device_named(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError):
+        raise UsageError(f"PyTorch cannot use a device '{name}' here. Try --device cpu.") from None
+    return device
+
+
+@contextmanager
+def _owning(out: Path) -> Iterator[None]:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock = (out / ".lock").open("w")
+    except OSError as error:
+        raise UsageError(f"{out} cannot be made: {error.strerror}. Choose another --out.") from None
+    with lock:
+        try:
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise UsageError(
+                f"another training is using {out}. Wait, or choose another --out."
+            ) from None
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(
+                f"{out} cannot be written: {error.strerror}. Its last checkpoint is safe. "
+                "Free some space, and run the same command."
+            ) from None

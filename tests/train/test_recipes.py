@@ -1,0 +1,110 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from rollyard import UsageError
+from rollyard.train.cookbook import members_of, shipped
+from tests.support import GUESS, cli, cli_json
+from tests.train.support import BRIEF, TINY, flags, own, train, training
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_every_recipe_runs_at_a_reduced_size(name):
+    members = members_of(name, {})
+    cloning = {"cloning.episodes": 2, "cloning.epochs": 1} if members[0].recipe.cloning else {}
+    report = train(name, **BRIEF | cloning)
+    stages = [f"stage {number + 1}" for number in range(len(members[0].recipe.stages) or 1)]
+    assert (report["finished"], len(report["members"])) == (True, len(members))
+    for member in report["members"]:
+        afters = [each["after"] for each in member["evaluations"]]
+        assert afters == ["start", *["cloning"] * bool(cloning), *stages]
+        assert member["steps"] == member["planned_steps"] >= 192
+
+
+def test_a_file_a_base_an_arm_and_set_are_laid_in_that_order():
+    text = 'Base = "motor_balanced"\r\nlstm = 8\r\n[arms]\r\nsmall = {}\r\nlarge = {lstm = 9, rate = 1}\r\n'
+    Path("mine.TOML").write_text(text, encoding="utf-8-sig")
+    changes = {"rate": "0.5", "max_steps": "7", "stages.1.steps": "100000", "seeds": "3-4"}
+    members = members_of("mine.TOML", changes)
+    assert [each.name for each in members] == [
+        "small-seed3",
+        "small-seed4",
+        "large-seed3",
+        "large-seed4",
+    ]
+    assert [(each.recipe.lstm, each.recipe.rate) for each in members[::2]] == [(8, 0.5), (9, 0.5)]
+    legs = [*members[0].recipe.legs()]
+    assert [(leg.updates, leg.options["max_steps"]) for leg in legs] == [
+        (7, "7"),
+        (13, "7"),
+        (7, "7"),
+    ]
+    assert [each.name for each in members_of("mine.TOML", {"arms": "large"})] == ["large-seed0"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "changes", "told"),
+    [
+        ("smokey", {}, "Did you mean 'smoke'"),
+        ("smoke", {"lsmt": "3"}, "Did you mean 'lstm'"),
+        ("smoke", {"cloning.epoch": "3"}, "Did you mean 'epochs'"),
+        ("smoke", {"rate": "fast"}, "rate: input should be a valid number"),
+        ("smoke", {"arms": "none"}, "Its arms: with_commands"),
+        ("smoke", {"stages.4.steps": "1"}, "no 'stages.4.steps'"),
+        ("smoke", {"radius": "99"}, "radius"),
+        ("smoke", {"envs": "60000", "rollout": "60000"}, "at most"),
+        ("motor_balanced", {"stages.1.options.actions": "primitive"}, "stage 2 has"),
+        ("gym:Pendulum-v1", {}, "Discrete actions"),
+        (GUESS, {}, "no Gymnasium view"),
+        ("missing.toml", {}, "missing.toml"),
+    ],
+)
+def test_a_bad_recipe_is_refused_before_anything_is_written(recipe, changes, told):
+    with pytest.raises(UsageError, match=told):
+        train(recipe, **changes)
+    assert not Path("out").exists()
+
+
+def test_arms_and_seeds_are_compared_in_a_table():
+    Path("r.toml").write_text(
+        f'env = "{own("Counting")}"\nseeds = [0, 1]\n[arms]\nlow = {{}}\nhigh.options.reward = 10'
+    )
+    done = cli(
+        "train",
+        "r.toml",
+        "--out",
+        "out",
+        "--threads",
+        1,
+        "--tensorboard",
+        *flags(TINY | {"steps": 64}),
+    )
+    assert "low (2 seeds)" in done.stdout, done.stderr
+    arms = json.loads(Path("out/report.json").read_text())["arms"]
+    assert [(arm["arm"], arm["figures"]["return"]["value"]) for arm in arms] == [
+        ("low", 2.5),
+        ("high", 25),
+    ]
+    assert (
+        "| return | 2.50 (2.50 to 2.50) | 25.00 (25.00 to 25.00) |"
+        in Path("out/report.md").read_text()
+    )
+    assert Path("out/curves.svg").read_text().count("<polyline") == 4
+    assert b"update/entropy" in next(Path("out/low-seed0/tensorboard").iterdir()).read_bytes()
+
+
+def test_the_recipes_are_listed():
+    assert cli_json("train")["pure_reward_full"]["stages"][2]["steps"] == 3_000_000
+
+
+def test_an_estimate_splits_the_time_prices_it_and_writes_nothing(monkeypatch):
+    from rollyard.train import estimate
+
+    monkeypatch.setattr(estimate, "_SECONDS_A_STAGE", 0.05)
+    found = estimate.estimate(
+        training("smoke", **BRIEF | {"cloning.episodes": 2}), price_per_hour=3
+    )
+    assert found["seconds"].keys() == {"cloning", "environment", "acting", "learning", "evaluation"}
+    assert found["cost"] == pytest.approx(3 * sum(found["seconds"].values()) / 3600)
+    assert (found["networks"], found["steps"], [*Path().iterdir()]) == (2, 384, [])
