@@ -25,7 +25,7 @@ NAME = "rollyard/Terrarium-v0"
 
 
 def bare(recipe, seconds=4.0):
-    """Steps a second of one LSTM of the same sizes alone: forwards and backwards, for each epoch."""
+    """Steps a second of an LSTM of the same sizes alone, forwards and backwards each epoch."""
     lstm = torch.nn.LSTM(recipe.width, recipe.lstm)
     inputs = torch.randn(
         recipe.chunk, recipe.batch // recipe.chunk, recipe.width, requires_grad=True
@@ -107,9 +107,7 @@ def main():
     a, b = returns(peer_act, options), returns(act, options)
     gap, steps = paired([*zip(a, b, strict=True)]), updates * recipe.envs * recipe.rollout
     print(f"return after {steps:,} steps: theirs {a.mean():.2f}, ours {b.mean():.2f}")
-    print(
-        f"ours less theirs, on the same seeds: {gap.value:.2f} ({gap.ci95[0]:.2f} to {gap.ci95[1]:.2f})"
-    )
+    print(f"ours less theirs: {gap.value:.2f} ({gap.ci95[0]:.2f} to {gap.ci95[1]:.2f})")
 
 
 if __name__ == "__main__":

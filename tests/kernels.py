@@ -6,7 +6,9 @@ from opensimplex import OpenSimplex
 import rollyard.gym
 
 if __name__ == "__main__":
-    rollyard.make("crafter", image=True)
+    crafter = rollyard.make("crafter", image=True)
+    crafter.reset(0)
+    crafter.controls().sense()
     for options in ({}, {"observation": "pixels", "semantic": True}):
         batch = gymnasium.make_vec("rollyard/Crafter-v0", 2, **options)
         batch.reset(seed=0)

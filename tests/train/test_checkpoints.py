@@ -110,7 +110,7 @@ def test_one_made_for_other_observations_says_what_it_needs(trained, env, option
 
 def test_a_changed_recipe_does_not_resume_but_may_go_on_from_it(trained):
     before = weights(trained)
-    with pytest.raises(UsageError, match=r"another rate.*--from"):
+    with pytest.raises(UsageError, match=r"settings: rate.*--from"):
         train("pure_reward_mid", trained, **BRIEF)
     with pytest.raises(UsageError, match="--set lstm=8"):
         train("pure_reward_mid", "on", trained, **BRIEF | {"lstm": 4})

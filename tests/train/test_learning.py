@@ -32,7 +32,7 @@ def test_it_learns_from_each_kind_of_observation(shown):
 
 
 def test_advantages_are_those_worked_out_by_hand():
-    """With γ = 1/2 and λ = 1/2: a death after step 1, a truncation worth 8 after step 2."""
+    """With both discounts at 1/2: a death after step 1, a truncation worth 8 after step 2."""
     column = lambda *values: np.array(values)[:, None]  # noqa: E731
     found = ppo.advantages_of(
         rewards=column(1.0, 2, 3, 4, 5),

@@ -23,7 +23,8 @@ def test_every_recipe_runs_at_a_reduced_size(name):
 
 
 def test_a_file_a_base_an_arm_and_set_are_laid_in_that_order():
-    text = 'Base = "motor_balanced"\r\nlstm = 8\r\n[arms]\r\nsmall = {}\r\nlarge = {lstm = 9, rate = 1}\r\n'
+    text = 'Base = "motor_balanced"\r\nlstm = 8\r\n'
+    text += "[arms]\r\nsmall = {}\r\nlarge = {lstm = 9, rate = 1}\r\n"
     Path("mine.TOML").write_text(text, encoding="utf-8-sig")
     changes = {"rate": "0.5", "max_steps": "7", "stages.1.steps": "100000", "seeds": "3-4"}
     members = members_of("mine.TOML", changes)
@@ -51,7 +52,7 @@ def test_a_file_a_base_an_arm_and_set_are_laid_in_that_order():
         ("smoke", {"cloning.epoch": "3"}, "Did you mean 'epochs'"),
         ("smoke", {"rate": "fast"}, "rate: input should be a valid number"),
         ("smoke", {"arms": "none"}, "Its arms: with_commands"),
-        ("smoke", {"stages.4.steps": "1"}, "no 'stages.4.steps'"),
+        ("motor_social", {"stages.4.steps": "1"}, "no 'stages.4.steps'"),
         ("smoke", {"radius": "99"}, "radius"),
         ("smoke", {"envs": "60000", "rollout": "60000"}, "at most"),
         ("motor_balanced", {"stages.1.options.actions": "primitive"}, "stage 2 has"),

@@ -1,4 +1,4 @@
-"""How a network plays an environment: by arrays and numbered actions, in place of text and calls."""
+"""How a network plays an environment: by arrays and numbered actions, not text and calls."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -60,7 +60,8 @@ def replace_file(path: Path, text: str) -> None:
 
 def _member(folder: Path, name: str, about: JsonObject) -> JsonObject:
     series: defaultdict[str, list[tuple[float, float, float]]] = defaultdict(list)
-    evaluations, last = [], {"steps": 0, "seconds": 0.0}
+    evaluations = []
+    last: JsonObject = {"steps": 0, "seconds": 0.0}
     for last in _events(folder / Path(name).name / EVENTS):
         if last["event"] == "evaluation":
             evaluations.append({key: last[key] for key in ("after", "steps", "figures")})

@@ -51,7 +51,7 @@ def members_of(name: str, changes: Mapping[str, object]) -> list[Member]:
         arms = {each: arms[each] for each in chosen}
     members = []
     for arm, own in (arms or {"": {}}).items():
-        settled = _merged(table, own) | {"arms": {}}
+        settled: JsonObject = _merged(table, own) | {"arms": {}}
         for key, value in changes.items():
             _change(settled, key, value)
         recipe = _checked(settled, name)

@@ -42,7 +42,7 @@ def _board(folder: Path, steps: int) -> Any:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
         raise missing_extra("--tensorboard", "tensorboard") from None
-    return SummaryWriter(str(folder / "tensorboard"), purge_step=steps + 1 if steps else None)  # type: ignore[no-untyped-call]
+    return SummaryWriter(str(folder / "tensorboard"), purge_step=steps + 1 if steps else None)
 
 
 def _scalars(event: JsonObject) -> Iterator[tuple[str, float]]:

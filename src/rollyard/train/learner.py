@@ -98,7 +98,8 @@ class Learner:
         layout = self.network.layout
         if seen != [*(part.shape for part in layout.parts), (layout.actions,)]:
             raise UsageError(
-                f"run '{self.cloning.run}' has other observations or actions than {layout}. Match its options."
+                f"run '{self.cloning.run}' has other observations or actions than {layout}. "
+                "Match its options."
             )
         return lessons
 

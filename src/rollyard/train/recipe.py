@@ -41,7 +41,7 @@ class Cloning(_Table):
 
 class Stage(_Table):
     steps: Count
-    options: JsonObject = Field({}, description="Laid over the recipe's.")
+    options: JsonObject = Field(default={}, description="Laid over the recipe's.")
     rate: Rate | None = None
     entropy: Weight | None = None
 

@@ -1,4 +1,4 @@
-"""A training's report, as JSON and as Markdown with its curves. It is made from the folder alone."""
+"""A training's report, as JSON and as Markdown with its curves. It reads only the folder."""
 
 import json
 from collections import defaultdict
@@ -113,9 +113,10 @@ def _curves(members: list[JsonObject]) -> str:
     for number, (name, points) in enumerate(curves.items()):
         colour = _COLOURS[number % len(_COLOURS)]
         path = " ".join("{},{}".format(*place(*point)) for point in points)
+        height = _TOP + 16 * number + 4
         parts.append(
             f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
-            f'<text x="{_WIDTH - 124}" y="{_TOP + 16 * number + 4}" fill="{colour}">{escape(name)}</text>'
+            f'<text x="{_WIDTH - 124}" y="{height}" fill="{colour}">{escape(name)}</text>'
         )
     size = (
         f'width="{_WIDTH}" height="{_HEIGHT}" font-family="sans-serif" font-size="11" fill="#555"'

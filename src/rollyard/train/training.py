@@ -14,6 +14,7 @@ import torch
 from rollyard.core.errors import StoreError, UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.options import recordable
+from rollyard.core.spec import EnvSpec
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoints_in
 from rollyard.runs.store import Store
 from rollyard.runs.trainings import FORMAT_VERSION, PLAN, read_plan, replace_file
@@ -91,7 +92,7 @@ class Training:
             except NotFinite as error:
                 raise NotFinite(
                     f"{error}, so training has stopped. The last good checkpoint is {last}. Check "
-                    "the environment's rewards and observations, or go on --from it with a lower rate."
+                    "the rewards and observations, or go on --from it with a lower rate."
                 ) from None
         return True
 
@@ -107,12 +108,13 @@ class Training:
         for member in self.members:
             recipe = member.recipe.model_dump()
             for table in (recipe, *recipe["stages"]):
-                table["options"] = recordable(table["options"])
+                typed = EnvSpec.of(member.recipe.env, table["options"]).options
+                table["options"] = recordable({name: typed[name] for name in table["options"]})
             known = plan["members"].get(member.name, {}).get("recipe", recipe)
             changed = [k for k in recipe if known.get(k) != recipe[k] and k not in _FREE_TO_CHANGE]
             if changed := changed + ["--from"] * (plan["parent"] != parent):
                 raise UsageError(
-                    f"{out} was trained with another {' and '.join(changed)}. Restore that to "
+                    f"{out} was trained with other settings: {', '.join(changed)}. Restore them to "
                     f"resume it; or to go on with changes, give --from {out} and a new --out."
                 )
             last = (

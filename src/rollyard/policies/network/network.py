@@ -39,7 +39,7 @@ class Network(nn.Module):
         features = self._features(arrays)
         if self.lstm is not None:
             weights = self.lstm.all_weights[0]
-            state = torch.lstm_cell(features, (memory[0], memory[1]), *weights)  # type: ignore[arg-type]
+            state = torch.lstm_cell(features, (memory[0], memory[1]), *weights)
             features, memory = torch.cat((features, state[0]), 1), torch.stack(state)
         return self.actor(features), self.critic(features)[:, 0], memory
 

@@ -45,7 +45,7 @@ class NetworkPolicy(Policy):
         return twin
 
     async def open(self) -> None:
-        # One step is too small to share out, and idle threads would spin on the other workers' cores.
+        # One step is too small to share out, and idle threads would spin on others' cores.
         self._threads = torch.get_num_threads()
         torch.set_num_threads(1)
 

@@ -32,15 +32,16 @@ class Before(NamedTuple):
     user: tuple[int, int]
     food: tuple[int, int]
     water: tuple[int, int]
+    cover: tuple[int, int]
 
 
 @inlined
 def before_tick(world: World) -> Before:
     me, user = world.creature, world.others[0]
     food, water = _place(me, me.nearest[Ground.FOOD]), _place(me, me.nearest[Ground.WATER])
-    counts = world.known_count, world.curios
-    levels = me.food, me.water, me.energy
-    return Before(me.x, me.y, levels, _wellbeing(me), *counts, (user.x, user.y), food, water)
+    places = (user.x, user.y), food, water, _place(me, me.nearest[Ground.COVER])
+    levels, counts = (me.food, me.water, me.energy), (world.known_count, world.curios)
+    return Before(me.x, me.y, levels, _wellbeing(me), *counts, *places)
 
 
 @rule
@@ -86,7 +87,7 @@ def _progress(world: World, before: Before, mode: int) -> float:
             return 1.0
         return _gain(me, before, before.food if eating else before.water)
     if mode == Mode.HIDE:
-        return 1.0 * is_concealed(world)
+        return 1.0 if is_concealed(world) else _gain(me, before, before.cover)
     if mode == Mode.REST:
         return 1.0 * (me.energy > before.levels[2] or me.energy == 1)
     if mode == Mode.EXPLORE:
@@ -105,6 +106,8 @@ def _outcome(world: World, before: Before, mode: int) -> float:
         return 1.0 * (_moved(me, before) and _steps(me, before.user) <= 3)
     if mode == Mode.SEEK_FOOD or mode == Mode.SEEK_WATER:
         return me.food if mode == Mode.SEEK_FOOD else me.water
+    if mode == Mode.HIDE:
+        return 1.0 * is_concealed(world)
     if mode == Mode.EXPLORE:
         return 1.0 * (world.known_count - before.known)
     if mode == Mode.RETURN_HOME:
