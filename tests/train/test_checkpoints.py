@@ -129,6 +129,33 @@ def test_a_changed_recipe_does_not_resume_but_may_go_on_from_it(trained):
     assert origin["steps"] == 2 * earlier["steps"]
 
 
+def test_a_mistake_that_stopped_it_before_any_learning_can_be_put_right_in_the_same_folder():
+    with pytest.raises(UsageError, match="typo"):
+        train(own("Recall"), **TINY | {"width": 8, "cloning.run": "typo"}, steps=64)
+    for out in ("out", "fresh"):
+        train(own("Recall"), out, **TINY, steps=64)
+    assert (weights("out"), events("out")) == (weights("fresh"), events("fresh"))
+
+
+def test_an_old_checkpoint_that_is_damaged_does_not_stop_training():
+    plan = training(own("Recall"), **TINY, steps=192)
+    for _ in range(2):
+        plan.run(Path("out"), seconds=0)
+    Path("out/seed0/checkpoint-00000001/checkpoint.json").unlink()
+    assert plan.run(Path("out"))["finished"]
+
+
+def test_going_on_with_nothing_to_learn_is_refused(trained):
+    with pytest.raises(UsageError, match="skips cloning"):
+        train("smoke", "on", trained, **BRIEF | {"steps": 0})
+
+
+@pytest.mark.parametrize("path", ["~no-such-user/out", "/" + "x" * 5000], ids=["user", "long"])
+def test_a_path_that_cannot_be_read_gets_a_clear_error(path):
+    with pytest.raises(UsageError, match="cannot be read"):
+        evaluate("terrarium", path)
+
+
 def test_a_folder_with_other_files_is_left_alone():
     Path("out").mkdir()
     Path("out/report.md").write_text("mine")

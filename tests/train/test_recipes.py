@@ -59,12 +59,50 @@ def test_a_file_a_base_an_arm_and_set_are_laid_in_that_order():
         ("gym:Pendulum-v1", {}, "Discrete actions"),
         (GUESS, {}, "no Gymnasium view"),
         ("missing.toml", {}, "missing.toml"),
+        ("~no-such-user/r.toml", {}, "there is no file"),
+        ("smoke", {"stages": "3"}, "stages: input should be a valid list"),
+        ("smoke", {"stages": "[1]", "max_steps": "3"}, "stages.0: input should be"),
+        ("smoke", {"options": "3", "max_steps": "3"}, "options: input should be"),
+        ("smoke", {"arms.with_commands.lstm": "3"}, "cannot reach"),
     ],
 )
 def test_a_bad_recipe_is_refused_before_anything_is_written(recipe, changes, told):
     with pytest.raises(UsageError, match=told):
         train(recipe, **changes)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("value", ["[" * 2000, "9" * 5000], ids=["deep", "long"])
+def test_a_file_that_the_parser_gives_up_on_is_refused(value):
+    Path("r.toml").write_text(f"steps = {value}")
+    with pytest.raises(UsageError, match="not valid TOML"):
+        members_of("r.toml", {})
+
+
+def test_names_are_taken_as_typed_and_an_absent_table_may_be_taken_away():
+    Path("r.toml").write_text('env = "terrarium"\narms = false\nstages = [{steps = 1}]')
+    [member] = members_of("r.toml", {"cloning.run": "123", "stages.0.options.N": "2"})
+    assert (member.recipe.cloning.run, member.recipe.stages[0].options) == ("123", {"N": 2})
+
+
+def test_a_required_option_may_be_the_recipes_or_each_stages_and_its_key_reaches_no_file():
+    key = "sk-" + "q7Zp" * 8
+    Path("r.toml").write_text(
+        f'env = "tests.train.worlds:Needy"\noptions.api_key = "{key}"\n'
+        "stages = [{steps = 1, options.reward = 2}]"
+    )
+    assert train("r.toml", **TINY)["finished"]
+    assert not [p for p in Path("out").rglob("*.*") if key.encode() in p.read_bytes()]
+
+
+def test_sizes_that_do_not_fit_in_memory_are_told_of():
+    import torch
+
+    from rollyard.train.training import within_memory
+
+    for allocate in (torch.empty, bytearray):
+        with pytest.raises(UsageError, match="does not fit in memory"), within_memory():
+            allocate(2**58)
 
 
 def test_arms_and_seeds_are_compared_in_a_table():
@@ -92,6 +130,7 @@ def test_arms_and_seeds_are_compared_in_a_table():
         in Path("out/report.md").read_text()
     )
     assert Path("out/curves.svg").read_text().count("<polyline") == 4
+    assert ">20</text>" in Path("out/curves.svg").read_text()
     assert b"update/entropy" in next(Path("out/low-seed0/tensorboard").iterdir()).read_bytes()
 
 

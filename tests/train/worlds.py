@@ -1,8 +1,13 @@
 """Small Gymnasium environments. Name one as gym:tests.train.worlds:ID."""
 
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+
+from rollyard import Env
+from rollyard.core.spec import make
 
 
 class Recall(gymnasium.Env):
@@ -88,6 +93,20 @@ class Signs(gymnasium.Env):
             "pixels": np.full((12, 12, 3), 200 * pixels, np.uint8),
             "inner": (np.array([5, choices - 1]), np.float32([0, 50 * numbers])),
         }
+
+
+class Needy(Env):
+    """Counting, with required options, which it hands to its checkpoints."""
+
+    def __init__(self, reward: float, api_key: str):
+        self.reward, self.api_key = reward, api_key
+
+    def reset(self, seed):
+        return ""
+
+    def controls(self):
+        inner = make("gym:Counting-v0", reward=self.reward)
+        return replace(inner.controls(), options={"api_key": self.api_key})
 
 
 SIGNS = ("grid", "pixels", "choices", "numbers")

@@ -59,7 +59,7 @@ def train(
 
             from rollyard.policies.network.checkpoint import Checkpoint
             from rollyard.train.estimate import estimate as project
-            from rollyard.train.training import Training, device_named
+            from rollyard.train.training import Training, device_named, within_memory
 
         torch.set_num_threads(threads or cores())
         training = Training(
@@ -70,11 +70,12 @@ def train(
             parent=Checkpoint.find(parent) if parent else None,
         )
         if estimate:
-            found = project(training, price_per_hour)
+            with within_memory():
+                found = project(training, price_per_hour)
         else:
             out = out or Path("trained", as_run_id(Path(recipe).name.removesuffix(".toml")))
             seconds = math.inf if max_minutes is None else 60 * max_minutes
-            with trainings.TrainingProgress() as progress:
+            with within_memory(), trainings.TrainingProgress() as progress:
                 found = training.run(
                     out, seconds=seconds, tensorboard=tensorboard, on_event=progress.add
                 )

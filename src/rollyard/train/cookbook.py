@@ -1,6 +1,7 @@
 """Finding a recipe, and laying its base, its arms and `--set` over one another."""
 
 import json
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from rollyard.core.text import read_text
 from rollyard.train.recipe import Cloning, Recipe, Stage
 
 _MOST_BASES = 16
+_TEXTS = (["about"], ["env"], ["cloning", "player"], ["cloning", "run"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,7 @@ def members_of(name: str, changes: Mapping[str, object]) -> list[Member]:
     for arm, own in (arms or {"": {}}).items():
         settled: JsonObject = _merged(table, own) | {"arms": {}}
         for key, value in changes.items():
+            _check_form(settled, name)
             _change(settled, key, value)
         recipe = _checked(settled, name)
         alone = (recipe.model_copy(update={"seeds": [seed]}) for seed in recipe.seeds)
@@ -61,20 +64,26 @@ def members_of(name: str, changes: Mapping[str, object]) -> list[Member]:
 
 
 def _load(name: str, folder: Path, depth: int) -> JsonObject:
-    path = folder / Path(name).expanduser() if name.lower().endswith(".toml") else None
+    path = folder / _expanded(name) if name.lower().endswith(".toml") else None
     if not (path := path or shipped().get(name.lower())):
         return _for_environment(name)
     try:
         table = _lowered(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
+    except UsageError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}. Mend it.") from None
     env = str(table.get("env"))
-    if ".py" in env.lower() and (path.parent / env.rsplit(":", 1)[0]).is_file():
+    if ".py" in env.lower() and os.path.isfile(path.parent / env.rsplit(":", 1)[0]):  # noqa: PTH113
         table["env"] = str(path.parent.absolute() / env)
     if depth > _MOST_BASES:
         raise UsageError(f"{path} is its own base. Break the circle.")
     base = table.pop("base", None)
-    return _merged(_load(str(base), path.parent, depth + 1), table) if base else table
+    return _merged(_load(str(base), path.parent, depth + 1) if base else {}, table)
+
+
+def _expanded(name: str) -> str:
+    return os.path.expanduser(name)  # noqa: PTH111  (Path's raises at an unknown user)
 
 
 def _for_environment(name: str) -> JsonObject:
@@ -105,12 +114,17 @@ def _merged(under: JsonObject, over: JsonObject) -> JsonObject:
 def _change(table: JsonObject, key: str, value: object) -> None:
     """A key that is not the recipe's is an option of the environment, in every stage."""
     first, *rest = key.lower().replace("-", "_").split(".")
+    if first == "arms":
+        raise UsageError(f"--set cannot reach '{key}'. Edit the recipe, or choose: arms=NAME.")
+    if first == "stages" and rest[1:2] == ["options"]:
+        rest[2:] = key.split(".")[3:]  # An option's name is the environment's to spell.
     if first == "options" and len(rest) == 1:
         first, rest = key.partition(".")[2], []
     elif first in Recipe.model_fields:
-        _put(table, [first, *rest], _read(value), key)
-        for stage in table.get("stages") or ():
-            if first in ("rate", "entropy"):
+        path = [first, *rest]
+        _put(table, path, value if path in _TEXTS and _read(value) else _read(value), key)
+        if first in ("rate", "entropy"):
+            for stage in table.get("stages", ()):
                 stage.pop(first, None)
         return
     known = signature_of(class_of(table["env"]))
@@ -121,6 +135,11 @@ def _change(table: JsonObject, key: str, value: object) -> None:
     table.setdefault("options", {})[first] = value
     for stage in table.get("stages") or ():
         stage.get("options", {}).pop(first, None)
+
+
+def _check_form(table: JsonObject, name: str) -> None:
+    """Only what a change reaches into. The rest may be wrong until the last change is made."""
+    _checked({key: table[key] for key in table.keys() & {"env", "options", "stages"}}, name)
 
 
 def _put(table: Any, path: list[str], value: object, key: str) -> None:
@@ -146,8 +165,9 @@ def _read(value: object) -> object:
 
 
 def _checked(table: JsonObject, name: str) -> Recipe:
+    absent = {key for key in ("arms", "cloning") if table.get(key) is False}
     try:
-        return Recipe.model_validate(table)
+        return Recipe.model_validate({k: v for k, v in table.items() if k not in absent})
     except ValidationError as error:
         first = error.errors()[0]
         known = [*Recipe.model_fields, *Cloning.model_fields, *Stage.model_fields]

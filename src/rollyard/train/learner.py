@@ -52,6 +52,8 @@ class Learner:
         self.progress, self.stage = Progress(), 0
         self.inherited = parent.manifest.origin if parent else Origin()
         self.cloning = None if parent else self.recipe.cloning
+        if not (self.cloning or self.recipe.planned_steps):
+            raise UsageError("--from skips cloning, so with no steps nothing is learnt. Set steps.")
         self.network = self._first_network(parent).to(device)
         self.optimiser = self.new_optimiser()
         self.actor: Actor | None = None
@@ -170,7 +172,7 @@ class Learner:
                     f"stage {number} has {arena.layout}, and the first {layout}. "
                     "One network serves them all, so give them the same."
                 )
-        self.options = [arena.controls.options for arena in arenas]
+        self.options = [recordable(arena.controls.options) for arena in arenas]
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self._rng(_WEIGHTS).integers(2**63))
             if parent is None:

@@ -1,6 +1,7 @@
 """A training's report, as JSON and as Markdown with its curves. It reads only the folder."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -88,6 +89,14 @@ def _markdown(report: JsonObject) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _ticks(low: float, high: float) -> list[float]:
+    """Round numbers between the two, seven at most."""
+    least = (high - low) / 6 or 1
+    unit = 10 ** math.floor(math.log10(least))
+    gap = next(unit * each for each in (1, 2, 5, 10) if unit * each >= least)
+    return [gap * n for n in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
+
+
 def _curves(members: list[JsonObject]) -> str:
     curves = {each["name"]: points for each in members if (points := each["curves"].get("return"))}
     steps, returns = zip(
@@ -102,14 +111,15 @@ def _curves(members: list[JsonObject]) -> str:
     parts = [
         '<rect width="100%" height="100%" fill="#fff"/><text x="8" y="16">return, by steps</text>'
     ]
-    for quarter in range(5):
-        step, value = last * quarter / 4, low + (high - low) * quarter / 4
-        (x, y), right = place(step, value), place(last, 0)[0]
+    for value in _ticks(low, high):
+        right, y = place(last, value)
         parts.append(
             f'<path d="M{_LEFT} {y}H{right}" stroke="#e1e1da"/>'
-            f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{value:.3g}</text>'
-            f'<text x="{x}" y="{_HEIGHT - 10}" text-anchor="middle">{step:,.0f}</text>'
+            f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{value:,g}</text>'
         )
+    for step in _ticks(0, last):
+        x = place(step, 0)[0]
+        parts.append(f'<text x="{x}" y="{_HEIGHT - 10}" text-anchor="middle">{step:,.0f}</text>')
     for number, (name, points) in enumerate(curves.items()):
         colour = _COLOURS[number % len(_COLOURS)]
         path = " ".join("{},{}".format(*place(*point)) for point in points)

@@ -1,5 +1,6 @@
 """A learner's whole state, into a checkpoint and back."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -44,9 +45,15 @@ def keep(learner: Learner, folder: Path, *, lasting: bool) -> Path:
     serial = progress.epochs + progress.updates + len(progress.appraised)
     written = checkpoint.write(folder, serial, manifest, data)
     for old in earlier[:-1]:
-        if b'"lasting": false' in (old / checkpoint.MANIFEST).read_bytes():
-            checkpoint.remove(old)
+        with suppress(OSError):  # A damaged one is no reason to stop training.
+            if b'"lasting": false' in (old / checkpoint.MANIFEST).read_bytes():
+                checkpoint.remove(old)
     return written
+
+
+def has_learnt(folder: Path) -> bool:
+    """The first checkpoint is taken at the first evaluation, before any learning."""
+    return any(int(each.name.split("-")[1]) > 1 for each in checkpoint.checkpoints_in(folder))
 
 
 def resume(learner: Learner, found: Checkpoint) -> None:

@@ -15,13 +15,14 @@ from rollyard.core.errors import StoreError, UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.options import recordable
 from rollyard.core.spec import EnvSpec
-from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoints_in
+from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoints_in, remove
 from rollyard.runs.store import Store
 from rollyard.runs.trainings import FORMAT_VERSION, PLAN, read_plan, replace_file
 from rollyard.train import saving
 from rollyard.train.cookbook import Member
 from rollyard.train.journal import Journal
 from rollyard.train.learner import Learner, NotFinite
+from rollyard.train.recipe import Recipe
 from rollyard.train.report import write_report
 
 _FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
@@ -97,7 +98,7 @@ class Training:
         return True
 
     def _settle(self, out: Path) -> None:
-        """A folder may gain arms and seeds, but no member's recipe may change."""
+        """A folder may gain arms and seeds, but no recipe changes once its network has learnt."""
         parent = self.parent and self.parent.manifest.sha256.get(WEIGHTS)
         if (out / PLAN).exists():
             plan = read_plan(out)
@@ -105,13 +106,14 @@ class Training:
             raise UsageError(f"{out} holds other files. Name a new or an empty folder with --out.")
         else:
             plan = {"format": FORMAT_VERSION, "recipe": self.name, "parent": parent, "members": {}}
+        false_starts = []
         for member in self.members:
-            recipe = member.recipe.model_dump()
-            for table in (recipe, *recipe["stages"]):
-                typed = EnvSpec.of(member.recipe.env, table["options"]).options
-                table["options"] = recordable({name: typed[name] for name in table["options"]})
+            recipe = _recorded(member.recipe)
             known = plan["members"].get(member.name, {}).get("recipe", recipe)
             changed = [k for k in recipe if known.get(k) != recipe[k] and k not in _FREE_TO_CHANGE]
+            if changed and not saving.has_learnt(out / member.name):
+                false_starts += checkpoints_in(out / member.name)
+                changed = []
             if changed := changed + ["--from"] * (plan["parent"] != parent):
                 raise UsageError(
                     f"{out} was trained with other settings: {', '.join(changed)}. Restore them to "
@@ -124,7 +126,34 @@ class Training:
             )
             about = {"arm": member.arm, "seed": member.seed, "steps": member.recipe.planned_steps}
             plan["members"][member.name] = about | {"last": last, "recipe": recipe}
+        for each in false_starts:
+            remove(each)
         replace_file(out / PLAN, json.dumps(plan, indent=1))
+
+
+def _recorded(recipe: Recipe) -> JsonObject:
+    """With its options typed, and without keys. A required one may be in either table."""
+    record, legs = recipe.model_dump(), [*recipe.legs()]
+    for table, leg in zip((record, *record["stages"]), (legs[0], *legs), strict=False):
+        typed = EnvSpec.of(recipe.env, leg.options | table["options"]).options
+        table["options"] = recordable({name: typed[name] for name in table["options"]})
+    return record
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On a CPU, PyTorch has no class for it.
+        if not (
+            isinstance(error, MemoryError | torch.OutOfMemoryError) or "CPUAllocator" in str(error)
+        ):
+            raise
+        raise UsageError(
+            "the training does not fit in memory. Lower envs, rollout, batch, chunk, "
+            "eval_episodes or the network's sizes."
+        ) from None
 
 
 def device_named(name: str | None) -> torch.device:
@@ -140,7 +169,7 @@ def device_named(name: str | None) -> torch.device:
 def _owning(out: Path) -> Iterator[None]:
     try:
         out.mkdir(parents=True, exist_ok=True)
-        lock = (out / ".lock").open("w")
+        lock = (out / ".lock").open("a")
     except OSError as error:
         raise UsageError(f"{out} cannot be made: {error.strerror}. Choose another --out.") from None
     with lock:

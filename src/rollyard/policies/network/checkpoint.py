@@ -65,10 +65,15 @@ class Checkpoint:
     @staticmethod
     def find(given: str | os.PathLike[str]) -> "Checkpoint":
         """A checkpoint's folder or one of its files; or the last of a training's one member."""
-        path = Path(given).expanduser().absolute()
-        if path.is_file() and (path.parent / MANIFEST).is_file():
-            path = path.parent
-        if (path / MANIFEST).exists() or path.match(_PATTERN):
+        try:
+            path = Path(given).expanduser().absolute()
+            if path.is_file() and (path.parent / MANIFEST).is_file():
+                path = path.parent
+            is_one = (path / MANIFEST).exists() or path.match(_PATTERN)
+        except (OSError, RuntimeError) as error:
+            reason = getattr(error, "strerror", "no such home folder")
+            raise UsageError(f"{given} cannot be read: {reason}. Check the path.") from None
+        if is_one:
             return Checkpoint.read(path)
         members = (
             [path] if checkpoints_in(path) else sorted(filter(checkpoints_in, path.glob("*/")))
