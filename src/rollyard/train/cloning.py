@@ -45,7 +45,9 @@ def lessons_for(cloning: Cloning, spec: EnvSpec, seeds: list[int], store: Store)
         )
     scored = (r for r in store.results(cloning.run) if not (r.failure or is_held_out(r.seed)))
     best = heapq.nlargest(cloning.episodes, scored, key=lambda result: result.total_reward or 0.0)
-    seeing = {name: spec.options[name] for name in spec.options.keys() & {"observation"}}
+    # The calls are the run's, but they are seen as this recipe's network would see them.
+    shaping = controls_of(spec).options.keys() - {"actions", "action_set"}
+    seeing = {name: spec.options[name] for name in spec.options.keys() & shaping}
     as_played = EnvSpec.of(spec.address, settings.options | seeing)
     return _watched(as_played, [store.episode(result.id) for result in best])
 
