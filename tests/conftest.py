@@ -23,7 +23,15 @@ gc.set_threshold(50_000)
 
 SLOWEST = [
     *("test_check", "test_replay", "test_language_real", "test_store", "test_docs"),
-    *("test_checkpoints", "test_world", "test_evaluation", "test_pages", "test_learning"),
+    *(
+        "test_forge",
+        "test_files",
+        "test_checkpoints",
+        "test_world",
+        "test_evaluation",
+        "test_pages",
+        "test_learning",
+    ),
     *("test_guards", "test_sessions", "test_rollouts", "test_evaluate", "test_scripted"),
 ]
 """Files that go first, so that no worker is left to finish a long one alone."""

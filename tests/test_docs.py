@@ -39,6 +39,15 @@ def test_the_api_pages_programs_run(capsys):
     assert float(capsys.readouterr().out.split()[-1]) > 200
 
 
+@pytest.mark.parametrize(
+    ("page", "said"),
+    [("forge.md", "total_reward"), ("sandbox.md", "PermissionError"), ("terrarium.md", "0.")],
+)
+def test_an_environments_page_has_a_program_that_runs(page, said, capsys):
+    exec(blocks(page, "python")[0], {})
+    assert said in capsys.readouterr().out
+
+
 def test_each_client_of_the_serving_page_works(tmp_path):
     *clients, mounted = blocks("serving.md", "python")
     peers = [None, "synth-ai-0.2.23", "openenv", None, None]

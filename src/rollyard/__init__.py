@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rollyard.core.version import __version__
 
 if TYPE_CHECKING:
+    from rollyard.core.ask import Ask
     from rollyard.core.controls import Controls, Senses
     from rollyard.core.env import Env
     from rollyard.core.errors import Fault, RollyardError, ToolError, UsageError
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from rollyard.runs.judge import Judge
     from rollyard.runs.report import Report
     from rollyard.runs.store import Store
+    from rollyard.sandbox.sandbox import CodeError, Sandbox
     from rollyard.serve.app import create_app
     from rollyard.serve.limits import Limits
     from rollyard.wire.blocking import Client
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 
 # Each name loads its module when first used, which keeps the command line quick to start.
 _HOMES = {
+    "core.ask": ["Ask"],
+    "sandbox.sandbox": ["CodeError", "Sandbox"],
     "core.controls": ["Controls", "Senses"],
     "core.env": ["Env"],
     "core.errors": ["Fault", "RollyardError", "ToolError", "UsageError"],
@@ -58,11 +62,12 @@ _HOMES = {
 }
 
 __all__ = [
-    "AsyncClient", "Call", "Client", "Controls", "Criterion", "Decision", "Env", "Episode", "Fault",
-    "Judge", "Limits", "Observation", "Policy", "Report", "Result", "RollyardError", "Rubric",
-    "Script", "Seat", "Senses", "Step", "Store", "Table", "Task", "TaskAppError", "Tasks",
-    "ToolError", "Trials", "UsageError", "__version__", "check", "compare", "create_app",
-    "evaluate", "evaluate_async", "export", "language_model", "make", "player", "tool",
+    "Ask", "AsyncClient", "Call", "Client", "CodeError", "Controls", "Criterion", "Decision", "Env",
+    "Episode", "Fault", "Judge", "Limits", "Observation", "Policy", "Report", "Result",
+    "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step", "Store", "Table",
+    "Task", "TaskAppError", "Tasks", "ToolError", "Trials", "UsageError", "__version__", "check",
+    "compare", "create_app", "evaluate", "evaluate_async", "export", "language_model", "make",
+    "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -301,3 +301,11 @@ def test_a_training_shows_its_curves_and_evaluations(page, viewer, monkeypatch):
     page.get_by_role("link", name="Counting").click()
     expect(page.get_by_role("group", name="Return").locator(".curve")).to_have_count(2)
     expect(page.get_by_role("row", name="return").first).to_contain_text("2.50")
+
+
+def test_a_forge_turn_shows_both_sides_rewards_and_the_coachs_lesson(page, viewer):
+    choices = {"options": {"curriculum": True}, "run_id": "forge", "store": viewer.store}
+    evaluate("forge", "improving_coder", seeds="0-1", **choices)
+    page.goto("/runs/forge/1?turn=1")
+    expect(page.locator(".pills")).to_have_text(re.compile(r"coder .\d.*breaker .\d"))
+    expect(page.locator(".said").last).to_contain_text("Earlier on this kind of problem: fail on [")

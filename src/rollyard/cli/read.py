@@ -68,6 +68,7 @@ def export(
     min_return: Annotated[float | None, flag("Only episodes with at least this return.")] = None,
     top: Annotated[float | None, flag("Only this share of the best, such as 0.25.")] = None,
     achievement: Annotated[list[str] | None, flag("Only episodes that unlocked this.")] = None,
+    agent: Annotated[str, typer.Option(help="Whose conversations or tokens, by role.")] = "policy",
     store: StoreFlag = None,
 ) -> None:
     """Take episodes out of the store. A run's GIF is of its best."""
@@ -76,6 +77,6 @@ def export(
 
     filters: Any = {"min_return": min_return, "top": top, "achievements": achievement or ()}
     with results_only():
-        count = export(subject, kind.lower(), out, store=open_store(store), **filters)
+        count = export(subject, kind.lower(), out, agent=agent, store=open_store(store), **filters)
     things = {"gif": "frames", "csv": "rows", "parquet": "rows"}.get(kind.lower(), "lines")
     typer.echo(f"Wrote {count:,} {things} to {out}")

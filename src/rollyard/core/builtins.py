@@ -19,4 +19,5 @@ class Builtin(NamedTuple):
 BUILTINS = (
     Builtin("crafter", ("CrafterClassic", "crafter_classic", "grpo-crafter"), "Crafter-v0"),
     Builtin("terrarium", gym_id="Terrarium-v0"),
+    Builtin("forge", ("forge-v4",)),
 )

@@ -44,6 +44,8 @@ class Env(ABC):
     """Where an episode is truncated, unless the run says otherwise."""
     default_count: ClassVar[int] = 10
     """How many seeds a run plays if it is given none, and there are no tasks."""
+    carries: bool = False
+    """Whether each episode of a run goes on from the last, through `bequeath` and `inherit`."""
     history_turns: int | None = None
     """How many past turns a language model is shown. None shows them all."""
 
@@ -79,6 +81,17 @@ class Env(ABC):
     def reply(self, text: str) -> Step | Awaitable[Step]:
         """Take a plain answer. An environment that leaves this out is played by tools alone."""
         raise NotImplementedError
+
+    def inherit(self, legacy: Any) -> Any:
+        """Before `reset`, take up what the last episode left, or None if there was none.
+
+        Gives all that this one starts with, as JSON. It is recorded, and a replay passes it back.
+        """
+        return None
+
+    def bequeath(self) -> Any:
+        """JSON for the next episode. It is asked for only in a run, and never in a replay."""
+        return None
 
     def final_reward(self) -> float | Awaitable[float]:
         """Added to the return once the episode is over, whether it ended or was truncated."""

@@ -131,6 +131,9 @@ class Episode:
     server_trace: JsonObject | None = None
     reference: Any = None
     """What the environment gave for a rubric to score against, such as the right answer."""
+    inherited: Any = None
+    bequeathed: Any = None
+    """What it took over from the episode before, and left for the next."""
     verdicts: list[Verdict] = field(default_factory=list)
 
     @property

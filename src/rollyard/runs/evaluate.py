@@ -108,6 +108,8 @@ async def conduct(
         wanted, episodes = plan.settle(outline)
         run = store.update_run(wanted.id, lambda stored: resumed(stored, wanted))
         todo, unscored = still_to_do(store, run, episodes, can_score=bool(scorer))
+        if outline.go_on and (last := store.latest(run.id)):
+            outline.go_on(last)
         if on_start:
             on_start(run, store.tally(run.id))
         keeper = Keeper(store, on_episode or (lambda result: None))

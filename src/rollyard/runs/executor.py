@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
+from rollyard.core.env import Env
 from rollyard.core.errors import Fault, RollyardError, UsageError
 from rollyard.core.machine import cores
 from rollyard.core.record import Episode, ForkPoint, Result
@@ -62,7 +63,8 @@ class LocalExecutor:
         if job.tool_timeout is not None and not 0 < job.tool_timeout < 1e9:
             raise UsageError(f"tool_timeout is {job.tool_timeout}. Give seconds, above 0.")
         found = await survey(job.env, job.tool_timeout)
-        self._job = replace(job, env=found.spec)
+        inherits = job.env.cls.inherit is not Env.inherit and not job.past
+        self._job = replace(job, env=found.spec, carries=inherits and found.spec.build().carries)
         await job.policy.open()
         run = found.run(job.policy.name, job.policy.settings(), job.max_turns)
         scorer = self._scorer
@@ -78,13 +80,17 @@ class LocalExecutor:
         tasks = len(found.tasks) if found.tasks else None
         run, count = replace(run, settings=settings), tasks or job.env.cls.default_count
         trials = partial(LocalTrials, self._job, spread, self._trials) if self._evaluated else None
-        return Outline(run, count, parallel, job.env.cls, scorer, trials=trials)
+        go_on = self._go_on if self._job.carries else None
+        return Outline(run, count, parallel, job.env.cls, scorer, trials=trials, go_on=go_on)
 
     async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
-        await spread(self._job, todo, parallel, keep)
+        await spread(self._job, todo, 1 if self._job.carries else parallel, keep)
 
     async def close(self) -> None:
         await self._job.policy.close()
+
+    def _go_on(self, last: Episode) -> None:
+        self._job = replace(self._job, legacy=last.bequeathed)
 
 
 async def spread(job: Job, todo: Iterator[Result], parallel: int, keep: Keep) -> None:

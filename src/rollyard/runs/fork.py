@@ -25,8 +25,13 @@ class Fork:
             raise UsageError(f"{episode_id} can go on after turns 0 to {last}. Choose one of them.")
         self.spec: EnvSpec = spec_of(self.run)
         self.seeds = Seeds.of([episode.result.seed])
-        turns = [replace(each, exchanges=[]) for each in episode.turns[:turn]]
-        self._past = Episode(episode.result, episode.briefing, episode.opening, turns)
+        turns = [
+            replace(each, exchanges=[made for made in each.exchanges if made.agent != "policy"])
+            for each in episode.turns[:turn]
+        ]
+        self._past = Episode(
+            episode.result, episode.briefing, episode.opening, turns, inherited=episode.inherited
+        )
 
     def job(self, policy: Policy, max_turns: int | None = None) -> Job:
         if max_turns is not None and max_turns <= len(self._past.turns):

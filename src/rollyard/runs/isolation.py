@@ -4,12 +4,14 @@ import asyncio
 import time
 from typing import Any
 
+from rollyard.core.ask import Ask
 from rollyard.core.controls import Senses
 from rollyard.core.pictures import Frame
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Call, Step
 from rollyard.core.tasks import Tasks
+from rollyard.runs.cast import Cast
 from rollyard.runs.child import Child
 from rollyard.runs.patience import Overdue, patience
 from rollyard.runs.runners import InlineRunner, ThreadRunner
@@ -23,13 +25,14 @@ class Stages:
         self._seconds = seconds
         self._idle: dict[Child, float] = {}
         """Each with the time at which it was last used."""
+        self._cast = Cast()
 
     def new(self, spec: EnvSpec) -> Stage:
         seconds = self._seconds or spec.cls.tool_timeout
         if spec.cls.isolation == "process":
-            return _ProcessStage(spec, seconds, self._idle)
+            return _ProcessStage(spec, seconds, self._idle, self._cast)
         runner = InlineRunner if spec.cls.isolation == "inline" else ThreadRunner
-        return LocalStage(spec, runner, seconds)
+        return LocalStage(spec, runner, seconds, cast=self._cast)
 
     async def close(self, idle_for: float = 0.0) -> None:
         """End the processes that have had no episode for those seconds."""
@@ -38,10 +41,13 @@ class Stages:
         for child in stale:
             del self._idle[child]
         await asyncio.gather(*(child.kill() for child in stale))
+        if not idle_for:
+            await self._cast.close()
 
 
 class _ProcessStage:
-    def __init__(self, spec: EnvSpec, seconds: float, idle: dict[Child, float]) -> None:
+    def __init__(self, spec: EnvSpec, seconds: float, idle: dict[Child, float], cast: Cast) -> None:
+        self.cast = cast
         self._spec = spec
         self._seconds = seconds
         self._idle = idle
@@ -51,14 +57,20 @@ class _ProcessStage:
         await self._hire()
         return await self._ask("the constructor", "survey")
 
-    async def open(self, seed: int) -> Opening:
+    async def open(self, seed: int, legacy: object = None) -> Opening:
         await self._hire()
-        return await self._ask("reset", "open", seed)
+        return await self._ask("reset", "open", seed, legacy)
 
-    async def call(self, call: Call) -> Step:
+    async def call(self, call: Call) -> Step | Ask:
         return await self._ask(f"tool {call.tool}", "call", call)
 
-    async def reply(self, text: str) -> Step:
+    async def answer(self, text: str) -> Step | Ask:
+        return await self._ask("the tool that asked", "answer", text)
+
+    async def bequeath(self) -> object:
+        return await self._ask("bequeath", "bequeath")
+
+    async def reply(self, text: str) -> Step | Ask:
         return await self._ask("reply", "reply", text)
 
     async def script(self, name: str, seed: int) -> Decision:

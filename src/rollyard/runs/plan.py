@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.json import JsonObject
-from rollyard.core.record import Result, Run, Settings, Shaping
+from rollyard.core.record import Episode, Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
 from rollyard.runs.scoring import Scorer
 from rollyard.runs.store import Store
@@ -35,6 +35,8 @@ class Outline:
     episodes: Sequence[tuple[int, int]] | None = None
     """Each one's seed and repeat, if they are given and not the plan's to choose."""
     trials: Callable[[Run, Store, int], LocalTrials] | None = None
+    go_on: Callable[[Episode], None] | None = None
+    """Set if episodes carry over. A resumed run hands it the last one that was scored."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

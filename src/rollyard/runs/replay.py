@@ -73,12 +73,13 @@ async def retrace(
     session: Session, episode: Episode, turns: int | None = None
 ) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
     """Open the session and play the stored turns, giving each with its steps. Raises `Diverged`."""
+    session.legacy = episode.inherited
     opening = await session.open()
     if episode.opening:
         same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
     yield None, [opening]
     for number, turn in enumerate(episode.turns[:turns], 1):
-        steps = await session.take(turn.decision)
+        steps = await session.take(turn.decision, turn.exchanges)
         same_steps(episode, number, turn.steps, steps)
         yield turn.decision, steps
 
@@ -104,8 +105,8 @@ async def first_difference(stage: Stage, run: Run, episode: Episode) -> Differen
             except Diverged as diverged:
                 return diverged.difference
         others = stored.failure and stored.failure.cause not in _OWN_FAULTS
-        if others and not session.result.failure:
-            return None  # Its policy failed it, and all that it did play is the same.
+        if others and (not session.result.failure or session.result.ending == "unrecorded"):
+            return None  # A model failed it, and all that it did play is the same.
         turn = session.result.turns if session.result.failure else None
         now = (await session.finish()).result
     if stored.failure or now.failure:

@@ -3,12 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 
+from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
 from rollyard.core.keys import scrub
 from rollyard.core.model import Exchange
@@ -17,9 +18,10 @@ from rollyard.core.record import Episode, Failure, Result, Run, Status
 from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Observation, Step
 from rollyard.core.text import encodable
+from rollyard.runs.cast import text_of
 from rollyard.runs.pace import wait_in_line
 from rollyard.runs.stage import Stage
-from rollyard.runs.trace import Reference, TraceWriter, read_trace
+from rollyard.runs.trace import Bequeathed, Inherited, Reference, TraceWriter, read_trace
 
 _SLICE = 0.002
 """The seconds for which an episode that never waits may keep the event loop to itself."""
@@ -68,7 +70,10 @@ class Session:
         self._max_steps = max_steps or math.inf
         self.stage = stage
         self.result = result
+        self.legacy: object = None
+        """What the episode before left, if the environment carries anything over."""
         self._max_turns = max_turns
+        self._asked = 0
         self._trace = TraceWriter()
         self._reward = 0.0
         self._fatal: RollyardError | None = None
@@ -79,11 +84,13 @@ class Session:
         return bool(self.result.ending)
 
     async def open(self) -> Step:
-        opening = await self.stage.open(self.result.seed)
+        opening = await self.stage.open(self.result.seed, self.legacy)
         self.result.task_id = opening.task_id
         self.briefing = opening.briefing
         if self._max_turns:
             self.briefing = replace(self.briefing, max_turns=self._max_turns)
+        if opening.inherited is not None:
+            self._trace.add(Inherited(opening.inherited))
         self._trace.add(self.briefing)
         self._trace.add(opening.observation)
         self.seen = opening.observation
@@ -97,7 +104,7 @@ class Session:
         """Become the episode that was bookmarked. This one must be just opened, on its seed."""
         if mark.state is None:
             for turn in mark.played.episode().turns:
-                await self.take(turn.decision)
+                await self.take(turn.decision, turn.exchanges)
             if self.seen.text != mark.seen.text:
                 raise Fault("not_exact", "playing the same calls again led to another state.")
         else:
@@ -105,8 +112,14 @@ class Session:
         self.result, self._reward, self.seen = deepcopy(mark.played.result), mark.reward, mark.seen
         self._trace = TraceWriter(mark.played.trace, mark.played.pictures)
 
-    async def take(self, decision: Decision) -> list[Step]:
-        """Play one turn. Calls that come after the episode's end are not run."""
+    async def take(
+        self, decision: Decision, recorded: Iterable[Exchange] | None = None
+    ) -> list[Step]:
+        """Play one turn. Calls that come after the episode's end are not run.
+
+        In a replay, the environment's models are not asked: they answer as was `recorded`.
+        """
+        answers = None if recorded is None else (e for e in recorded if e.agent != "policy")
         if decision.stop:
             self.end("truncated", "player_stopped")
             return []
@@ -114,11 +127,11 @@ class Session:
         self.result.turns += 1
         steps = []
         for call in decision.calls:
-            steps.append(self._count(await self.stage.call(call)))
+            steps.append(await self._settle(await self.stage.call(call), answers))
             if self.over:
                 break
         if not decision.calls and decision.reply is not None:
-            steps.append(self._count(await self.stage.reply(decision.reply)))
+            steps.append(await self._settle(await self.stage.reply(decision.reply), answers))
         if cause := _why_unusable(decision, steps):
             self.result.unusable[cause] = self.result.unusable.get(cause, 0) + 1
         if self.result.turns >= self.briefing.max_turns:
@@ -170,6 +183,25 @@ class Session:
             await self.stage.close()
         result.seconds = round(time.perf_counter() - self._began, 6)
         return Played(result, self._trace.finish(), self._trace.pictures, self._fatal)
+
+    async def bequeath(self) -> object:
+        legacy = await self.stage.bequeath()
+        self._trace.add(Bequeathed(legacy))
+        return legacy
+
+    async def _settle(self, outcome: Step | Ask, answers: Iterator[Exchange] | None) -> Step:
+        while isinstance(outcome, Ask):
+            self._asked += 1
+            if answers is None:
+                seed = policy_seed(self.result.seed, -self._asked)
+                exchange = await self.stage.cast.answer(outcome, seed)
+            elif (found := next(answers, None)) and found.agent == outcome.role:
+                exchange = found
+            else:
+                raise Fault("unrecorded", f"the record has no answer of the {outcome.role}.")
+            self.record(exchange)
+            outcome = await self.stage.answer(text_of(exchange))
+        return self._count(outcome)
 
     def _count(self, step: Step) -> Step:
         self._trace.add(step)

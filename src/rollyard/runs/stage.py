@@ -3,14 +3,16 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from functools import partial
 from random import Random
+from types import GeneratorType
 from typing import Any, Protocol
 
 from pydantic import ValidationError
 
+from rollyard.core.ask import Ask
 from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import (
@@ -29,6 +31,7 @@ from rollyard.core.spec import EnvSpec, tasks_of
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tasks import Tasks
 from rollyard.core.tools import Script, Tool
+from rollyard.runs.cast import Cast
 from rollyard.runs.patience import Interrupted, Overdue, patience, watched_async
 from rollyard.runs.runners import Runner
 
@@ -38,6 +41,7 @@ class Opening:
     briefing: Briefing
     observation: Observation
     task_id: str | None
+    inherited: object = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +54,14 @@ class Closing:
 class Stage(Protocol):
     """What the episode loop asks of an environment, wherever it runs. Each may raise `Fault`."""
 
+    cast: Cast
+
     async def survey(self) -> tuple[Briefing, Tasks[Any] | None]: ...
-    async def open(self, seed: int) -> Opening: ...
-    async def call(self, call: Call) -> Step: ...
-    async def reply(self, text: str) -> Step: ...
+    async def open(self, seed: int, legacy: object = None) -> Opening: ...
+    async def call(self, call: Call) -> Step | Ask: ...
+    async def reply(self, text: str) -> Step | Ask: ...
+    async def answer(self, text: str) -> Step | Ask: ...
+    async def bequeath(self) -> object: ...
     async def script(self, name: str, seed: int) -> Decision: ...
     async def restart_script(self) -> None: ...
     async def sense(self) -> Senses: ...
@@ -70,6 +78,7 @@ class LocalStage:
     _env: Env
     _tools: dict[str, Tool]
     _seen: Observation
+    _asking: tuple[str, Generator[Ask, str, Step]]
 
     def __init__(
         self,
@@ -77,7 +86,9 @@ class LocalStage:
         runner: Callable[[], Runner],
         seconds: float | None,
         on_error: Callable[[BaseException], None] | None = None,
+        cast: Cast | None = None,
     ) -> None:
+        self.cast = cast or Cast()
         self._on_error = on_error
         self._spec = spec
         self._runner = runner()
@@ -96,9 +107,10 @@ class LocalStage:
 
         return await self._run("reset_error", "the constructor", look)
 
-    async def open(self, seed: int) -> Opening:
+    async def open(self, seed: int, legacy: object = None) -> Opening:
         env = self._env = await self._run("reset_error", "the constructor", self._spec.build)
         self._closable = True
+        inherited = await self._hook("inherit", legacy)
         seen = await self._run("reset_error", "reset", partial(type(env).reset, env, seed))
         if not isinstance(seen, str | Observation | Step):
             raise _wrong_type("reset", seen, "text or an Observation")
@@ -108,9 +120,9 @@ class LocalStage:
         tasks = tasks_of(env)
         if tasks and tasks.file and self._spec.data_hash not in (None, tasks.digest):
             raise UsageError(f"{tasks.file} was edited while in use. Restore it, or start afresh.")
-        return Opening(briefing, self._seen, tasks.pick(seed).id if tasks else None)
+        return Opening(briefing, self._seen, tasks.pick(seed).id if tasks else None, inherited)
 
-    async def call(self, call: Call) -> Step:
+    async def call(self, call: Call) -> Step | Ask:
         if (tool := self._tools.get(call.tool)) is None:
             name, known = call.tool[:100], ", ".join(self._tools) or "none"
             message = f"there is no tool '{name}'.{did_you_mean(name, self._tools)} Tools: {known}."
@@ -122,10 +134,18 @@ class LocalStage:
             return self._refuse("bad_arguments", message)
         return await self._step(f"tool {tool.name}", partial(tool.method, self._env, **arguments))
 
-    async def reply(self, text: str) -> Step:
+    async def reply(self, text: str) -> Step | Ask:
         if type(self._env).reply is Env.reply:
             return self._refuse("no_call", "plain text is not an answer here. Call a tool.")
         return await self._step("reply", partial(type(self._env).reply, self._env, text))
+
+    async def answer(self, text: str) -> Step | Ask:
+        """Go on with the tool that asked."""
+        culprit, tool = self._asking
+        return await self._step(culprit, partial(_resumed, tool, text))
+
+    async def bequeath(self) -> object:
+        return await self._hook("bequeath")
 
     async def script(self, name: str, seed: int) -> Decision:
         def advance() -> object:
@@ -183,9 +203,15 @@ class LocalStage:
         finally:
             self._runner.close()
 
-    async def _step(self, culprit: str, work: Callable[[], Any]) -> Step:
+    async def _step(self, culprit: str, work: Callable[[], Any]) -> Step | Ask:
         try:
-            step = _checked(await self._run("tool_error", culprit, work), culprit)
+            value = await self._run("tool_error", culprit, work)
+            if isinstance(value, GeneratorType):
+                self._asking = culprit, value
+                value = await self._run("tool_error", culprit, partial(_resumed, value, None))
+            if isinstance(value, _Asked):
+                return value.ask
+            step = _checked(value, culprit)
         except ToolError as error:
             return self._refuse("tool_refused", str(error))
         self._seen = step.observation
@@ -196,11 +222,11 @@ class LocalStage:
         self._seen = step.observation
         return step
 
-    async def _hook(self, name: str) -> Any:
+    async def _hook(self, name: str, *arguments: object) -> Any:
         hook = getattr(type(self._env), name)
         if hook is getattr(Env, name):
-            return hook(self._env)
-        return await self._run("hook_error", name, partial(hook, self._env))
+            return hook(self._env, *arguments)
+        return await self._run("hook_error", name, partial(hook, self._env, *arguments))
 
     async def _run(self, cause: str, culprit: str, work: Callable[[], Any]) -> Any:
         """The boundary around an author's code: whatever goes wrong in it leaves as a `Fault`."""
@@ -225,6 +251,23 @@ class LocalStage:
             if self._on_error:
                 self._on_error(error)
             raise as_fault(error, cause, culprit) from None
+
+
+@dataclass(frozen=True, slots=True)
+class _Asked:
+    """Tells an `Ask` that was yielded from one that was returned by mistake."""
+
+    ask: Ask
+
+
+def _resumed(tool: Generator[Any, Any, Any], text: str | None) -> object:
+    try:
+        asked = tool.send(text)
+    except StopIteration as finished:
+        return finished.value
+    if not isinstance(asked, Ask):
+        raise TypeError(f"a tool may yield only an Ask, and not a {type(asked).__name__}")
+    return _Asked(asked)
 
 
 def brief(env: Env) -> Briefing:

@@ -105,6 +105,15 @@ class Store:
         run = self.run(match[1])
         raise UsageError(f"no episode {episode_id}. `rollyard show {run.id}` lists that run's.")
 
+    def latest(self, run_id: str) -> Episode | None:
+        """The scored episode that first came to the store last."""
+        query = (
+            "SELECT result FROM episodes WHERE run_id = ? AND status != 'failed' "
+            "ORDER BY number DESC LIMIT 1"
+        )
+        found = [*self._read(_RESULT.validate_json, query, run_id)]
+        return self.episode(found[0].id) if found else None
+
     def tally(self, run_id: str) -> Tally:
         query = f"SELECT {tags.TALLY} FROM runs WHERE id = ?"
         return next(iter([*self._read(Tally.parse, query, run_id)]), Tally())

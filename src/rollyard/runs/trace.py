@@ -73,6 +73,16 @@ class Reference:
 
 
 @dataclass(slots=True)
+class Inherited:
+    value: Any
+
+
+@dataclass(slots=True)
+class Bequeathed:
+    value: Any
+
+
+@dataclass(slots=True)
 class Verdicts:
     """They replace any before them."""
 
@@ -94,6 +104,8 @@ _KINDS: dict[str, type] = {
     "step": Step,
     "server_trace": ServerTrace,
     "reference": Reference,
+    "inherited": Inherited,
+    "bequeathed": Bequeathed,
     "verdicts": Verdicts,
 }
 _READERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for kind, cls in _KINDS.items()}
@@ -192,6 +204,12 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
                 waiting = []
             case Step():
                 episode.turns[-1].steps.append(event)
+                episode.turns[-1].exchanges += waiting  # Those that the environment made for it.
+                waiting = []
+            case Inherited():
+                episode.inherited = event.value
+            case Bequeathed():
+                episode.bequeathed = event.value
             case ServerTrace():
                 episode.server_trace = event.trace
             case Reference():

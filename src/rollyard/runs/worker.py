@@ -32,6 +32,9 @@ class Job:
     tool_timeout: float | None = None
     past: Episode | None = None
     """For a fork, the turns that each episode begins with."""
+    carries: bool = False
+    legacy: object = None
+    """If episodes carry over: what the last one of a run that is being resumed left."""
 
 
 class Worker:
@@ -40,15 +43,20 @@ class Worker:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._stages = Stages(job.tool_timeout)
+        self._legacy = job.legacy
 
     async def open(self) -> None:
         await self._job.policy.open()
 
     async def play(self, blank: Result) -> Played:
         session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
+        session.legacy = self._legacy
         try:
             past = _lead_in(session, self._job.past, self._job.policy) if self._job.past else None
             await drive(session, self._job.policy, past)
+            if self._job.carries and not session.result.failure:
+                with session:
+                    self._legacy = await session.bequeath()
             return await session.finish()
         except asyncio.CancelledError:
             with suppress(TimeoutError):

@@ -11,13 +11,13 @@ from rollyard.core.step import Step
 from rollyard.policies.conversation import Conversation
 
 
-def conversations(episode: Episode) -> Iterator[JsonObject]:
+def conversations(episode: Episode, agent: str = "policy") -> Iterator[JsonObject]:
     """What a model was sent and said; or, if no model played, what one would have been.
 
     There is one conversation while each request goes on from the last reply as it was said.
     """
-    exchanges = [each for each in episode.exchanges if each.agent == "policy"]
-    if not exchanges:
+    exchanges = [each for each in episode.exchanges if each.agent == agent]
+    if not exchanges and agent == "policy":
         yield from _told(episode)
     for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=False):
         sent = exchange.request["messages"]

@@ -8,14 +8,14 @@ from rollyard.core.json import JsonObject
 from rollyard.core.record import Episode
 
 
-def token_samples(episode: Episode) -> Iterator[JsonObject]:
+def token_samples(episode: Episode, agent: str) -> Iterator[JsonObject]:
     """One sample while each prompt goes on from the last reply, and a new one wherever not.
 
     `mask` is 1 on the tokens that the model sampled. `logprobs` is 0 on the others, and is None
     as a whole if the model gave none.
     """
     sample: JsonObject = {}
-    for exchange in (each for each in episode.exchanges if each.agent == "policy"):
+    for exchange in (each for each in episode.exchanges if each.agent == agent):
         if not exchange.response.get("choices"):
             continue  # The server refused what the model wrote, and sent no tokens.
         choice = exchange.response["choices"][0]

@@ -32,15 +32,15 @@ def episode_json(episode: Episode) -> JsonObject:
     return result_json(episode.result) | whole
 
 
-def _tokens(episode: Episode) -> Iterator[JsonObject]:
+def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
     about = {"episode_id": episode.result.id, "return": episode.result.total_reward}
-    return (about | sample for sample in token_samples(episode))
+    return (about | sample for sample in token_samples(episode, agent))
 
 
-_LINES: dict[str, Callable[[Episode], Iterable[JsonObject]]] = {
+_LINES: dict[str, Callable[[Episode, str], Iterable[JsonObject]]] = {
     "sft": conversations,
     "tokens": _tokens,
-    "jsonl": lambda episode: [episode_json(episode)],
+    "jsonl": lambda episode, agent: [episode_json(episode)],
 }
 
 
@@ -52,6 +52,7 @@ def export(
     min_return: float | None = None,
     top: float | None = None,
     achievements: Collection[str] = (),
+    agent: str = "policy",
     store: Store | str | None = None,
 ) -> int:
     """Write a run or an episode, and give the count of lines, rows or frames.
@@ -82,7 +83,7 @@ def export(
         count = 0
         with draft.open("w", encoding="utf-8") as file:
             for result in results:
-                for line in _LINES[format](store.episode(result.id)):
+                for line in _LINES[format](store.episode(result.id), agent):
                     file.write(json.dumps(line) + "\n")
                     count += 1
         if not count:

@@ -1,0 +1,314 @@
+"""Forge as a tool, and as plain `reset`, `step` and `get_state`."""
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+from random import Random
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from rollyard.core.ask import Ask
+from rollyard.core.env import Env
+from rollyard.core.errors import ToolError, UsageError, complaints, did_you_mean
+from rollyard.core.json import JsonObject
+from rollyard.core.step import Call, Observation, Step
+from rollyard.core.tasks import Tasks
+from rollyard.core.tools import Script, player, tool
+from rollyard.envs.forge import breaker, tasks, text
+from rollyard.envs.forge.coach import Coach, Lesson
+from rollyard.envs.forge.inputs import TIERS
+from rollyard.envs.forge.judging import VERDICTS, Record, Trial, Verdict, sources_of, unfenced
+from rollyard.envs.forge.problem import Problem
+from rollyard.envs.forge.rewards import Weights
+from rollyard.sandbox.launch import Isolation
+from rollyard.sandbox.sandbox import Sandbox
+
+LONGEST_CODE, MOST_CANDIDATES = 20_000, 8
+_OWN_BREAKERS = ("tiered", "search")
+
+Code = Annotated[str, Field(max_length=LONGEST_CODE)]
+
+
+@dataclass(kw_only=True, eq=False)
+class ForgeEnv(Weights, Env):
+    """Write a Python function, and send it with `submit`.
+
+    It is run against hidden tests, and a breaker then looks for inputs on which it is wrong. Only
+    your last submission counts. It may use the standard library, but no file, process or network.
+    """
+
+    version = "1"
+    tool_timeout = 86_400.0
+    """The sandbox has limits of its own, and a wait for a free core is no fault."""
+    open_options = ("steps_per_episode", "stop_when_solved", *Weights.__dataclass_fields__)
+
+    tasks: Path | None = None
+    steps_per_episode: Annotated[int, Field(ge=1, le=100)] = 3
+    stop_when_solved: bool = False
+    breaker: str = "tiered"
+    breaker_url: str | None = None
+    breaker_tokens: Annotated[int, Field(ge=1)] = 256
+    curriculum: bool = False
+    lessons: Path | None = None
+    sandbox: Isolation = "auto"
+    test_seconds: Annotated[float, Field(gt=0, le=3600)] = 5.0
+    memory_mb: Annotated[int, Field(ge=32, le=2**20)] = 256
+
+    def __post_init__(self) -> None:
+        if self.breaker not in _OWN_BREAKERS and ":" not in self.breaker and not self.breaker_url:
+            raise UsageError(
+                f"there is no breaker '{self.breaker}'.{did_you_mean(self.breaker, _OWN_BREAKERS)} Use "
+                "tiered, search, a model such as openai:MODEL, or a model's name with breaker_url."
+            )
+        if self.lessons and not self.curriculum:
+            raise UsageError("lessons carry over only in a curriculum. Add --set curriculum=true.")
+        self.lessons = self.lessons and Path(self.lessons).expanduser()
+        vars(self)["tasks"] = tasks.from_file(Path(self.tasks)) if self.tasks else tasks.built_in()
+        self.max_turns, self.carries = 2 * self.steps_per_episode + 2, self.curriculum
+        self.coach = Coach.read(self.lessons) if self.lessons else Coach()
+        self._resets = 0
+        self._new_sandbox()  # Refuses to go on where there is none.
+
+    def inherit(self, legacy: Any) -> JsonObject | None:
+        self.coach = Coach.model_validate(legacy) if legacy else self.coach
+        return self.coach.model_dump() if self.curriculum else None
+
+    def bequeath(self) -> JsonObject:
+        if self.lessons:
+            self.coach.write(self.lessons)
+        return self.coach.model_dump()
+
+    def reset(self, seed: int | None = None) -> Any:
+        """With no seed, as without the runner: go on to the next task, and give its state."""
+        if self._resets and self.lessons:
+            self.bequeath()
+        self._seed, self._resets = self._resets if seed is None else seed, self._resets + 1
+        offered: Tasks[Any] = vars(self)["tasks"]
+        self.problem = problem = Problem.of(offered.pick(self._seed), self._seed)
+        self.coach = self.coach if self.curriculum else Coach()
+        self.coach.episodes += 1
+        self._records: dict[str, Record] = {}
+        self._earned, self._figures = 0.0, dict.fromkeys(("pass_rate", "break_rate", "solved"), 0.0)
+        self._state: JsonObject = {
+            "task_id": problem.id,
+            "problem_description": problem.description,
+            "public_example": problem.example,
+            "episode": self.coach.episodes,
+            "episode_step": 0,
+            "done": False,
+            "coder_version": "unknown",
+            "current_tier": self.coach.tier,
+            "recent_breaker_case": None,
+            "pass_rate_history": [],
+            "last_pass_rate": None,
+            "last_timeout_count": 0,
+            "last_candidate_rankings": [],
+            "coach_memory_summary": self.coach.summary(problem.id),
+        }
+        state = self.get_state()
+        return (
+            state
+            if seed is None
+            else Observation(text.opening(state, self.steps_per_episode), state)
+        )
+
+    def get_state(self) -> JsonObject:
+        if not self._resets:
+            raise UsageError("no episode has begun. Call reset() first.")
+        return deepcopy(self._state)
+
+    def step(self, action: Mapping[str, Any]) -> JsonObject:
+        """`submit`, without the runner. Gives the state, and this step's figures beside it."""
+        if self.get_state()["done"]:
+            raise UsageError("the episode is over. Call reset() for the next.")
+        if self.breaker not in _OWN_BREAKERS:
+            raise UsageError("a model breaks only under the runner. Use rollyard.evaluate.")
+        try:
+            next(self.submit(**self.tools()[0].signature.validate(action)))
+        except StopIteration as finished:
+            return finished.value.observation.data
+        except ValidationError as error:
+            raise UsageError(f"bad action: {complaints(error)}. Give coder_code as text.") from None
+        except ToolError as error:
+            raise UsageError(f"bad action: {error}") from None
+        raise AssertionError("only a model breaker asks")
+
+    @tool
+    def submit(
+        self,
+        coder_code: Code,
+        coder_version: Annotated[str, Field(max_length=200)] = "unknown",
+        candidate_solutions: Annotated[Sequence[Code], Field(max_length=MOST_CANDIDATES)] = (),
+    ) -> Generator[Ask, str, Step]:
+        """Submit Python source for testing.
+
+        Args:
+            coder_code: The source that defines the function.
+            candidate_solutions: Optional alternatives. The best on the hidden tests is used.
+        """
+        codes = [unfenced(each) for each in (coder_code, *candidate_solutions) if each.strip()]
+        if not 0 < len(codes := [*dict.fromkeys(codes)]) <= MOST_CANDIDATES:
+            raise ToolError(f"give from 1 to {MOST_CANDIDATES} different pieces of code.")
+        results = [*map(self._judge, codes)]
+        rankings = _ranked(results)
+        code, hidden = codes[rankings[0]["index"]], results[rankings[0]["index"]]
+        said, family = "", self.problem.family
+        if family and self.breaker not in _OWN_BREAKERS:
+            messages = breaker.question(self.problem.description, code, self.coach.tier)
+            settings = {"inference_url": self.breaker_url, "max_tokens": self.breaker_tokens}
+            said = yield Ask("breaker", self.breaker, messages, settings)
+        attacks, case = self._attack(code, said)
+        figures = self._settle(hidden, attacks, case) | {
+            "candidate_rankings": rankings,
+            "selected_candidate_index": rankings[0]["index"],
+            "selection_reason": _reason(rankings),
+        }
+        self._state |= {"coder_version": coder_version, "last_candidate_rankings": rankings}
+        data, before = self.get_state() | figures, self._earned
+        self._earned = figures["coder_reward"]["total_reward"] / len(hidden)
+        left = self.steps_per_episode - data["episode_step"]
+        seen = Observation(text.verdict(data, self._records[code].complaint, left), data)
+        parts = {side: figures[f"{side}_reward"]["total_reward"] for side in ("coder", "breaker")}
+        # A difference, so that the return is the last submission's alone.
+        return Step(seen, self._earned - before, data["done"], parts=parts)
+
+    def final_reward(self) -> float:
+        """To submit nothing is no better than the worst submission."""
+        return 0.0 if self._state["episode_step"] else self.worst_reward
+
+    def metrics(self) -> Mapping[str, float]:
+        return self._figures | ({"tier": self.coach.tier} if self.curriculum else {})
+
+    @player
+    def scripted(self, observation: Observation, rng: Random) -> Script:
+        """Submits the reference solution."""
+        return _submitting("scripted", [self.problem.reference])
+
+    @player
+    def weak_coder_v1(self, observation: Observation, rng: Random) -> Script:
+        """Keeps to a blatant mistake."""
+        return _submitting("weak_coder_v1", self.problem.wrong[:1])
+
+    @player
+    def weak_coder_v2(self, observation: Observation, rng: Random) -> Script:
+        """Keeps to a subtle mistake."""
+        return _submitting("weak_coder_v2", self.problem.wrong[-1:])
+
+    @player
+    def improving_coder(self, observation: Observation, rng: Random) -> Script:
+        """Mends a mistake with each submission, and starts better as a curriculum goes on."""
+        attempts = [*self.problem.wrong, self.problem.reference]
+        start = min(self.coach.episodes // 5, len(attempts) - 1)
+        return _submitting("improving_coder", attempts[start:])
+
+    def _new_sandbox(self) -> Sandbox:
+        return Sandbox(self.test_seconds, self.memory_mb, self.sandbox)
+
+    def _trial(self, code: str) -> closing[Trial]:
+        record = self._records.setdefault(code, Record({}))
+        return closing(Trial(sources_of(code, self.problem.written), record, self._new_sandbox))
+
+    def _judge(self, code: str) -> list[Verdict]:
+        with self._trial(code) as trial:
+            return self.problem.judge(trial)
+
+    def _attack(self, code: str, said: str) -> tuple[list[Verdict], JsonObject | None]:
+        """In a new process, which has seen no hidden test. Gives the smallest break too."""
+        if (family := self.problem.family) is None:
+            return [], None
+        rng = Random(f"breaker {self._seed} {self._state['episode_step']}")
+        tier, hidden = self.coach.tier, self.problem.hidden
+        with self._trial(code) as trial:
+            if self.breaker in _OWN_BREAKERS:
+                inputs = breaker.by_tier(family, rng, tier, hidden)
+            else:
+                inputs = breaker.proposed(said, family, tier)
+            verdicts = [trial.on_input(family, arr) for arr in inputs]
+            if self.breaker == "search" and {*verdicts} <= {"pass"}:
+                found = breaker.by_search(family, rng, trial, hidden)
+                inputs += [] if found is None else [found]
+            attacks = [(arr, trial.on_input(family, arr)) for arr in inputs]
+            breaks = [arr for arr, verdict in attacks if verdict != "pass" and arr not in hidden]
+            case = None
+            if breaks:
+                arr = breaker.shrunk(family, min(breaks, key=len), trial, hidden)
+                case = {
+                    "input": arr,
+                    "expected": family.answer(arr),
+                    "verdict": trial.on_input(family, arr),
+                }
+        return [verdict for _, verdict in attacks], case
+
+    def _settle(
+        self, hidden: list[Verdict], attacks: list[Verdict], case: JsonObject | None
+    ) -> JsonObject:
+        """Reward both sides, and let the coach learn."""
+        coach, state, tier = self.coach, self._state, self.coach.tier
+        coder = self.coder_reward(hidden, attacks)
+        other = self.breaker_reward(attacks, coder["pass_rate"], breaker.TESTS_A_TIER * tier)
+        worst = max((*hidden, *attacks), key=VERDICTS.index)
+        lesson = Lesson(
+            family=self.problem.id,
+            failure=case["verdict"] if case else worst,
+            smallest_input=case["input"] if case else None,
+            pass_rate=coder["pass_rate"],
+            coder_reward=coder["total_reward"],
+            breaker_reward=other["total_reward"],
+        )
+        coach.learn(lesson, other["break_rate"] if self.problem.family else None)
+        solved, steps = worst == "pass", state["episode_step"] + 1
+        self._figures = {
+            "pass_rate": coder["pass_rate"],
+            "break_rate": other["break_rate"],
+            "solved": solved,
+        }
+        state |= {
+            "episode_step": steps,
+            "done": steps >= self.steps_per_episode or (solved and self.stop_when_solved),
+            "current_tier": coach.tier,
+            "recent_breaker_case": case,
+            "pass_rate_history": [*state["pass_rate_history"], coder["pass_rate"]],
+            "last_pass_rate": coder["pass_rate"],
+            "last_timeout_count": coder["timeout_count"],
+            "coach_memory_summary": coach.summary(self.problem.id),
+        }
+        tiers = {"breaker_tier": tier, "breaker_tier_name": TIERS[tier - 1]}
+        return {
+            "coder_reward": coder,
+            "breaker_reward": other,
+            "lesson": lesson.model_dump(),
+        } | tiers
+
+
+def _ranked(results: list[list[Verdict]]) -> list[JsonObject]:
+    rows = (
+        {
+            "index": at,
+            "pass_rate": each.count("pass") / len(each),
+            "timeout_count": each.count("timeout"),
+        }
+        for at, each in enumerate(results)
+    )
+    return sorted(rows, key=lambda row: (-row["pass_rate"], row["timeout_count"]))
+
+
+def _reason(rankings: list[JsonObject]) -> str:
+    if len(rankings) == 1:
+        return "the only one"
+    best, second = rankings[:2]
+    if best["pass_rate"] > second["pass_rate"]:
+        return "the highest pass rate"
+    return (
+        "the fewest timeouts"
+        if best["timeout_count"] < second["timeout_count"]
+        else "the first of equals"
+    )
+
+
+def _submitting(version: str, codes: Sequence[str]) -> Script:
+    for code in (*codes, *repeat(codes[-1], 100)):
+        yield Call("submit", {"coder_code": code, "coder_version": version})

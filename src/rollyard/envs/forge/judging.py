@@ -1,0 +1,141 @@
+"""Running a submission against tests. Expected answers never enter its process."""
+
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from rollyard.core.errors import Fault
+from rollyard.envs.forge.family import Family
+from rollyard.envs.forge.tasks import Written
+from rollyard.sandbox.sandbox import CodeError, Sandbox
+
+Verdict: TypeAlias = Literal["pass", "fail", "error", "timeout"]
+VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "error", "timeout")
+
+_MOST_TIMEOUTS = 3
+"""After this many, a submission's remaining tests count as timeouts, and are not run."""
+_PROXY = """\
+def candidate(*arguments, **keywords):
+    [value] = _relay(*arguments, **keywords)
+    return value
+{name} = candidate
+"""
+_FENCE = re.compile(
+    r"^[ \t]*```[ \t]*([\w+-]*)[^\n]*\n(.*?)(?:^[ \t]*```|```\s*\Z|\Z)", re.M | re.S
+)
+
+
+def unfenced(text: str) -> str:
+    """The code in a Markdown reply: its Python blocks that define something, or else the first."""
+    text = text.replace("\r\n", "\n").lstrip("\N{BYTE ORDER MARK}")
+    if re.match(r"\s*(def|import|from|class) ", text) and not text.rstrip().endswith("```"):
+        return text
+    blocks = [
+        code
+        for kind, code in _FENCE.findall(text)
+        if kind.lower() in ("", "py", "python", "python3")
+    ]
+    defining = [code for code in blocks if re.search(r"^\s*(def|import|from|class) ", code, re.M)]
+    return "\n".join(defining or blocks[:1]) if blocks else text
+
+
+@dataclass(slots=True)
+class Record:
+    """What is known of one piece of code, so that it never meets the same test twice."""
+
+    verdicts: dict[object, Verdict]
+    complaint: str = ""
+    """Why it would not load. It had seen no test by then, so this can be shown."""
+    stillborn: Verdict | None = None
+
+
+class Trial:
+    """One submission, in a process of its own that is started only if a test needs it."""
+
+    def __init__(
+        self, sources: Sequence[str], record: Record, sandbox: Callable[[], Sandbox]
+    ) -> None:
+        self._sources, self.record, self._new_sandbox = sources, record, sandbox
+        self._box = sandbox()
+        self._timeouts = 0
+
+    def close(self) -> None:
+        self._box.close()
+
+    def on_input(self, family: Family, arr: list[int]) -> Verdict:
+        def test() -> Verdict:
+            return "pass" if self._box.call("solution", arr) == family.answer(arr) else "fail"
+
+        return self._once(tuple(arr), test)
+
+    def on_tests(self, task: Written) -> list[Verdict]:
+        """The assertions run in a second sandbox, whose calls come out here and go into the first."""
+        with self._new_sandbox() as checker:
+            return [
+                self._once(number, lambda test=test: self._assert(task, test, checker))  # type: ignore[misc]
+                for number, test in enumerate(task.tests)
+            ]
+
+    def _assert(self, task: Written, test: str, checker: Sandbox) -> Verdict:
+        def candidate(*arguments: object, **keywords: object) -> object:
+            try:
+                return [self._box.call(task.entry_point, *arguments, **keywords)]
+            except CodeError as error:
+                failures.append(error)
+                return []  # It stops the test, and the checker keeps what earlier ones defined.
+
+        failures: list[CodeError] = []
+        if not checker.is_running:
+            try:
+                checker.run(task.setup)
+            except CodeError as error:
+                raise Fault("bad_task", f"the setup of task {task.id} failed: {error}") from None
+        try:
+            with self._box.one_limit():
+                checker.run(_PROXY.format(name=task.entry_point) + test, {"_relay": candidate})
+        except CodeError as error:
+            if failures or error.kind != "AssertionError":
+                raise (failures or [error])[0] from None
+            return "fail"
+        if failures:
+            raise failures[0]
+        return "pass"
+
+    def _once(self, key: object, test: Callable[[], Verdict]) -> Verdict:
+        verdicts = self.record.verdicts
+        if key not in verdicts:
+            verdicts[key] = "timeout" if self._timeouts >= _MOST_TIMEOUTS else self._run(test)
+        self._timeouts += verdicts[key] == "timeout"
+        return verdicts[key]
+
+    def _run(self, test: Callable[[], Verdict]) -> Verdict:
+        record = self.record
+        try:
+            for source in () if self._box.is_running or record.stillborn else self._sources:
+                self._box.run(source)
+        except CodeError as error:
+            record.complaint, record.stillborn = str(error), _verdict_of(error)
+        try:
+            return record.stillborn or test()
+        except CodeError as error:
+            return _verdict_of(error)
+
+
+def sources_of(code: str, task: Written | None) -> list[str]:
+    """With a stub, the code may be the whole function or only its body."""
+    if task is None or not task.stub:
+        return [textwrap.dedent(code)]
+    if re.search(
+        rf"^(def {task.entry_point}\b|{task.entry_point} *=)", textwrap.dedent(code), re.M
+    ):
+        return [task.stub, textwrap.dedent(code)]
+    first = next((line for line in code.splitlines() if line.strip()), " ")
+    return [
+        f"{task.stub.rstrip()}\n{code if first[0].isspace() else textwrap.indent(code, '    ')}"
+    ]
+
+
+def _verdict_of(error: CodeError) -> Verdict:
+    return "timeout" if error.kind == "timeout" else "error"

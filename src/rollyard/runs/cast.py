@@ -1,0 +1,63 @@
+"""The models that environments ask, each opened once and shared by the episodes of a process."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from rollyard.core.ask import Ask
+from rollyard.core.errors import ContextOverflow, Fault, UsageError
+from rollyard.core.model import Exchange
+
+if TYPE_CHECKING:
+    from rollyard.policies.language import LanguagePolicy
+
+
+class Cast:
+    def __init__(self) -> None:
+        self._models: dict[str, tuple[LanguagePolicy, asyncio.Task[None]]] = {}
+
+    async def answer(self, ask: Ask, seed: int) -> Exchange:
+        """What goes wrong is the machinery's fault, and never the policy's."""
+        from rollyard.chat.requests import request_fields
+
+        try:
+            policy = await self._opened(ask)
+            fields = {"seed": seed} | request_fields(policy.model_settings)
+            exchange = await policy.model.complete(fields | {"messages": ask.messages})
+        except ContextOverflow as overflow:
+            raise Fault(
+                f"{ask.role}_overflow", f"too much for the {ask.role}: {overflow}"
+            ) from None
+        except Fault as fault:
+            raise type(fault)(
+                f"{ask.role}_{fault.cause}", f"the {ask.role} failed: {fault}"
+            ) from None
+        except UsageError as error:
+            raise UsageError(f"for the {ask.role}, {error}") from None
+        exchange.agent = ask.role
+        return exchange
+
+    async def close(self) -> None:
+        models, self._models = self._models, {}
+        for policy, opening in models.values():
+            opening.cancel()
+            await policy.close()
+
+    async def _opened(self, ask: Ask) -> "LanguagePolicy":
+        from rollyard.policies.find import model_settings
+        from rollyard.policies.language import LanguagePolicy
+
+        given = {name: value for name, value in ask.settings.items() if value is not None}
+        if (key := repr((ask.model, given))) not in self._models:
+            policy = LanguagePolicy(
+                model_settings(ask.model, given), key_source=f"the {ask.role}'s key"
+            )
+            self._models[key] = policy, asyncio.create_task(policy.open())
+        policy, opening = self._models[key]
+        await asyncio.shield(opening)
+        return policy
+
+
+def text_of(exchange: Exchange) -> str:
+    from rollyard.chat.replies import read_reply
+
+    return read_reply(exchange.response, {}, replies=True).text

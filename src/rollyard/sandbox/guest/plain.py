@@ -1,0 +1,83 @@
+"""Plain data as JSON. Only values cross between processes: no class, and so no behaviour."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, MappingView
+from itertools import islice
+from typing import Any
+
+MOST_BYTES = 1 << 20
+_MOST_KEYS = 10_000
+"""In a set or a dict. Keys that are chosen to collide take time by the square of their number."""
+
+
+class Match:
+    """Stands for an `re.Match`: it is true, and equal to nothing."""
+
+
+def framed(message: object) -> bytes:
+    body = json.dumps(message, separators=(",", ":")).encode()
+    if len(body) > MOST_BYTES:
+        raise ValueError(f"the value takes over {MOST_BYTES:,} bytes")
+    return len(body).to_bytes(4) + body
+
+
+def encoded(value: Any) -> Any:
+    """A subclass goes as the built-in value that it holds."""
+    kind = type(value)
+    if value is None or kind in (bool, str, float) or (kind is int and -(2**63) < value < 2**63):
+        return value
+    if issubclass(kind, list):
+        return [encoded(each) for each in list.__iter__(value)]
+    for base, (name, parts) in _FORMS.items():
+        if issubclass(kind, base):
+            return {name: parts(value)}
+    raise TypeError(f"a {kind.__name__} is not plain data")
+
+
+def decoded(value: Any) -> Any:
+    """Raises `ValueError`, `TypeError` or `RecursionError` for what `encoded` never gave."""
+    if type(value) is list:
+        return [decoded(each) if type(each) in (list, dict) else each for each in value]
+    if type(value) is not dict:
+        return value
+    [(name, parts)] = value.items()
+    if name not in _MAKERS or (name in ("set", "frozenset", "dict") and len(parts) > _MOST_KEYS):
+        raise ValueError("the value is not plain data, or has too many keys")
+    return _MAKERS[name](decoded(parts))
+
+
+def _each(values: Any) -> list[Any]:
+    return [encoded(each) for each in islice(values, MOST_BYTES)]
+
+
+_FORMS: dict[type, tuple[str, Callable[[Any], Any]]] = {
+    int: ("int", lambda value: int.__format__(value, "x")),
+    float: ("float", float.__float__),
+    str: ("str", str.__str__),
+    tuple: ("tuple", lambda value: _each(tuple.__iter__(value))),
+    dict: ("dict", lambda value: [_each(pair) for pair in dict.items(value)]),
+    set: ("set", _each),
+    frozenset: ("frozenset", _each),
+    bytes: ("bytes", bytes.hex),
+    complex: ("complex", lambda value: [value.real, value.imag]),
+    range: ("range", lambda value: _each((value.start, value.stop, value.step))),
+    re.Match: ("match", lambda value: None),
+    Match: ("match", lambda value: None),
+    Iterator: ("iterator", _each),
+    MappingView: ("iterator", _each),
+}
+_MAKERS: dict[str, Callable[[Any], Any]] = {
+    "int": lambda digits: int(digits, 16),
+    "float": float,
+    "str": str,
+    "tuple": tuple,
+    "dict": dict,
+    "set": set,
+    "frozenset": frozenset,
+    "bytes": bytes.fromhex,
+    "complex": lambda parts: complex(*parts),
+    "range": lambda parts: range(*parts),
+    "match": lambda nothing: Match(),
+    "iterator": iter,
+}
