@@ -47,7 +47,7 @@ def test_code_runs_with_the_standard_library_and_keeps_its_names(box):
     [
         ("while True: pass", "timeout"),
         (
-            "import signal\nfor s in (14, 24, 27): signal.signal(s, signal.SIG_IGN)\nwhile True: pass",
+            "import signal\nfor s in (14, 24, 27): signal.signal(s, print)\nwhile True: pass",
             "timeout",
         ),
         ("while True: print('x' * 99999)", "timeout"),
@@ -121,8 +121,8 @@ def test_one_process_leaves_nothing_for_the_next_and_both_start_alike(box):
 @pytest.mark.parametrize("isolation", ["auto", "unsafe"])
 def test_no_process_is_left_when_rollyard_is_killed(isolation):
     program = (
-        f"from rollyard import Sandbox\nbox = Sandbox(99, isolation={isolation!r})\nbox.run('pass')\n"
-        "print(flush=True)\nbox.run('while True: pass')"
+        f"from rollyard import Sandbox\nbox = Sandbox(99, isolation={isolation!r})\n"
+        "box.run('pass')\nprint(flush=True)\nbox.run('while True: pass')"
     )
     with subprocess.Popen(
         [sys.executable, "-c", program], stdout=subprocess.PIPE, env=environment()

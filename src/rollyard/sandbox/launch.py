@@ -46,8 +46,8 @@ def _first_that_starts(isolation: Isolation) -> tuple[subprocess.Popen[bytes], s
         except OSError as error:
             reasons.append(f"{each}: {error}")
     raise UsageError(
-        f"there is no sandbox here ({'; '.join(reasons)}). Install bubblewrap, or use Linux 5.13 or "
-        "later, as Docker and Podman give on other systems. To run the code with no protection, "
+        f"there is no sandbox here ({'; '.join(reasons)}). Install bubblewrap, or use Linux 5.13 "
+        "or later, as Docker and Podman give on other systems. To run the code with no protection, "
         "choose the sandbox 'unsafe'."
     )
 
@@ -66,7 +66,7 @@ def _start(isolation: str) -> tuple[subprocess.Popen[bytes], socket.socket]:
     with theirs:
         process = subprocess.Popen(
             [*jail, str(python), "-S", "-P", "-B", "-X", "utf8", *arguments],
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             env={"PYTHONHASHSEED": "0"},

@@ -20,7 +20,7 @@ from rollyard.sandbox.launch import Isolation, warden
 _GRACE = 0.02
 """Most calls are over within these seconds, and the warden is never asked to time them."""
 _PATIENCE, _LEAST_PATIENCE = 6, 2.0
-"""Code that waits, and uses no CPU, is stopped after this many times its limit, plus those seconds."""
+"""Code that only waits is stopped after this many times its limit, plus those seconds."""
 _START_SECONDS = 120
 
 _places = threading.Semaphore(cores())
@@ -54,7 +54,8 @@ class Sandbox:
             0 < seconds < 1e6 and 32 <= memory_mb < 2**30
         ):
             raise UsageError(
-                f"a sandbox takes seconds above 0, 32 MB or more, and one of {', '.join(get_args(Isolation))}."
+                f"a sandbox takes seconds above 0, 32 MB or more, and an isolation from: "
+                f"{', '.join(get_args(Isolation))}."
             )
         self._seconds, self._memory, self._isolation = seconds, memory_mb << 20, isolation
         self._line: socket.socket | None = None

@@ -61,8 +61,8 @@ class ForgeEnv(Weights, Env):
     def __post_init__(self) -> None:
         if self.breaker not in _OWN_BREAKERS and ":" not in self.breaker and not self.breaker_url:
             raise UsageError(
-                f"there is no breaker '{self.breaker}'.{did_you_mean(self.breaker, _OWN_BREAKERS)} Use "
-                "tiered, search, a model such as openai:MODEL, or a model's name with breaker_url."
+                f"no breaker named '{self.breaker}'.{did_you_mean(self.breaker, _OWN_BREAKERS)}"
+                " Use tiered, search, a model such as openai:MODEL, or a name with breaker_url."
             )
         if self.lessons and not self.curriculum:
             raise UsageError("lessons carry over only in a curriculum. Add --set curriculum=true.")
@@ -162,7 +162,7 @@ class ForgeEnv(Weights, Env):
             settings = {"inference_url": self.breaker_url, "max_tokens": self.breaker_tokens}
             said = yield Ask("breaker", self.breaker, messages, settings)
         attacks, case = self._attack(code, said)
-        figures = self._settle(hidden, attacks, case) | {
+        figures: JsonObject = self._settle(hidden, attacks, case) | {
             "candidate_rankings": rankings,
             "selected_candidate_index": rankings[0]["index"],
             "selection_reason": _reason(rankings),

@@ -71,7 +71,7 @@ class Trial:
         return self._once(tuple(arr), test)
 
     def on_tests(self, task: Written) -> list[Verdict]:
-        """The assertions run in a second sandbox, whose calls come out here and go into the first."""
+        """The assertions run in a second sandbox, whose calls are relayed to the first."""
         with self._new_sandbox() as checker:
             return [
                 self._once(number, lambda test=test: self._assert(task, test, checker))  # type: ignore[misc]

@@ -57,7 +57,7 @@ class Weights:
     def breaker_reward(
         self, attacks: Sequence[Verdict], pass_rate: float, wanted: int
     ) -> BreakerReward:
-        """The rate is of the tests that were `wanted`, so that proposing fewer does not raise it."""
+        """The rate is of the tests that were `wanted`, so proposing fewer does not raise it."""
         breaks = [verdict for verdict in attacks if verdict != "pass"]
         total = sum(1 + pass_rate + getattr(self, f"breaker_{verdict}_bonus") for verdict in breaks)
         total += self.breaker_pass_reward * attacks.count("pass")

@@ -17,7 +17,7 @@ from rollyard.envs.forge.families import FAMILIES
 
 
 class Written(Task):
-    """A task whose tests are statements. They call the function by `entry_point`, or `candidate`."""
+    """A task whose tests are statements. They call it by `entry_point`, or `candidate`."""
 
     description: str
     entry_point: str = Field(pattern=r"^[^\W\d]\w*$")
