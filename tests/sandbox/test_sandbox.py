@@ -192,3 +192,24 @@ def test_plain_data_comes_back_equal_and_of_the_same_type(value):
     back = decoded(encoded([value, math.inf]))[0]
     assert back == value
     assert type(back) is type(value)
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        {"tuple": {"range": [0, 9, 1]}},
+        {"set": {"range": [0, 9, 1]}},
+        {"iterator": {"range": [0, 9, 1]}},
+        {"dict": [{"range": [0, 2, 1]}]},
+        {"str": [{"str": ["a"]}]},
+    ],
+)
+def test_a_short_message_cannot_unfold_into_a_vast_value(forged):
+    with pytest.raises(ValueError, match="not plain data"):
+        decoded(forged)
+
+
+def test_a_dataclass_may_have_annotations_in_quotes():
+    code = "import dataclasses\n@dataclasses.dataclass\nclass Node:\n    after: 'Node'"
+    with Sandbox() as box:
+        assert outcome(box, code) == "ran"

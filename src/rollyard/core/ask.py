@@ -17,3 +17,8 @@ class Ask:
     model: str
     messages: list[JsonObject]
     settings: JsonObject = field(default_factory=dict)
+    may_overflow: bool = False
+    """If so, messages that are too long for the model get an empty reply, and are no fault.
+
+    Set it if they hold the policy's text, or a policy could pad its way out of a loss.
+    """

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
+from rollyard.core.keys import scrub
 from rollyard.core.model import Exchange
 
 if TYPE_CHECKING:
@@ -22,11 +23,12 @@ class Cast:
         try:
             policy = await self._opened(ask)
             fields = {"seed": seed} | request_fields(policy.model_settings)
-            exchange = await policy.model.complete(fields | {"messages": ask.messages})
+            exchange = await policy.model.complete(request := fields | {"messages": ask.messages})
         except ContextOverflow as overflow:
-            raise Fault(
-                f"{ask.role}_overflow", f"too much for the {ask.role}: {overflow}"
-            ) from None
+            said = f"too much for the {ask.role}: {overflow}"
+            if not ask.may_overflow:
+                raise Fault(f"{ask.role}_overflow", said) from None
+            exchange = Exchange(request, {"error": {"message": scrub(said)}}, 0.0)
         except Fault as fault:
             raise type(fault)(
                 f"{ask.role}_{fault.cause}", f"the {ask.role} failed: {fault}"

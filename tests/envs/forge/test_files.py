@@ -156,3 +156,15 @@ def test_a_malformed_task_gets_an_error_with_its_line(row, told):
     Path("bad.jsonl").write_text(f"{json.dumps(OWN)}\n\n{row}\n")
     with pytest.raises(UsageError, match=f"line 3: .*{told}"):
         evaluate("forge", "scripted", options={"tasks": "bad.jsonl"})
+
+
+def test_an_answer_that_is_too_large_to_pass_on_is_the_submissions_error():
+    Path("a.jsonl").write_text(json.dumps(OWN | {"tests": ["assert twice(*[twice()] * 3) == 4"]}))
+    assert not solves(Path("a.jsonl"), 0, "def twice(*x): return 'a' * 500_000")
+
+
+def test_a_last_assertion_on_a_kept_answer_is_not_dropped():
+    test = "def check(candidate):\n    x = candidate()\n    assert x > 0\n    assert x < 2"
+    row = {"task_id": 1, "prompt": "def f():\n    ''\n", "entry_point": "f", "test": test}
+    Path("a.jsonl").write_text(json.dumps(row | {"canonical_solution": "    return 1"}))
+    assert [solves(Path("a.jsonl"), 0, f"return {x}") for x in (1, 2)] == [True, False]

@@ -185,6 +185,8 @@ def test_no_hidden_input_comes_back_through_an_error_or_a_later_answer():
             "So:\n```Python\nimport a\n```\n```text\n1\n```\n```py\ndef f(): pass",
             "import a\n\ndef f(): pass",
         ),
+        ("def f(): pass\n```\n", "def f(): pass\n"),
+        ("def f(): pass\n```\nThat is all.", "def f(): pass\n"),
         ("```python\n    return 1\n```", "    return 1\n"),
         (
             "def f():\n    '''\n    ```\n    f()\n    ```\n    '''",
@@ -333,3 +335,29 @@ def test_it_plays_over_each_server_protocol(tmp_path):
             server.rollout("forge", config={"sandbox": "unsafe"}, status=403)["code"]
             == "closed_option"
         )
+
+
+def test_a_candidate_keeps_its_index_after_blank_and_repeated_ones():
+    env = begun()
+    step = submit(env, "x = 1", candidate_solutions=["", "x = 1", env.problem.reference])
+    assert [row["index"] for row in step["candidate_rankings"]] == [3, 0]
+
+
+def test_one_timeout_that_is_looked_up_again_counts_once():
+    env = begun(test_seconds=0.02)
+    with env._trial("def solution(arr):\n    while arr == [1]: pass\n    return 'no'") as trial:
+        verdicts = [trial.on_input(env.problem.family, [x]) for x in (1, 1, 1, 2)]
+    assert verdicts == ["timeout", "timeout", "timeout", "fail"]
+
+
+def test_without_the_runner_the_last_episodes_lessons_are_kept():
+    submit(begun(curriculum=True, lessons=Path("coach.json"), steps_per_episode=1), "x = 1")
+    assert len(Coach.read(Path("coach.json")).lessons) == 1
+
+
+def test_code_that_is_too_long_for_the_breaker_keeps_its_loss():
+    with ModelServer(error(400, "Too long.", code="context_length_exceeded")) as server:
+        options = {"breaker": "m", "breaker_url": server.url}
+        episode = episode_of("forge", Call("submit", {"coder_code": "x = 1"}), options=options)
+    assert (episode.result.failure, episode.result.total_reward) == (None, pytest.approx(-0.9))
+    assert [each.agent for each in episode.exchanges] == ["breaker"]

@@ -130,6 +130,8 @@ class ForgeEnv(Weights, Env):
         try:
             next(self.submit(**self.tools()[0].signature.validate(action)))
         except StopIteration as finished:
+            if self._state["done"] and self.lessons:
+                self.bequeath()
             return finished.value.observation.data
         except ValidationError as error:
             raise UsageError(f"bad action: {complaints(error)}. Give coder_code as text.") from None
@@ -150,17 +152,20 @@ class ForgeEnv(Weights, Env):
             coder_code: The source that defines the function.
             candidate_solutions: Optional alternatives. The best on the hidden tests is used.
         """
-        codes = [unfenced(each) for each in (coder_code, *candidate_solutions) if each.strip()]
-        if not 0 < len(codes := [*dict.fromkeys(codes)]) <= MOST_CANDIDATES:
+        codes = [*map(unfenced, given := (coder_code, *candidate_solutions))]
+        places = [
+            at for at, code in enumerate(codes) if given[at].strip() and code not in codes[:at]
+        ]
+        if not 0 < len(places) <= MOST_CANDIDATES:
             raise ToolError(f"give from 1 to {MOST_CANDIDATES} different pieces of code.")
-        results = [*map(self._judge, codes)]
+        results = {at: self._judge(codes[at]) for at in places}
         rankings = _ranked(results)
         code, hidden = codes[rankings[0]["index"]], results[rankings[0]["index"]]
         said, family = "", self.problem.family
         if family and self.breaker not in _OWN_BREAKERS:
             messages = breaker.question(self.problem.description, code, self.coach.tier)
             settings = {"inference_url": self.breaker_url, "max_tokens": self.breaker_tokens}
-            said = yield Ask("breaker", self.breaker, messages, settings)
+            said = yield Ask("breaker", self.breaker, messages, settings, may_overflow=True)
         attacks, case = self._attack(code, said)
         figures: JsonObject = self._settle(hidden, attacks, case) | {
             "candidate_rankings": rankings,
@@ -284,14 +289,14 @@ class ForgeEnv(Weights, Env):
         } | tiers
 
 
-def _ranked(results: list[list[Verdict]]) -> list[JsonObject]:
+def _ranked(results: dict[int, list[Verdict]]) -> list[JsonObject]:
     rows = (
         {
             "index": at,
             "pass_rate": each.count("pass") / len(each),
             "timeout_count": each.count("timeout"),
         }
-        for at, each in enumerate(results)
+        for at, each in results.items()
     )
     return sorted(rows, key=lambda row: (-row["pass_rate"], row["timeout_count"]))
 

@@ -22,22 +22,27 @@ def candidate(*arguments, **keywords):
     return value
 {name} = candidate
 """
+_DEFINITION = re.compile(r"^[ \t]*(def|import|from|class) ", re.M)
 _FENCE = re.compile(
-    r"^[ \t]*```[ \t]*([\w+-]*)[^\n]*\n(.*?)(?:^[ \t]*```|```\s*\Z|\Z)", re.M | re.S
+    r"^[ \t]*```[ \t]*+([\w+-]*+)[^\n]*+\n(.*?)(?:^[ \t]*```|```\s*\Z|\Z)", re.M | re.S
 )
 
 
 def unfenced(text: str) -> str:
     """The code in a Markdown reply: its Python blocks that define something, or else the first."""
     text = text.replace("\r\n", "\n").lstrip("\N{BYTE ORDER MARK}")
-    if re.match(r"\s*(def|import|from|class) ", text) and not text.rstrip().endswith("```"):
-        return text
+    if re.match(r"\s*(def|import|from|class) ", text):
+        # A model whose prompt opened the fence writes only the end of it.
+        if len(parts := re.split(r"^```[ \t]*$", text, flags=re.M)) == 2 and "```" not in parts[0]:
+            return parts[0]
+        if not text.rstrip().endswith("```"):
+            return text
     blocks = [
         code
         for kind, code in _FENCE.findall(text)
         if kind.lower() in ("", "py", "python", "python3")
     ]
-    defining = [code for code in blocks if re.search(r"^\s*(def|import|from|class) ", code, re.M)]
+    defining = [code for code in blocks if _DEFINITION.search(code)]
     return "\n".join(defining or blocks[:1]) if blocks else text
 
 
@@ -59,7 +64,7 @@ class Trial:
     ) -> None:
         self._sources, self.record, self._new_sandbox = sources, record, sandbox
         self._box = sandbox()
-        self._timeouts = 0
+        self._timed_out: set[object] = set()
 
     def close(self) -> None:
         self._box.close()
@@ -99,6 +104,8 @@ class Trial:
             if failures or error.kind != "AssertionError":
                 raise (failures or [error])[0] from None
             return "fail"
+        except (ValueError, RecursionError):
+            raise CodeError("crash", "a value is too large or deep to pass on") from None
         if failures:
             raise failures[0]
         return "pass"
@@ -106,8 +113,11 @@ class Trial:
     def _once(self, key: object, test: Callable[[], Verdict]) -> Verdict:
         verdicts = self.record.verdicts
         if key not in verdicts:
-            verdicts[key] = "timeout" if self._timeouts >= _MOST_TIMEOUTS else self._run(test)
-        self._timeouts += verdicts[key] == "timeout"
+            if len(self._timed_out) >= _MOST_TIMEOUTS:
+                return "timeout"
+            verdicts[key] = self._run(test)
+        if verdicts[key] == "timeout":
+            self._timed_out.add(key)
         return verdicts[key]
 
     def _run(self, test: Callable[[], Verdict]) -> Verdict:

@@ -117,22 +117,26 @@ def _from_human_eval(row: _HumanEval) -> Written:
         description=f"Complete this function.\n\n```python\n{row.prompt.strip()}\n```",
         entry_point=row.entry_point,
         reference=row.prompt + row.canonical_solution,
-        tests=[*_tests_in(checks[-1].body, row.entry_point)],
+        tests=_tests_in(checks[-1].body, row.entry_point),
         setup="\n".join((row.prompt, *around)),
         stub=row.prompt,
     )
 
 
-def _tests_in(statements: list[ast.stmt], entry_point: str) -> Iterator[str]:
+def _tests_in(statements: list[ast.stmt], entry_point: str) -> list[str]:
     """A test ends with each assertion on the function. One such as `assert True` is no test."""
+    tests: list[str] = []
     gathered: list[ast.stmt] = []
     for statement in statements:
         gathered.append(statement)
         group = ast.Module(gathered, [])
         asserts = any(isinstance(node, ast.Assert) for node in ast.walk(statement))
         if asserts and _names(group) & {entry_point, "candidate"}:
-            yield ast.unparse(group)
+            tests.append(ast.unparse(group))
             gathered = []
+    if tests and gathered:  # These may assert more of an answer that the last test kept.
+        tests[-1] += f"\n{ast.unparse(ast.Module(gathered, []))}"
+    return tests
 
 
 def _from_mbpp(row: _Mbpp) -> Written:

@@ -3,7 +3,9 @@
 import builtins
 import json
 import os
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from .plain import decoded, encoded, framed
@@ -14,7 +16,8 @@ _LONGEST_MESSAGE = 300
 
 
 def serve() -> None:
-    names: dict[str, Any] = {"__name__": "submission"}
+    # A real module, as dataclasses and pickle look a class's module up by its name.
+    names = vars(sys.modules.setdefault("submission", ModuleType("submission")))
     while True:
         verb, subject, given = _receive()
         try:

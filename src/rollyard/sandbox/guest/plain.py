@@ -44,6 +44,10 @@ def decoded(value: Any) -> Any:
     [(name, parts)] = value.items()
     if name not in _MAKERS or (name in ("set", "frozenset", "dict") and len(parts) > _MOST_KEYS):
         raise ValueError("the value is not plain data, or has too many keys")
+    # Parts of another form could unfold without bound, as a tuple of a vast range would.
+    pairs = parts if name == "dict" else ()
+    if any(type(each) is not list for each in pairs) or type(parts) is not _PARTS.get(name, list):
+        raise ValueError("the value is not plain data")
     return _MAKERS[name](decoded(parts))
 
 
@@ -67,6 +71,8 @@ _FORMS: dict[type, tuple[str, Callable[[Any], Any]]] = {
     Iterator: ("iterator", _each),
     MappingView: ("iterator", _each),
 }
+_PARTS = {"int": str, "float": float, "str": str, "bytes": str, "match": type(None)}
+"""What each form is made of, if not a list."""
 _MAKERS: dict[str, Callable[[Any], Any]] = {
     "int": lambda digits: int(digits, 16),
     "float": float,
