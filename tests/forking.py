@@ -18,6 +18,7 @@ from importlib import import_module
 LOADED = [
     *("rollyard.cli", "rollyard.cli.running", "rollyard.runs.config", "rollyard.runs.replay"),
     *("rollyard.policies.language", "rollyard.envs.crafter.env", "dotenv"),
+    *("rollyard.envs.terrarium.env", "rollyard.envs.forge.env"),
 ]
 STAND_IN = """
 import json, os, socket, sys

@@ -1,5 +1,6 @@
 """The commands, and the one place where an error becomes a line and an exit status."""
 
+import gc
 import os
 import sys
 from typing import Annotated, NoReturn
@@ -41,6 +42,8 @@ def rollyard(
 
 
 def main() -> NoReturn:
+    # Episodes make many objects and few cycles. The usual pace slows a replay by a third.
+    gc.set_threshold(20_000)
     try:
         status = app(prog_name="rollyard", standalone_mode=False)
         sys.stdout.flush()

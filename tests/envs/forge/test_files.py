@@ -132,6 +132,7 @@ def test_human_eval_takes_a_body_alone_and_its_helpers_are_the_tasks():
         pytest.skip(f"{file} is not here")
     assert solves(file, 2, "    return number % 1.0")
     assert solves(file, 2, "```python\nreturn number % 1.0\n```")
+    assert solves(file, 2, "whole = int(number)\n    return number - whole")
     assert not solves(file, 32, "def poly(xs, x): return 0\ndef find_zero(xs): return 0")
 
 

@@ -180,6 +180,7 @@ def test_no_hidden_input_comes_back_through_an_error_or_a_later_answer():
     ("text", "code"),
     [
         ("def f(): pass", "def f(): pass"),
+        ("```\ndef f(): pass\n```\n```\nfrom mine import f\nf()\n```", "def f(): pass\n"),
         ("```\r\ndef f(): pass\r\n```", "def f(): pass\n"),
         (
             "So:\n```Python\nimport a\n```\n```text\n1\n```\n```py\ndef f(): pass",

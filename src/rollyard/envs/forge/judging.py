@@ -42,8 +42,15 @@ def unfenced(text: str) -> str:
         for kind, code in _FENCE.findall(text)
         if kind.lower() in ("", "py", "python", "python3")
     ]
-    defining = [code for code in blocks if _DEFINITION.search(code)]
+    defining = [code for code in blocks if _DEFINITION.search(code) and not _is_usage(code)]
     return "\n".join(defining or blocks[:1]) if blocks else text
+
+
+def _is_usage(code: str) -> bool:
+    """It imports and calls, and defines no function."""
+    lines = [line for line in code.splitlines() if line.strip()]
+    only_imports = all(line.startswith(("import ", "from ")) for line in lines)
+    return not only_imports and not any(line.lstrip().startswith("def ") for line in lines)
 
 
 @dataclass(slots=True)
@@ -141,10 +148,17 @@ def sources_of(code: str, task: Written | None) -> list[str]:
         rf"^(def {task.entry_point}\b|{task.entry_point} *=)", textwrap.dedent(code), re.M
     ):
         return [task.stub, textwrap.dedent(code)]
-    first = next((line for line in code.splitlines() if line.strip()), " ")
-    return [
-        f"{task.stub.rstrip()}\n{code if first[0].isspace() else textwrap.indent(code, '    ')}"
-    ]
+    return [f"{task.stub.rstrip()}\n{_indented(code)}"]
+
+
+def _indented(body: str) -> str:
+    """A reply that was stripped has lost the indent of its first line alone."""
+    first, second, *_ = [*filter(str.strip, body.splitlines()), " ", ""]
+    if first[0].isspace():
+        return body
+    opens, depth = first.rstrip().endswith(":"), len(second) - len(second.lstrip())
+    stripped = depth == 4 + 4 * opens and first.rstrip()[-1] not in "([{,\\"
+    return f"    {body.lstrip()}" if stripped else textwrap.indent(body, "    ")
 
 
 def _verdict_of(error: CodeError) -> Verdict:
