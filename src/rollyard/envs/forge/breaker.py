@@ -9,7 +9,7 @@ from random import Random
 from rollyard.core.json import JsonObject
 from rollyard.envs.forge.family import Family
 from rollyard.envs.forge.inputs import TIERS
-from rollyard.envs.forge.judging import Trial
+from rollyard.envs.forge.judging import Trial, Verdict
 
 TESTS_A_TIER = 2
 _TRIES, _SHRINKS = 400, 200
@@ -17,6 +17,25 @@ _REDRAWS = 20
 _FLAT_LIST = re.compile(r"\[[^\[\]]*\]")
 
 Hidden = Collection[list[int]]
+
+
+def attack(
+    family: Family, inputs: list[list[int]], trial: Trial, hidden: Hidden, search: Random | None
+) -> tuple[list[Verdict], JsonObject | None]:
+    """Each input's verdict, and the smallest break. If all pass, `search` looks for one more."""
+    tried = [(arr, trial.on_input(family, arr)) for arr in inputs]
+    unbroken = all(verdict == "pass" for _, verdict in tried)
+    if search and unbroken and (found := by_search(family, search, trial, hidden)) is not None:
+        tried.append((found, trial.on_input(family, found)))
+    verdicts = [verdict for _, verdict in tried]
+    if not (breaks := [arr for arr, verdict in tried if verdict != "pass" and arr not in hidden]):
+        return verdicts, None
+    arr = shrunk(family, min(breaks, key=len), trial, hidden)
+    return verdicts, {
+        "input": arr,
+        "expected": family.answer(arr),
+        "verdict": trial.on_input(family, arr),
+    }
 
 
 def by_tier(family: Family, rng: Random, tier: int, hidden: Hidden) -> list[list[int]]:

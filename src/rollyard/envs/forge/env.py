@@ -18,7 +18,7 @@ from rollyard.core.json import JsonObject
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tasks import Tasks
 from rollyard.core.tools import Script, player, tool
-from rollyard.envs.forge import breaker, tasks, text
+from rollyard.envs.forge import breaker, ranking, tasks, text
 from rollyard.envs.forge.coach import Coach, Lesson
 from rollyard.envs.forge.inputs import TIERS
 from rollyard.envs.forge.judging import VERDICTS, Record, Trial, Verdict, sources_of, unfenced
@@ -159,7 +159,7 @@ class ForgeEnv(Weights, Env):
         if not 0 < len(places) <= MOST_CANDIDATES:
             raise ToolError(f"give from 1 to {MOST_CANDIDATES} different pieces of code.")
         results = {at: self._judge(codes[at]) for at in places}
-        rankings = _ranked(results)
+        rankings = ranking.ranked(results)
         code, hidden = codes[rankings[0]["index"]], results[rankings[0]["index"]]
         said, family = "", self.problem.family
         if family and self.breaker not in _OWN_BREAKERS:
@@ -170,7 +170,7 @@ class ForgeEnv(Weights, Env):
         figures: JsonObject = self._settle(hidden, attacks, case) | {
             "candidate_rankings": rankings,
             "selected_candidate_index": rankings[0]["index"],
-            "selection_reason": _reason(rankings),
+            "selection_reason": ranking.reason(rankings),
         }
         self._state |= {"coder_version": coder_version, "last_candidate_rankings": rankings}
         data, before = self.get_state() | figures, self._earned
@@ -232,21 +232,9 @@ class ForgeEnv(Weights, Env):
                 inputs = breaker.by_tier(family, rng, tier, hidden)
             else:
                 inputs = breaker.proposed(said, family, tier)
-            verdicts = [trial.on_input(family, arr) for arr in inputs]
-            if self.breaker == "search" and {*verdicts} <= {"pass"}:
-                found = breaker.by_search(family, rng, trial, hidden)
-                inputs += [] if found is None else [found]
-            attacks = [(arr, trial.on_input(family, arr)) for arr in inputs]
-            breaks = [arr for arr, verdict in attacks if verdict != "pass" and arr not in hidden]
-            case = None
-            if breaks:
-                arr = breaker.shrunk(family, min(breaks, key=len), trial, hidden)
-                case = {
-                    "input": arr,
-                    "expected": family.answer(arr),
-                    "verdict": trial.on_input(family, arr),
-                }
-        return [verdict for _, verdict in attacks], case
+            return breaker.attack(
+                family, inputs, trial, hidden, rng if self.breaker == "search" else None
+            )
 
     def _settle(
         self, hidden: list[Verdict], attacks: list[Verdict], case: JsonObject | None
@@ -287,31 +275,6 @@ class ForgeEnv(Weights, Env):
             "breaker_reward": other,
             "lesson": lesson.model_dump(),
         } | tiers
-
-
-def _ranked(results: dict[int, list[Verdict]]) -> list[JsonObject]:
-    rows = (
-        {
-            "index": at,
-            "pass_rate": each.count("pass") / len(each),
-            "timeout_count": each.count("timeout"),
-        }
-        for at, each in results.items()
-    )
-    return sorted(rows, key=lambda row: (-row["pass_rate"], row["timeout_count"]))
-
-
-def _reason(rankings: list[JsonObject]) -> str:
-    if len(rankings) == 1:
-        return "the only one"
-    best, second = rankings[:2]
-    if best["pass_rate"] > second["pass_rate"]:
-        return "the highest pass rate"
-    return (
-        "the fewest timeouts"
-        if best["timeout_count"] < second["timeout_count"]
-        else "the first of equals"
-    )
 
 
 def _submitting(version: str, codes: Sequence[str]) -> Script:

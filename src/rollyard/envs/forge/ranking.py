@@ -1,0 +1,29 @@
+"""Choosing among a submission's candidates."""
+
+from rollyard.core.json import JsonObject
+from rollyard.envs.forge.judging import Verdict
+
+
+def ranked(results: dict[int, list[Verdict]]) -> list[JsonObject]:
+    rows = (
+        {
+            "index": at,
+            "pass_rate": each.count("pass") / len(each),
+            "timeout_count": each.count("timeout"),
+        }
+        for at, each in results.items()
+    )
+    return sorted(rows, key=lambda row: (-row["pass_rate"], row["timeout_count"]))
+
+
+def reason(rankings: list[JsonObject]) -> str:
+    if len(rankings) == 1:
+        return "the only one"
+    best, second = rankings[:2]
+    if best["pass_rate"] > second["pass_rate"]:
+        return "the highest pass rate"
+    return (
+        "the fewest timeouts"
+        if best["timeout_count"] < second["timeout_count"]
+        else "the first of equals"
+    )
