@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Packages are installed without bytecode where that is slow, so Python must keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test setup kernels
+.PHONY: demo test lint setup kernels
 
 demo: .venv/.base
 	$(eval RUN := demo-$(shell date +%Y%m%d-%H%M%S))
@@ -13,13 +13,15 @@ demo: .venv/.base
 	$(BIN)/rollyard export $(RUN) --format gif --out demo.gif
 
 test:
-	$(MAKE) --jobs 3 setup
+	$(MAKE) --jobs 3 setup lint
+	@# Some tests mostly wait, so three workers are right even for two cores.
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	@# Some tests mostly wait, so three workers are right even for two cores.
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 setup: .venv/.dev .venv/.peers kernels
 

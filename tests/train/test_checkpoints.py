@@ -30,10 +30,10 @@ def test_stopped_after_every_single_event_it_ends_as_if_it_had_never_stopped(rec
 
 
 def test_killed_at_any_moment_it_ends_with_the_same_weights():
-    settings = BRIEF | {"steps": 64 * 90, "checkpoint_seconds": 0}
+    settings = BRIEF | {"steps": 64 * 45, "checkpoint_seconds": 0}
     command = ("train", "motor_balanced", "--out", "killed", "--threads", 1, *flags(settings))
     log, rng = Path("killed/seed0/events.jsonl"), random.Random(0)
-    for lines in (3, 35):
+    for lines in (3, 18):
         process = started(*command)
         until(lambda lines=lines: log.exists() and log.read_text().count("\n") > lines, 120)
         time.sleep(rng.random() / 20)

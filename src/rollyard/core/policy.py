@@ -60,10 +60,10 @@ class Seat:
     """Keeps a model call with the turn under way."""
     script: Callable[[str], Awaitable[Decision]]
     """The next decision of the environment's own player of that name."""
-    sense: Callable[[], Awaitable[Senses]]
-    """The present state, as a network takes it."""
     past: Sequence[tuple[Sequence[Step], Decision]] = ()
     """In a fork, each earlier turn: the steps that it answered, and its decision."""
+    sense: Callable[[], Awaitable[Senses]] | None = None
+    """The present state, as a network takes it. The episode loop always gives it."""
     sensed: Sequence[Senses] = ()
     """In a fork, for a policy that `senses`: what it would have before each of those turns."""
 

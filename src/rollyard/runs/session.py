@@ -253,8 +253,8 @@ async def drive(
         heard = [(steps, made) for (_, steps), (made, _) in pairwise(earlier) if made]
         steps, seed = earlier[-1][1], policy_seed(session.result.seed, session.result.repeat)
         script = partial(session.stage.script, seed=seed)
-        asking = session.record, script, session.stage.sense
-        player = policy.start(Seat(session.briefing, seed, *asking, heard, sensed[:-1]))
+        senses = session.stage.sense, sensed[:-1]
+        player = policy.start(Seat(session.briefing, seed, session.record, script, heard, *senses))
         due = 0.0
         while not session.over:
             decision = await player.act(steps)

@@ -252,7 +252,7 @@ def test_a_directive_that_the_policy_gives_itself_pays_nothing():
 
 def test_under_seek_food_eating_pays_and_pacing_by_the_bush_does_not():
     def pay(*actions):
-        arena = Arena({(1, 0): Ground.FOOD}, body={"food": 0.3}, actions="primitive")
+        arena = Arena({(1, 0): Ground.FOOD}, body={"food": 0.5}, actions="primitive")
         arena.world["asked"], arena.world["asked_until"] = Mode.SEEK_FOOD, 99
         return sum(arena.do(action) and arena.world["parts"][2] for action in actions)
 

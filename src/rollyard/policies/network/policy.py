@@ -66,6 +66,7 @@ class _NetworkPlayer:
             self._choose(senses)
 
     async def act(self, steps: Sequence[Step]) -> Decision:
+        assert self._seat.sense
         senses = await self._seat.sense()
         return Decision((senses.calls[self._choose(senses)],))
 
