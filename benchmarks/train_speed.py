@@ -5,6 +5,7 @@ settings, in its first stage. RecurrentPPO keeps its default of separate LSTMs f
 """
 
 import argparse
+import statistics
 import tempfile
 import time
 
@@ -35,7 +36,7 @@ def bare(recipe, seconds=4.0):
         began = time.perf_counter()
         lstm(inputs)[0].sum().backward()
         times.append(time.perf_counter() - began)
-    return recipe.batch / recipe.epochs / np.median(times)
+    return recipe.batch / recipe.epochs / np.mean(times[1:])
 
 
 def ours(member, updates):
@@ -89,7 +90,7 @@ def returns(act, options, episodes=400):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--updates", type=int, default=3, help="of 16,384 steps each")
+    parser.add_argument("--updates", type=int, default=2, help="of 16,384 steps each")
     updates = parser.parse_args().updates
     torch.set_num_threads(cores())
     [member] = members_of("pure_reward_full", {})
@@ -97,10 +98,12 @@ def main():
     options = next(recipe.legs()).options
 
     ours(member, 1)  # Loads the kernels.
-    before = bare(recipe)
-    rate, act = ours(member, updates)
-    arithmetic = (before + bare(recipe)) / 2
+    # Ours and the arithmetic take turns on both sides of the peer, as the machine's pace drifts.
+    rounds = [(bare(recipe), *ours(member, updates)) for _ in range(2)]
     peer, peer_act = theirs(recipe, options, updates)
+    rounds += [(bare(recipe), *ours(member, updates)) for _ in range(2)]
+    arithmetic, rate = (statistics.harmonic_mean(each[at] for each in rounds) for at in (0, 1))
+    act = rounds[0][2]
     print(f"ours: {rate:,.0f} steps/s")
     print(f"RecurrentPPO: {peer:,.0f} steps/s, {rate / peer:.1f}× (at least 30)")
     print(f"bare arithmetic: {arithmetic:,.0f} steps/s, {rate / arithmetic:.0%} (at least 60%)")

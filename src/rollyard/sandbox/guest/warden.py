@@ -46,6 +46,8 @@ class Warden:
         self.cells: dict[int, int] = {}
         """Each cell's process, by its leash."""
         self.deadlines: dict[int, float] = {}
+        self.dying: list[int] = []
+        """Killed, and not waited for: taking one down costs as much as forking the next."""
         self.poller = select.poll()
         self.kernel = import_module(".kernel", __package__) if confined else None
         if self.kernel:
@@ -60,7 +62,9 @@ class Warden:
         self.poller.register(self.control, select.POLLIN)
         self.control.send(READY)
         while True:
-            for handle, _ in self.poller.poll(1000 * _PATROL_SECONDS if self.deadlines else None):
+            self.dying = [each for each in self.dying if not os.waitpid(each, os.WNOHANG)[0]]
+            busy = self.deadlines or self.dying
+            for handle, _ in self.poller.poll(1000 * _PATROL_SECONDS if busy else None):
                 if handle in self.cells:
                     self.heed(handle)
                 elif handle == self.control.fileno():
@@ -75,6 +79,8 @@ class Warden:
         if not request:  # However rollyard ended, its end of this socket has closed.
             for leash in [*self.cells]:
                 self.end(leash)
+            for process in self.dying:
+                os.waitpid(process, 0)
             os._exit(0)
         line, leash = handles
         parent = os.getpid()
@@ -128,7 +134,7 @@ class Warden:
         for kill in (os.kill, os.killpg):
             with suppress(OSError):
                 kill(process, signal.SIGKILL)
-        os.waitpid(process, 0)
+        self.dying.append(process)
         os.close(leash)
 
 
