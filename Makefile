@@ -23,7 +23,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-setup: .venv/.dev .venv/.peers kernels
+setup: .venv/.dev .venv/.peers .venv/.released kernels
 
 # Compiled once, on the core that pip leaves idle, and not by each test worker.
 kernels: .venv/.base
@@ -50,4 +50,13 @@ PEER := $(BIN)/python -m pip install --quiet --no-compile --target .venv/peers
 		rm $$each/__init__.py $$each/task/__init__.py $$each/tracing_v3/__init__.py; done
 	$(PEER)/openenv --no-deps openenv==0.10.0
 	$(PEER)/openenv --upgrade --no-warn-conflicts fastmcp==3.4.16 fastapi requests
+	touch $@
+
+# The last release, as client and as server of this one. It is built from the clone's history.
+RELEASED := a4cb87d
+.venv/.released: .venv/.peers
+	rm -rf .venv/released .venv/peers/rollyard-0.1.0
+	if git cat-file -e $(RELEASED); then \
+		git archive --prefix .venv/released/ $(RELEASED) | tar -x && \
+		$(PEER)/rollyard-0.1.0 --no-deps .venv/released; fi
 	touch $@

@@ -11,12 +11,16 @@ import pytest
 FOLDER = Path(sys.prefix) / "peers"
 
 
+def path_of(peer):
+    if not (FOLDER / peer).is_dir():
+        pytest.skip(f"{peer} is not installed; `make test` installs it")
+    return str(FOLDER / peer)
+
+
 def run_with(peer, *args, **variables):
     """What Python prints when it runs with these arguments, and with that peer if there is one."""
     if peer:
-        if not (FOLDER / peer).is_dir():
-            pytest.skip(f"{peer} is not installed; `make test` installs it")
-        variables["PYTHONPATH"] = str(FOLDER / peer)
+        variables["PYTHONPATH"] = path_of(peer)
     command = [sys.executable, "-P", *map(str, args)]
     done = subprocess.run(
         command, env=os.environ | variables, capture_output=True, text=True, timeout=180
