@@ -3,22 +3,19 @@
 All but a JSON array are streamed, and so may be larger than memory.
 """
 
-import codecs
 import csv
-import gzip
-import io
 import json
 import re
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from rollyard.core.errors import UsageError, missing_extra
 from rollyard.core.json import JsonObject
-from rollyard.core.text import read_text
+from rollyard.core.lenient import spelled
+from rollyard.core.text import LONGEST_TEXT, joined, read_lines
 
 Rows: TypeAlias = Iterator[tuple[str, JsonObject]]
 
@@ -26,29 +23,52 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 """How far down a CSV file its header is looked for."""
 _BLANK = re.compile(r"\s*")
-_LONGEST_CELL, _PARQUET_BATCH = 2**31 - 1, 1024
+_PARQUET_BATCH = 1024
+_PLAIN, _SPELLING = (
+    json.JSONDecoder(),
+    json.JSONDecoder(parse_float=spelled, parse_constant=spelled),
+)
+
+EMPTY = object()
+"""An empty CSV cell, in a row that is read as written."""
 
 
 def read_rows(
-    path: Path, columns: Collection[str], broken: Callable[[str], None] | None = None
+    path: Path,
+    columns: Collection[str],
+    broken: Callable[[str], None] | None = None,
+    *,
+    as_written: bool = False,
 ) -> Rows:
-    """A key that is one of `columns` but for case, spaces or dashes gets that column's name.
+    """Yield each row with its place. Keys are renamed as by `renamed`.
 
     With `broken`, a line of JSONL that is not a row is no error: its place is passed to that.
+    With `as_written`, a float keeps its spelling, and an empty cell is `EMPTY` and not left out.
     """
-    wanted = {_fold(name): name for name in columns}
     match Path(path.name.lower().removesuffix(".gz")).suffix:
         case ".jsonl" | ".ndjson" | ".json":
-            rows = _json(path, broken)
+            rows = _json(path, broken, _SPELLING if as_written else _PLAIN)
         case ".csv" | ".tsv":
-            rows = _csv(path, wanted.keys())
+            rows = _csv(path, [*map(_fold, columns)], as_written)
         case ".parquet":
-            rows = _parquet(path)
+            rows = _parquet(path, as_written)
         case _:
             raise UsageError(f"{path} is not named .jsonl, .json, .csv, .tsv or .parquet.")
+    yield from renamed(rows, columns)
+
+
+def renamed(rows: Rows, columns: Collection[str]) -> Rows:
+    """Give a key that is one of `columns` but for case, spaces or dashes that column's name."""
+    wanted = {_fold(name): name for name in columns}
     for place, row in rows:
         named = {wanted.get(_fold(key), key): value for key, value in row.items()}
         yield place, named | {key: row[key] for key in columns if key in row}
+
+
+def listed(names: Collection[str], most: int = 12) -> str:
+    """Return the names of columns for a message, cut short if they are long or many."""
+    shown = [repr(name[:40]) for name in islice(names, most)]
+    return ", ".join(shown + ["..."] * (len(names) > most))
 
 
 @lru_cache(maxsize=1024)
@@ -56,39 +76,26 @@ def _fold(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def _lines(path: Path) -> Iterator[str]:
-    try:
-        with path.open("rb") as file:
-            data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            with io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig") as text:
-                yield from text
-    except (OSError, EOFError, zlib.error, UnicodeError):
-        read_text(path)  # It says what is wrong, and where.
-        raise
-
-
-def _json(path: Path, broken: Callable[[str], None] | None) -> Rows:
-    lines, line_by_line = _lines(path), False
+def _json(path: Path, broken: Callable[[str], None] | None, decoder: json.JSONDecoder) -> Rows:
+    lines, line_by_line = read_lines(path), False
     for number, line in enumerate(lines, 1):
+        if line.isspace():
+            continue
         try:
-            row = json.loads(line)
+            row = decoder.decode(line)
         except (ValueError, RecursionError):
             row = None
         if isinstance(row, dict):
             line_by_line = True
             yield f"line {number}", row
-        elif line.isspace():
-            continue
         elif broken and line_by_line:
             broken(f"line {number}")
         else:
-            yield from _spread_json(path, line + "".join(lines), number)
+            yield from _spread_json(path, joined(path, chain([line], lines)), number, decoder)
 
 
-def _spread_json(path: Path, text: str, first: int) -> Rows:
+def _spread_json(path: Path, text: str, first: int, decoder: json.JSONDecoder) -> Rows:
     """One object after another, however they are spread over lines; or arrays of them."""
-    decoder = json.JSONDecoder()
     end, counted, line = 0, 0, first
     while (start := _BLANK.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, start), start
@@ -108,13 +115,19 @@ def _spread_json(path: Path, text: str, first: int) -> Rows:
             yield place, row
 
 
-def _csv(path: Path, wanted: Collection[str]) -> Rows:
-    rest = _lines(path)
+def _csv(path: Path, wanted: Collection[str], as_written: bool) -> Rows:
+    rest = read_lines(path)
     first = [*islice(rest, _TITLE_LINES)]
-    csv.field_size_limit(_LONGEST_CELL)
-    top, delimiter = _header(first, wanted)
-    lines = chain(first[top:], rest)
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+    csv.field_size_limit(LONGEST_TEXT)
+    top, delimiter = _header(first, wanted, "\t" if ".tsv" in path.name.lower() else ",")
+    unquoted = delimiter == "\t" and _quotes_are_text(path, top)
+    reader = csv.reader(
+        chain(first[top:], rest),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL,
+        strict=True,
+        skipinitialspace=True,
+    )
     place = f"line {top + 1}"
     try:
         header = [name.strip() for name in next(reader, [])]
@@ -128,27 +141,44 @@ def _csv(path: Path, wanted: Collection[str]) -> Rows:
             cells = [cell.strip() for cell in cells]
             if any(cells[len(header) :]):
                 raise UsageError(
-                    f"{path}, {place}: more cells than the header has. "
+                    f"{path}, {place}: more cells than the header has ({listed(header)}). "
                     f"Put quotes around a cell that holds {delimiter!r}."
                 )
             if any(cells) and cells != header:
-                yield place, {name: cell for name, cell in zip(header, cells, strict=False) if cell}
+                row: JsonObject = dict.fromkeys(filter(None, header), EMPTY) if as_written else {}
+                yield place, row | {k: v for k, v in zip(header, cells, strict=False) if v}
     except csv.Error as error:
         raise UsageError(f"{path}, {place}: {error}. Check the quotes in this row.") from None
 
 
-def _header(lines: list[str], wanted: Collection[str]) -> tuple[int, str]:
+def _quotes_are_text(path: Path, top: int) -> bool:
+    """Return whether a TSV file was written without quoting, as many are.
+
+    It was if its quotes cannot be read as CSV's, and each line that has one is a whole row.
+    """
+    quoted = islice(read_lines(path), top, None)
+    try:
+        for _ in csv.reader(quoted, delimiter="\t", strict=True, skipinitialspace=True):
+            pass
+    except csv.Error:
+        header, *_ = islice(lines := read_lines(path), top, top + 1)
+        tabs = header.count("\t")
+        return '"' not in header and all(line.count("\t") == tabs for line in lines if '"' in line)
+    return False
+
+
+def _header(lines: list[str], wanted: Collection[str], usual: str) -> tuple[int, str]:
     """The line and delimiter that name the most wanted columns, as a title may stand above."""
 
     def named(choice: tuple[int, str]) -> int:
         cells = lines[choice[0]].split(choice[1])
         return len({_fold(cell.replace('"', "")) for cell in cells} & set(wanted))
 
-    tops = range(len(lines))
-    return max(((top, mark) for top in tops for mark in _DELIMITERS), key=named, default=(0, ","))
+    choices = ((top, mark) for top in range(len(lines)) for mark in usual + _DELIMITERS)
+    return max(choices, key=named, default=(0, usual))
 
 
-def _parquet(path: Path) -> Rows:
+def _parquet(path: Path, as_written: bool) -> Rows:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -157,8 +187,23 @@ def _parquet(path: Path) -> Rows:
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             batches = file.iter_batches(_PARQUET_BATCH, use_threads=False)
-            rows = chain.from_iterable(batch.to_pylist() for batch in batches)
+            rows = chain.from_iterable(_rows_of(batch, as_written) for batch in batches)
             yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
     except (OSError, pyarrow.ArrowException) as error:
         reason = str(error).partition("\n")[0]
         raise UsageError(f"{path} cannot be read as Parquet: {reason}") from None
+
+
+def _rows_of(batch: Any, as_written: bool) -> list[JsonObject]:
+    """Return a batch's rows. Parquet keeps no spelling, so a float gets its shortest decimals."""
+    import numpy
+
+    rows: list[JsonObject] = batch.to_pylist()
+    widths = {"halffloat": numpy.float16, "float": numpy.float32, "double": numpy.float64}
+    for column in batch.schema if as_written else ():
+        if width := widths.get(str(column.type)):
+            for row in rows:
+                if (value := row[column.name]) is not None:
+                    text = numpy.format_float_positional(width(value), trim="0")
+                    row[column.name] = spelled(text, float(value))
+    return rows

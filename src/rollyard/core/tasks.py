@@ -11,12 +11,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints
 
-from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.files import expanded
-from rollyard.core.json import JsonObject
-from rollyard.core.rows import read_rows
+from rollyard.core.task_file import read_models
 
 
 class Task(BaseModel):
@@ -40,7 +39,7 @@ class Tasks(Generic[T]):
         self.file = file
         self._source = source = str(file or "the environment")
         self._splits: dict[str, Tasks[T]] = {}
-        self._tasks = tuple(_with_id(task, position) for position, task in enumerate(tasks))
+        self._tasks = _apart([_with_id(task, position) for position, task in enumerate(tasks)])
         if not self._tasks:
             raise UsageError(f"{source} holds no tasks. Add at least one.")
         ids: set[str] = set()
@@ -103,6 +102,16 @@ def _with_id(task: T, position: int) -> T:
     return task if task.id else task.model_copy(update={"id": str(position)})
 
 
+def _apart(tasks: list[T]) -> tuple[T, ...]:
+    """Return the tasks, with ids such as `test/1` if ids start again in each split."""
+    if len({task.id for task in tasks}) == len({(task.split, task.id) for task in tasks}):
+        return tuple(tasks)
+    return tuple(
+        task.model_copy(update={"id": f"{task.split}/{task.id}"}) if task.split else task
+        for task in tasks
+    )
+
+
 def _in_order(value: object) -> object:
     if isinstance(value, set | frozenset):
         return sorted(map(str, value))
@@ -111,25 +120,4 @@ def _in_order(value: object) -> object:
 
 @lru_cache(maxsize=16)
 def _load(path: Path, row: type[T], stamp: object) -> Tasks[Any]:
-    columns = [field.alias or name for name, field in row.model_fields.items()]
-    tasks = []
-    for place, values in read_rows(path, columns):
-        try:
-            tasks.append(_parse(row, values))
-        except ValidationError as error:
-            raise UsageError(f"{path}, {place}: {complaints(error)}. Mend this row.") from None
-    return Tasks(tasks, path)
-
-
-def _parse(row: type[T], values: JsonObject) -> T:
-    if values.get("id", "") is None:
-        del values["id"]
-    try:
-        return row.model_validate(values)
-    except ValidationError as error:
-        # A CSV cell holds a list or an object as JSON text.
-        for name in {each["loc"][0] for each in error.errors() if each["loc"]}:
-            if isinstance(name, str) and isinstance(values.get(name), str):
-                with suppress(ValueError):
-                    values[name] = json.loads(values[name])
-        return row.model_validate(values)
+    return Tasks(read_models(path, row, Task.model_fields), path)

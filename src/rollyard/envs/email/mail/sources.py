@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -27,7 +28,9 @@ _ARCHIVE = re.compile(r"\.(?:tar(?:\.gz|\.bz2|\.xz)?|tgz)$", re.I)
 # Not every writer escapes a body's `From `, so one parts messages only if a header follows it.
 _POSTMARK = re.compile(rb"\nFrom (?:(?=.*\d:\d\d).*|\S*[ \r]*)\n(?=%b)" % HEADER.pattern)
 _ESCAPED = re.compile(rb"^>(?=>*From )", re.M)
-_FIRST_BYTES, _BLOCK = 1000, 2**20
+_FIRST_BYTES, _SMALL_BLOCK, _BLOCK = 1000, 2**16, 2**20
+LARGEST_MESSAGE = 256 << 20
+"""In bytes, with its attachments. Mail servers stop at well under this."""
 
 
 @dataclass(slots=True)
@@ -120,22 +123,34 @@ def _plain(source: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]
         first = file.readline(_FIRST_BYTES)
     found: Iterable[tuple[str, bytes]]
     if HEADER.match(first):
-        found = [(place, first + file.read())]
+        found = [(place, first + _up_to_limit(file))]
     elif first.startswith(b"From "):
-        found = ((f"{place}, message {n}", data) for n, data in enumerate(_mbox(file), 1))
+        found = ((f"{place}, message {n}", data) for n, data in enumerate(_mbox(file, place), 1))
     else:
         found = [(place, b"")]
     for where, data in found:
         try:
+            if len(data) > LARGEST_MESSAGE:
+                raise Unusable(f"over the limit of {LARGEST_MESSAGE >> 20} MiB")
             yield parsed(data)
         except Unusable as reason:
             skipped.add(reason, where)
 
 
-def _mbox(file: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+def _up_to_limit(file: IO[bytes] | gzip.GzipFile) -> bytes:
+    # In blocks, as one read would set the whole limit aside for each message.
+    blocks = iter(lambda: file.read(_SMALL_BLOCK), b"")
+    return b"".join(islice(blocks, LARGEST_MESSAGE // _SMALL_BLOCK + 1))
+
+
+def _mbox(file: IO[bytes] | gzip.GzipFile, place: str) -> Iterator[bytes]:
     rest = b""
-    while block := file.read(max(_BLOCK, len(rest))):
+    while block := file.read(max(_BLOCK, min(len(rest), LARGEST_MESSAGE - len(rest)))):
         *whole, rest = _POSTMARK.split(rest + block)
+        if len(rest) > LARGEST_MESSAGE:
+            raise UsageError(
+                f"{place} holds a message over the limit of {LARGEST_MESSAGE >> 20} MiB. Remove it."
+            )
         yield from map(_unescaped, whole)
     yield _unescaped(rest)
 
