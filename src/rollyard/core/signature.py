@@ -1,31 +1,49 @@
 """A function's signature and docstring, as a validator and a JSON Schema for its arguments."""
 
+import builtins
 import inspect
+import sys
+import warnings
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NotRequired, get_type_hints
+from contextlib import suppress
+from copy import deepcopy
+from types import SimpleNamespace
+from typing import Annotated, Any, NotRequired, get_origin, get_type_hints
 
-import docstring_parser
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, with_config
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
+from rollyard.core.docstring import parted
 from rollyard.core.errors import UsageError
 from rollyard.core.json import JsonObject
+from rollyard.core.lenient import validate_leniently
+from rollyard.core.schema import plain_schema
 
 
 class Signature:
-    """The named arguments of a method, less `self`."""
+    """The named arguments of a method, less `self`.
 
-    def __init__(self, method: Callable[..., object], *, any_type: bool = False) -> None:
-        doc = docstring_parser.parse(inspect.getdoc(method) or "")
-        self.description = "\n\n".join(filter(None, (doc.short_description, doc.long_description)))
-        notes = {each.arg_name: each.description for each in doc.params}
-        given = list(inspect.signature(method).parameters.values())[1:]
+    `any_type` is for a constructor's options, which need not be JSON and are taken only as typed.
+    `scope` holds names for the hints, other than those of the method's module and class.
+    """
+
+    def __init__(
+        self,
+        method: Callable[..., object],
+        *,
+        any_type: bool = False,
+        scope: Mapping[str, object] | None = None,
+    ) -> None:
+        given = parameters_of(method)[1:]
         named = [each for each in given if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
         self.names = [each.name for each in named]
+        self.description, notes = parted(inspect.getdoc(method) or "", self.names)
         self.defaults = {each.name: _default(each.default) for each in named}
         """None for an argument that is required."""
         self.takes_any = any(each.kind is each.VAR_KEYWORD for each in given)
+        self._lenient = not any_type
+        self._title = getattr(method, "__qualname__", "a tool")
         config = ConfigDict(
             extra="allow" if self.takes_any else "forbid",
             allow_inf_nan=False,
@@ -33,7 +51,7 @@ class Signature:
             arbitrary_types_allowed=any_type,
         )
         try:
-            hints = get_type_hints(method, include_extras=True)
+            hints = _hints(method, named, scope or {})
             self._kinds = {each.name: hints.get(each.name, _guess(each.default)) for each in named}
             fields = {
                 each.name: _field(self._kinds[each.name], each.default, notes.get(each.name))
@@ -41,26 +59,68 @@ class Signature:
             }
             arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
             self._adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(arguments))
-        except (NameError, PydanticUserError) as error:
-            raise UsageError(
-                f"the argument types of {method.__qualname__} cannot be read: "
-                f"{str(error).split('. ')[0]}. Use JSON types, enums, dataclasses or pydantic "
-                "models that are defined at the top level of a module."
-            ) from None
+        except (NameError, AttributeError, SyntaxError, TypeError, PydanticUserError) as error:
+            raise self._unreadable(error) from None
 
     def validate(self, arguments: Mapping[str, object]) -> dict[str, Any]:
-        """Typed arguments, defaults included. Raises pydantic's `ValidationError`."""
-        return self._adapter.validator.validate_python(arguments)
+        """Return typed arguments, defaults included. Raises pydantic's `ValidationError`."""
+        validate = self._adapter.validator.validate_python
+        try:
+            return validate(arguments)
+        except ValidationError:
+            if self._lenient and isinstance(arguments, Mapping):
+                # Copied, as the call is recorded as it was made.
+                with suppress(RecursionError):
+                    return validate_leniently(validate, deepcopy(dict(arguments)))
+            raise
 
     def is_untyped(self, name: str) -> bool:
         return self._kinds.get(name, Any) is Any
 
     def schema(self) -> JsonObject:
-        """Flat and without titles: small models and strict servers both stumble on references."""
-        schema = self._adapter.json_schema()
-        definitions = schema.pop("$defs", {})
-        flat: JsonObject = _flatten(schema, definitions, ())
-        return flat
+        """Return the arguments' JSON Schema."""
+        try:
+            # It warns of each default that JSON cannot hold, and rightly leaves that out.
+            with warnings.catch_warnings(action="ignore"):
+                return plain_schema(self._adapter.json_schema())
+        except PydanticUserError as error:
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: Exception) -> UsageError:
+        return UsageError(
+            f"the argument types of {self._title} cannot be read: "
+            f"{str(error).splitlines()[0].split('. ')[0]}. Use JSON types, enums, dataclasses or "
+            "pydantic models, and import them outside `if TYPE_CHECKING`."
+        )
+
+
+def parameters_of(method: Callable[..., object]) -> list[inspect.Parameter]:
+    """Return a function's parameters. A hint that names something undefined is no error yet."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return [*inspect.signature(method, annotation_format=Format.FORWARDREF).parameters.values()]
+    return [*inspect.signature(method).parameters.values()]
+
+
+def _hints(
+    method: Callable[..., object], named: list[inspect.Parameter], scope: Mapping[str, object]
+) -> dict[str, Any]:
+    """Return the hints of these arguments alone, as the result's may be for a type checker."""
+    function = inspect.unwrap(method)
+    module = getattr(function, "__globals__", {})
+    owner = module
+    for name in getattr(function, "__qualname__", "").split(".")[:-1]:
+        owner = getattr(owner.get(name), "__dict__", {})
+    # A method that is named `list` or `date` must not hide the type.
+    nearer = {
+        name: value
+        for name, value in {**owner, **scope}.items()
+        if isinstance(value, type) or not (name in module or hasattr(builtins, name))
+    }
+    written = {each.name: each.annotation for each in named if each.annotation is not each.empty}
+    holder = SimpleNamespace(__annotations__=written)
+    return get_type_hints(holder, module, nearer, include_extras=True)
 
 
 def _default(default: object) -> object:
@@ -76,32 +136,14 @@ def _guess(default: object) -> Any:
 
 def _field(kind: Any, default: object, note: str | None) -> Any:
     required = default is inspect.Parameter.empty
-    if note:
-        kind = Annotated[kind, Field(description=note)]
+    marks = kind.__metadata__ if get_origin(kind) is Annotated else ()
+    notes = [each for each in marks if isinstance(each, str)]
+    fields = [each for each in (*marks, default) if isinstance(each, FieldInfo)]
+    notes += filter(None, (*(each.description for each in fields), note))
     if isinstance(default, FieldInfo):
         kind, required = Annotated[kind, default], default.is_required()
     elif not required:
         kind = Annotated[kind, Field(default=default)]
+    if notes:
+        kind = Annotated[kind, Field(description="\n".join(dict.fromkeys(notes)))]
     return kind if required else NotRequired[kind]
-
-
-def _flatten(node: Any, definitions: JsonObject, inside: tuple[str, ...]) -> Any:
-    if isinstance(node, list):
-        return [_flatten(each, definitions, inside) for each in node]
-    if not isinstance(node, dict):
-        return node
-    if "$ref" in node:
-        name = node["$ref"].rpartition("/")[2]
-        # A type that holds itself has no flat form. The validator still knows all of it.
-        target = {"type": "object"} if name in inside else definitions[name]
-        rest = {key: value for key, value in node.items() if key != "$ref"}
-        return _flatten(target | rest, definitions, (*inside, name))
-    flat = {}
-    for key, value in node.items():
-        if key == "properties":
-            flat[key] = {name: _flatten(each, definitions, inside) for name, each in value.items()}
-        elif key in ("default", "const", "enum", "examples"):
-            flat[key] = value
-        elif key not in ("title", "discriminator"):
-            flat[key] = _flatten(value, definitions, inside)
-    return flat

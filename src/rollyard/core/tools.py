@@ -1,12 +1,18 @@
 """The marks that an author puts on methods: `tool` and `player`."""
 
+import inspect
 import random
-from collections.abc import Callable, Generator
-from functools import cached_property
+import re
+import sys
+import zlib
+from collections.abc import Callable, Generator, Mapping
+from functools import cached_property, wraps
+from types import FrameType
 from typing import Any, TypeAlias, TypeVar, overload
 
+from rollyard.core.errors import UsageError
 from rollyard.core.policy import ToolSchema
-from rollyard.core.signature import Signature
+from rollyard.core.signature import Signature, parameters_of
 from rollyard.core.step import Call, Observation
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -16,21 +22,37 @@ Script: TypeAlias = Generator[Call | str, Observation, None]
 
 Scripted = TypeVar("Scripted", bound=Callable[[Any, Observation, random.Random], Script])
 
+_LONGEST_NAME = 64
+
 
 class Tool:
-    """A method that an agent may call."""
+    """A method that an agent may call.
+
+    `method` takes the instance, and then each argument by name. `name` is one that hosted servers
+    accept, and `written_name` is the author's.
+    """
 
     def __init__(
-        self, method: Callable[..., Any], name: str | None = None, quits: bool = False
+        self,
+        method: Callable[..., Any],
+        name: str | None = None,
+        quits: bool = False,
+        scope: Mapping[str, object] | None = None,
     ) -> None:
-        self.method = method
-        self.name = name or method.__name__
+        self.method = _by_name(method)
+        self.written_name = name or method.__name__
+        self.name = _legal(self.written_name)
         self.quits = quits
+        self._scope = scope or {}
+
+    def with_method(self, method: Callable[..., Any]) -> "Tool":
+        """Return the same tool, run by an override or a wrapper of its method."""
+        return Tool(method, self.written_name, self.quits, self._scope)
 
     # Read late, so that a type hint may name something defined further down the author's file.
     @cached_property
     def signature(self) -> Signature:
-        return Signature(self.method)
+        return Signature(self.method, scope=self._scope)
 
     @cached_property
     def schema(self) -> ToolSchema:
@@ -47,9 +69,12 @@ def tool(method: Any = None, /, *, name: str | None = None, quits: bool = False)
 
     `quits` marks a tool that only gives the episode up, which the random policy then avoids.
     """
+    if isinstance(method, str):
+        raise UsageError(f'@tool takes a name by keyword. Write @tool(name="{method}").')
+    body = sys._getframe(1)
 
     def mark(method: Any) -> Any:
-        method.__rollyard_tool__ = Tool(method, name, quits)
+        method.__rollyard_tool__ = Tool(method, name, quits, _scope_of(method, body))
         return method
 
     return mark if method is None else mark(method)
@@ -66,11 +91,13 @@ def tools_of(cls: type) -> dict[str, Tool]:
     found: dict[str, Tool] = {}
     for owner in reversed(cls.__mro__):
         for name, member in vars(owner).items():
-            if marked := getattr(member, "__rollyard_tool__", None):
+            inner = member.__func__ if isinstance(member, staticmethod | classmethod) else None
+            marked = getattr(member, "__rollyard_tool__", None)
+            if marked := marked or getattr(inner, "__rollyard_tool__", None):
                 # `member` may be another decorator's wrapper around the marked method.
-                found[name] = Tool(member, marked.name, marked.quits)
+                found[name] = marked.with_method(member)
             elif name in found and callable(member):
-                found[name] = Tool(member, found[name].name, found[name].quits)
+                found[name] = found[name].with_method(member)
             else:
                 found.pop(name, None)
     return found
@@ -84,3 +111,49 @@ def players_of(cls: type) -> tuple[str, ...]:
         if hasattr(member, "__rollyard_player__")
     )
     return tuple(dict.fromkeys(marked))
+
+
+def _legal(name: str) -> str:
+    """Return a name of up to 64 ASCII letters, digits, `_` and `-`, as hosted servers require."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if name.isascii() and len(name) <= _LONGEST_NAME:
+        return plain
+    # What is dropped may be all that tells two names apart.
+    mark = f"_{zlib.crc32(name.encode(errors='replace')):08x}"
+    return (plain.strip("_") or "tool")[: _LONGEST_NAME - len(mark)] + mark
+
+
+def _by_name(member: Any) -> Callable[..., Any]:
+    """Return a function that takes the instance, and then every argument by name."""
+    unbound = isinstance(member, staticmethod | classmethod)
+    function = member.__func__ if unbound else member
+    parameters = parameters_of(function)[0 if isinstance(member, staticmethod) else 1 :]
+    ordered = [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
+    if not (ordered or unbound):
+        return function
+
+    @wraps(function)
+    def method(env: object, /, **arguments: object) -> Any:
+        bound = member.__get__(env, type(env))
+        return bound(*[arguments.pop(name) for name in ordered], **arguments)
+
+    by_name = [
+        each.replace(kind=each.KEYWORD_ONLY) if each.kind is not each.VAR_KEYWORD else each
+        for each in parameters
+        if each.kind is not each.VAR_POSITIONAL
+    ]
+    instance = inspect.Parameter("_env", inspect.Parameter.POSITIONAL_ONLY)
+    method.__signature__ = inspect.Signature([instance, *by_name])  # type: ignore[attr-defined]
+    return method
+
+
+def _scope_of(method: Any, body: FrameType) -> dict[str, object]:
+    """Return what a method's hints name in its class's body, or in a function around the class.
+
+    With `from __future__ import annotations`, nothing else keeps these.
+    """
+    hints = (each.annotation for each in parameters_of(getattr(method, "__func__", method)))
+    names = {name for hint in hints if isinstance(hint, str) for name in re.findall(r"\w+", hint)}
+    frames = [body.f_back, body] if "__qualname__" in body.f_locals else [body]
+    scopes = [each.f_locals for each in frames if each and each.f_locals is not each.f_globals]
+    return {name: scope[name] for scope in scopes for name in names if name in scope}
