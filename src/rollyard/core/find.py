@@ -2,12 +2,13 @@
 
 import hashlib
 import importlib
+import importlib.util
 import inspect
 import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +19,7 @@ from rollyard.core.env import Env
 from rollyard.core.errors import RollyardError, UsageError, did_you_mean
 from rollyard.core.files import expanded
 from rollyard.core.keys import scrub
-from rollyard.core.source import with_neighbours
+from rollyard.core.source import FILE_MODULE, package_of, with_package
 
 GYM_PREFIX = "gym:"
 
@@ -124,15 +125,18 @@ def run_file(path: Path) -> ModuleType:
     """A file runs once in a process, and again only if it or a file that it imports was edited."""
     try:
         source = path.read_bytes()
-        digest = hashlib.sha256(b"".join((bytes(path), *with_neighbours(path, "", set()))))
+        digest = hashlib.sha256(b"".join((bytes(path), *with_package(path, set()))))
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    name = f"rollyard_file_{digest.hexdigest()[:12]}"
+    name = f"{FILE_MODULE}{digest.hexdigest()[:12]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
+        top = package_of(path)
         try:
-            with _beside(path), authors_code(f"loading {path.name}"):
+            with _beside(path, top), authors_code(f"loading {path.name}"):
+                if top:
+                    _join_package(module, path, top)
                 exec(compile(source, path, "exec"), vars(module))
         except RollyardError:
             del sys.modules[name]
@@ -140,11 +144,33 @@ def run_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
+def _join_package(module: ModuleType, path: Path, top: Path) -> None:
+    """Import the package that a file is in, so that the file's relative imports work."""
+    name, spec = top.name, None
+    with suppress(ValueError):
+        spec = importlib.util.find_spec(name) if name.isidentifier() else None
+    folders = (spec and spec.submodule_search_locations) or ()
+    if top not in [Path(each).resolve() for each in folders]:
+        # The folder's name is another module's, such as `email`, or is no name at all.
+        name = f"{module.__name__}_package"
+        package = sys.modules[name] = ModuleType(name)
+        package.__path__, package.__package__ = [str(top)], name
+        if (first := top / "__init__.py").is_file():
+            package.__file__ = str(first)
+            exec(compile(first.read_bytes(), first, "exec"), vars(package))
+    module.__package__ = ".".join((name, *path.parent.relative_to(top).parts))
+    importlib.import_module(module.__package__)
+    # A neighbour that imports the file then gets this module, and does not run it again.
+    sys.modules.setdefault(f"{module.__package__}.{path.stem}", module)
+
+
 @contextmanager
-def _beside(path: Path) -> Iterator[None]:
+def _beside(path: Path, package: Path | None) -> Iterator[None]:
     """Let a file import its own neighbours, and not an earlier file's of the same names."""
     while _neighbours:
         sys.modules.pop(_neighbours.pop(), None)
+    if package:
+        _look_in(package.parent)
     _look_in(path.parent)
     before = set(sys.modules)
     try:
@@ -153,7 +179,8 @@ def _beside(path: Path) -> Iterator[None]:
         for name in sys.modules.keys() - before:
             top = path.parent / name.partition(".")[0]
             file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
-            if top.name != "rollyard" and (top in file.parents or file == top.with_suffix(".py")):
+            beside = top in file.parents or file == top.with_suffix(".py")
+            if top.name != "rollyard" and (beside or (package and top.name == package.name)):
                 _neighbours.append(name)
 
 
@@ -166,7 +193,7 @@ def _look_in(folder: Path) -> None:
 
 
 def _class_in(module: ModuleType, name: str | None) -> type[Env]:
-    where = module.__file__ if module.__name__.startswith("rollyard_file_") else module.__name__
+    where = module.__file__ if module.__name__.startswith(FILE_MODULE) else module.__name__
     offered = {
         key: value
         for key, value in vars(module).items()

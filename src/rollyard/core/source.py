@@ -9,6 +9,9 @@ from types import CodeType, FunctionType
 
 from rollyard.core.env import Env
 
+FILE_MODULE = "rollyard_file_"
+"""How the name starts of a module that was loaded from its path."""
+
 
 def source_hash(cls: type[Env]) -> str:
     """Covers the files of the class and its parents, and the files beside them that they import."""
@@ -24,7 +27,10 @@ def source_hash(cls: type[Env]) -> str:
 def _sources(cls: type, seen: set[Path]) -> Iterator[bytes]:
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     if file and file.endswith(".py") and cls.__module__ != "__main__":
-        yield from with_neighbours(Path(file), cls.__module__.rpartition(".")[0], seen)
+        if cls.__module__.startswith(FILE_MODULE):
+            yield from with_package(Path(file), seen)
+        else:
+            yield from with_neighbours(Path(file), cls.__module__.rpartition(".")[0], seen)
         return
     # In a notebook or a script, the rest of the file is the experiment and not the environment.
     for name, member in vars(cls).items():
@@ -67,7 +73,7 @@ def with_neighbours(path: Path, package: str, seen: set[Path]) -> Iterator[bytes
     seen.add(path)
     source = path.read_bytes().replace(b"\r\n", b"\n")
     yield source
-    for module in _imports(source):
+    for _, module in _imports(source):
         parts = module.removeprefix(f"{package}.").split(".")
         stem = path.parent.joinpath(*parts)
         inner = ".".join(filter(None, (package, *parts)))
@@ -75,17 +81,59 @@ def with_neighbours(path: Path, package: str, seen: set[Path]) -> Iterator[bytes
         yield from with_neighbours(stem / "__init__.py", inner, seen)
 
 
-def _imports(source: bytes) -> Iterator[str]:
+def with_package(path: Path, seen: set[Path]) -> Iterator[bytes]:
+    """Yield the source of a file, of its neighbours, and of what they import from its package."""
+    yield from with_neighbours(path, "", seen)
+    if (top := package_of(path)) is None:
+        return
+    files = [path]
+    for file in files:
+        for found in _imported_files(file, top):
+            if found not in files and found.is_file():
+                files.append(found)
+                yield from with_neighbours(found, "", seen)
+
+
+def package_of(path: Path) -> Path | None:
+    """Return the top folder of the package that a file imports from, if it imports from its own."""
+    if not path.is_file():
+        return None
+    imports = [*_imports(path.read_bytes())]
+    level = max((level for level, _ in imports), default=0)
+    top = path.parents[min(max(level, 1), len(path.parents)) - 1]
+    while (top.parent / "__init__.py").is_file() and top != top.parent:
+        top = top.parent
+    if level:
+        return top
+    by_name = any(module.partition(".")[0] == top.name for _, module in imports)
+    hidden = top.name == "rollyard" or (path.parent / f"{top.name}.py").is_file()
+    return top if by_name and not hidden and (top / "__init__.py").is_file() else None
+
+
+def _imported_files(file: Path, top: Path) -> Iterator[Path]:
+    """Yield each file of a package that importing this one may run."""
+    stems = [file.parent]
+    for level, module in _imports(file.read_bytes()):
+        if level <= len(file.parents):
+            start = file.parents[level - 1] if level else top.parent
+            stems.append(start.joinpath(*module.split(".")))
+    for stem in stems:
+        folders = [each for each in (stem, *stem.parents) if each.is_relative_to(top)]
+        yield from (each / "__init__.py" for each in folders)
+        if len(folders) > 1:
+            yield stem.with_name(f"{stem.name}.py")
+
+
+def _imports(source: bytes) -> Iterator[tuple[int, str]]:
+    """Yield each name that may be a module, with the number of dots before it."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            yield from ((0, alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             prefix = [node.module] if node.module else []
-            yield from prefix
-            yield from (
-                ".".join([*prefix, alias.name]) for alias in node.names if alias.name != "*"
-            )
+            names = [".".join([*prefix, each.name]) for each in node.names if each.name != "*"]
+            yield from ((node.level, name) for name in [*prefix, *names] or ["__init__"])
