@@ -23,6 +23,7 @@ _BOOT = (
     "sys.path.pop(); settings = sys.argv[2]; del sys.argv[1:]; main(settings)"
 )
 _SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
+_TIME_ZONES = [*filter(None, (sysconfig.get_config_var("TZPATH") or "").split(os.pathsep))]
 _START_SECONDS = 120
 
 _lock = threading.Lock()
@@ -90,7 +91,7 @@ def _readable(library: Path) -> Iterator[Path]:
     """The standard library and shared objects. Installed packages may hold tasks' answers."""
     yield from (each for each in library.iterdir() if not each.name.endswith("-packages"))
     yield from Path(sys.base_prefix, "lib").glob("*.so*")
-    yield Path("/etc/ld.so.cache")
+    yield from map(Path, ("/etc/ld.so.cache", *_TIME_ZONES))
     if shared := sysconfig.get_config_var("MULTIARCH"):
         yield from (Path(folder, shared) for folder in ("/lib", "/usr/lib"))
 
@@ -101,7 +102,7 @@ def _bubblewrap(python: Path, library: Path) -> list[str]:
         raise OSError("bwrap is not installed")
     command = [program, "--unshare-all", "--cap-drop", "ALL", "--hostname", "sandbox"]
     shared = Path(sys.base_prefix, "lib").glob("*.so*")
-    for path in map(str, (*_SYSTEM_LIBRARIES, *shared, library, python)):
+    for path in map(str, (*_SYSTEM_LIBRARIES, *_TIME_ZONES, *shared, library, python)):
         command += ["--ro-bind-try", path, path]
     for packages in (*library.glob("*-packages"), *Path("/usr/lib").glob("python3*/*-packages")):
         command += ["--tmpfs", str(packages)]

@@ -14,6 +14,7 @@ from typing import Any, Self, get_args
 from rollyard.core.errors import Fault, UsageError
 from rollyard.core.machine import cores
 from rollyard.core.text import encodable
+from rollyard.sandbox.guest.line import LINKED, sized
 from rollyard.sandbox.guest.plain import MOST_BYTES, decoded, encoded, framed
 from rollyard.sandbox.launch import Isolation, warden
 
@@ -22,6 +23,7 @@ _GRACE = 0.02
 _PATIENCE, _LEAST_PATIENCE = 6, 2.0
 """Code that only waits is stopped after this many times its limit, plus those seconds."""
 _START_SECONDS = 120
+_MOST_LINKED_BYTES = 32 << 20
 
 _places = threading.Semaphore(cores())
 _held = threading.local()
@@ -74,6 +76,34 @@ class Sandbox:
     def call(self, name: str, /, *arguments: object, **keywords: object) -> Any:
         return self._ask(["call", name, encoded([arguments, keywords])], {})
 
+    def run_checker(self, tested: "Sandbox", method: str, *arguments: object) -> Any:
+        """Call a method of this process's `Checker`, whose link leads to `tested`.
+
+        If `tested` fails, the tests are told, so that they keep their names, and that is raised.
+        """
+        data, failure = framed(["check", method, arguments], _MOST_LINKED_BYTES), None
+        with self.one_limit(), tested.one_limit():
+            try:
+                while (body := self._trade(data, _MOST_LINKED_BYTES)).startswith(LINKED):
+                    try:
+                        data = sized(LINKED if failure else tested._answer_to(body))
+                    except CodeError as error:
+                        data, failure = sized(LINKED), error
+                        tested.close()
+                verb, value = _understood(body, {})
+            except BaseException:
+                self.close()
+                tested.close()
+                raise
+        if failure or verb == "error":
+            raise failure or value
+        return value
+
+    def _answer_to(self, body: bytes) -> bytes:
+        if not (answer := self._trade(sized(body), _MOST_LINKED_BYTES)).startswith(LINKED):
+            raise _garbled()
+        return answer
+
     @contextmanager
     def one_limit(self) -> Iterator[None]:
         """All that is done inside shares one time limit. Otherwise each use has its own."""
@@ -105,11 +135,11 @@ class Sandbox:
         data = framed(request)
         with self.one_limit():
             try:
-                verb, value = self._exchange(data, functions)
+                verb, value = _understood(self._trade(data), functions)
                 while verb == "call":
                     name, arguments, keywords = value
                     answer = framed(encoded(functions[name](*arguments, **keywords)))
-                    verb, value = self._exchange(answer, functions)
+                    verb, value = _understood(self._trade(answer), functions)
             except BaseException:
                 self.close()
                 raise
@@ -117,13 +147,14 @@ class Sandbox:
             raise value
         return value
 
-    def _exchange(self, data: bytes, functions: Mapping[str, object]) -> tuple[str, Any]:
+    def _trade(self, data: bytes, most: int = MOST_BYTES) -> bytes:
+        """Send one message, and return the next that comes."""
         line = self._line or self._start()
         try:
             line.settimeout(self._seconds * _PATIENCE + _LEAST_PATIENCE)
             line.sendall(data)
-            if (size := int.from_bytes(self._read(line, 4))) <= MOST_BYTES:
-                return _understood(json.loads(self._read(line, size)), functions)
+            if (size := int.from_bytes(self._read(line, 4))) <= most:
+                return self._read(line, size)
         except TimeoutError:
             raise self._too_slow() from None
         except (OSError, EOFError):
@@ -135,9 +166,7 @@ class Sandbox:
                     "sandbox_down", "the sandbox was ended from outside. Try again."
                 ) from None
             raise CodeError("crash", "its process ended") from None
-        except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
-            pass
-        raise CodeError("crash", "it answered with something other than plain data")
+        raise _garbled()
 
     def _read(self, line: socket.socket, size: int) -> bytes:
         data = bytearray()
@@ -151,7 +180,7 @@ class Sandbox:
             line.settimeout(left)
             began = time.monotonic()
             with suppress(TimeoutError):
-                if not (more := line.recv(size - len(data))):
+                if not (more := line.recv(min(size - len(data), MOST_BYTES))):
                     raise EOFError
                 data += more
             self._waited = waited + time.monotonic() - began
@@ -177,20 +206,24 @@ class Sandbox:
         return CodeError("timeout", f"it took over {self._seconds:g} s")
 
 
-def _understood(message: Any, functions: Mapping[str, object]) -> tuple[str, Any]:
+def _understood(body: bytes, functions: Mapping[str, object]) -> tuple[str, Any]:
     """The code could have written anything on the line, so nothing about it is trusted."""
-    match message:
-        case ["value", value]:
-            return "value", decoded(value)
-        case ["error", [str(kind), str(said)]] if isinstance(getattr(builtins, kind, None), type):
-            # An address differs from run to run, and an episode must not.
-            return "error", CodeError(
-                kind, encodable(re.sub(r"0x[0-9a-f]{6,}", "0x...", said[:300]))
-            )
-        case ["call", [str(name), given]] if name in functions:
-            arguments, keywords = decoded(given)
-            return "call", (name, tuple(arguments), dict(keywords))
-    raise ValueError("not a message")
+    with suppress(ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        match json.loads(body):
+            case ["value", value]:
+                return "value", decoded(value)
+            case ["error", [str(kind), str(said)]] if isinstance(vars(builtins).get(kind), type):
+                # An address differs from run to run, and an episode must not.
+                steady = re.sub(r"0x[0-9a-f]{6,}", "0x...", said[:300])
+                return "error", CodeError(kind, encodable(steady))
+            case ["call", [str(name), given]] if name in functions:
+                arguments, keywords = decoded(given)
+                return "call", (name, tuple(arguments), dict(keywords))
+    raise _garbled()
+
+
+def _garbled() -> CodeError:
+    return CodeError("crash", "it answered with something other than plain data")
 
 
 @contextmanager

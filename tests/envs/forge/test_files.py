@@ -160,8 +160,12 @@ def test_a_malformed_task_gets_an_error_with_its_line(row, told):
 
 
 def test_an_answer_that_is_too_large_to_pass_on_is_the_submissions_error():
-    Path("a.jsonl").write_text(json.dumps(OWN | {"tests": ["assert twice(*[twice()] * 3) == 4"]}))
-    assert not solves(Path("a.jsonl"), 0, "def twice(*x): return 'a' * 500_000")
+    Path("a.jsonl").write_text(json.dumps(OWN))
+    env = ForgeEnv(tasks=Path("a.jsonl"))
+    env.reset()
+    code = "def twice(x): return 'a' * 40_000_000 if x == 2 else x * 2"
+    reward = env.step({"coder_code": code})["coder_reward"]
+    assert (reward["error_count"], reward["pass_count"]) == (1, 1)
 
 
 def test_a_last_assertion_on_a_kept_answer_is_not_dropped():

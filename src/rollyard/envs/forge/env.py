@@ -22,7 +22,8 @@ from rollyard.core.tools import Script, player, tool
 from rollyard.envs.forge import breaker, ranking, tasks, text
 from rollyard.envs.forge.coach import Coach, Lesson
 from rollyard.envs.forge.inputs import TIERS
-from rollyard.envs.forge.judging import VERDICTS, Record, Trial, Verdict, sources_of, unfenced
+from rollyard.envs.forge.judging import VERDICTS, Record, Trial, Verdict, program_of, terms_of
+from rollyard.envs.forge.layout import unfenced
 from rollyard.envs.forge.problem import Problem
 from rollyard.envs.forge.rewards import Weights
 from rollyard.sandbox.launch import Isolation
@@ -39,10 +40,11 @@ class ForgeEnv(Weights, Env):
     """Write a Python function, and send it with `submit`.
 
     It is run against hidden tests, and a breaker then looks for inputs on which it is wrong. Only
-    your last submission counts. It may use the standard library, but no file, process or network.
+    your last submission counts. It may use the standard library, but no file, thread, process or
+    network.
     """
 
-    version = "1"
+    version = "2"
     tool_timeout = 86_400.0
     """The sandbox has limits of its own, and a wait for a free core is no fault."""
     open_options = ("steps_per_episode", "stop_when_solved", *Weights.__dataclass_fields__)
@@ -72,7 +74,10 @@ class ForgeEnv(Weights, Env):
         self.max_turns, self.carries = 2 * self.steps_per_episode + 2, self.curriculum
         self.coach = Coach.read(self.lessons) if self.lessons else Coach()
         self._resets = 0
-        self._new_sandbox()  # Refuses to go on where there is none.
+        self._state: JsonObject = {}
+        Sandbox(
+            self.test_seconds, self.memory_mb, self.sandbox
+        )  # Refuses to go on where there is none.
 
     def inherit(self, legacy: Any) -> JsonObject | None:
         self.coach = Coach.model_validate(legacy) if legacy else self.coach
@@ -88,13 +93,18 @@ class ForgeEnv(Weights, Env):
         if self._resets and self.lessons:
             self.bequeath()
         self._seed, self._resets = self._resets if seed is None else seed, self._resets + 1
+        self._state = {}  # If the task is refused, no episode is running.
         offered: Tasks[Any] = vars(self)["tasks"]
-        self.problem = problem = Problem.of(offered.pick(self._seed), self._seed)
+        problem = Problem.of(offered.pick(self._seed), self._seed)
+        self._terms = terms_of(problem.written, self.test_seconds, self.memory_mb, self.sandbox)
+        self.problem = problem
         self.coach = self.coach if self.curriculum else Coach()
         self.coach.episodes += 1
         self._records: dict[str, Record] = {}
+        self.attacks: list[Verdict] = []
+        """The verdicts of the breaker's latest tests."""
         self._earned, self._figures = 0.0, dict.fromkeys(("pass_rate", "break_rate", "solved"), 0.0)
-        self._state: JsonObject = {
+        self._state = {
             "task_id": problem.id,
             "problem_description": problem.description,
             "public_example": problem.example,
@@ -110,15 +120,12 @@ class ForgeEnv(Weights, Env):
             "last_candidate_rankings": [],
             "coach_memory_summary": self.coach.summary(problem.id),
         }
-        state = self.get_state()
-        return (
-            state
-            if seed is None
-            else Observation(text.opening(state, self.steps_per_episode), state)
-        )
+        state, is_charged = self.get_state(), bool(self.robustness > 0 and problem.family)
+        opening = text.opening(state, self.steps_per_episode, is_charged)
+        return state if seed is None else Observation(opening, state)
 
     def get_state(self) -> JsonObject:
-        if not self._resets:
+        if not self._state:
             raise UsageError("no episode has begun. Call reset() first.")
         return deepcopy(self._state)
 
@@ -167,8 +174,8 @@ class ForgeEnv(Weights, Env):
             messages = breaker.question(self.problem.description, code, self.coach.tier)
             settings = {"inference_url": self.breaker_url, "max_tokens": self.breaker_tokens}
             said = yield Ask("breaker", self.breaker, messages, settings, may_overflow=True)
-        attacks, case = self._attack(code, said)
-        figures: JsonObject = self._settle(hidden, attacks, case) | {
+        self.attacks, case = self._attack(code, said)
+        figures: JsonObject = self._settle(hidden, self.attacks, case) | {
             "candidate_rankings": rankings,
             "selected_candidate_index": rankings[0]["index"],
             "selection_reason": ranking.reason(rankings),
@@ -183,8 +190,19 @@ class ForgeEnv(Weights, Env):
         return Step(seen, self._earned - before, data["done"], parts=parts)
 
     def final_reward(self) -> float:
-        """To submit nothing is no better than the worst submission."""
-        return 0.0 if self._state["episode_step"] else self.worst_reward
+        """Charge the steps that were not played as the worst that they could have gone.
+
+        No submission counts as the worst one. With `robustness`, the last step's breaker tests
+        all count as breaks, at the highest tier that it could have reached.
+        """
+        if self._state["done"]:
+            return 0.0
+        played, tests = self._state["episode_step"], self.problem.test_count
+        tier = min(self.coach.tier + self.steps_per_episode - played - 1, len(TIERS))
+        most = breaker.TESTS_A_TIER * tier if self.problem.family else 0
+        charged = self.robustness * (len(self.attacks) - self.attacks.count("pass"))
+        charge = max(self.robustness * most, 0.0) - charged
+        return ((0.0 if played else self.worst_total(tests)) - charge) / tests
 
     def metrics(self) -> Mapping[str, float]:
         return self._figures | ({"tier": self.coach.tier} if self.curriculum else {})
@@ -212,11 +230,12 @@ class ForgeEnv(Weights, Env):
         return _submitting("improving_coder", attempts[start:])
 
     def _new_sandbox(self) -> Sandbox:
-        return Sandbox(self.test_seconds, self.memory_mb, self.sandbox)
+        return Sandbox(self._terms.seconds, self.memory_mb, self.sandbox)
 
     def _trial(self, code: str) -> closing[Trial]:
         record = self._records.setdefault(code, Record({}))
-        return closing(Trial(sources_of(code, self.problem.written), record, self._new_sandbox))
+        sources = program_of(code, self.problem.written)
+        return closing(Trial(sources, record, self._new_sandbox, self._terms.methods))
 
     def _judge(self, code: str) -> list[Verdict]:
         with self._trial(code) as trial:

@@ -1,14 +1,17 @@
 """Running a submission against tests. Expected answers never enter its process."""
 
-import re
-import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Literal, TypeAlias
 
 from rollyard.core.errors import Fault
 from rollyard.envs.forge.family import Family
-from rollyard.envs.forge.tasks import Written
+from rollyard.envs.forge.layout import sources_of, unfenced
+from rollyard.envs.forge.written import Division, Written, divided
+from rollyard.sandbox.guest.plain import NOT_PLAIN
+from rollyard.sandbox.launch import Isolation
 from rollyard.sandbox.sandbox import CodeError, Sandbox
 
 Verdict: TypeAlias = Literal["pass", "fail", "error", "timeout"]
@@ -16,41 +19,8 @@ VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "error", "timeout")
 
 _MOST_TIMEOUTS = 3
 """After this many, a submission's remaining tests count as timeouts, and are not run."""
-_PROXY = """\
-def candidate(*arguments, **keywords):
-    [value] = _relay(*arguments, **keywords)
-    return value
-{name} = candidate
-"""
-_DEFINITION = re.compile(r"^[ \t]*(def|import|from|class) ", re.M)
-_FENCE = re.compile(
-    r"^[ \t]*```[ \t]*+([\w+-]*+)[^\n]*+\n(.*?)(?:^[ \t]*```|```\s*\Z|\Z)", re.M | re.S
-)
-
-
-def unfenced(text: str) -> str:
-    """The code in a Markdown reply: its Python blocks that define something, or else the first."""
-    text = text.replace("\r\n", "\n").lstrip("\N{BYTE ORDER MARK}")
-    if re.match(r"\s*(def|import|from|class) ", text):
-        # A model whose prompt opened the fence writes only the end of it.
-        if len(parts := re.split(r"^```[ \t]*$", text, flags=re.M)) == 2 and "```" not in parts[0]:
-            return parts[0]
-        if not text.rstrip().endswith("```"):
-            return text
-    blocks = [
-        code
-        for kind, code in _FENCE.findall(text)
-        if kind.lower() in ("", "py", "python", "python3")
-    ]
-    defining = [code for code in blocks if _DEFINITION.search(code) and not _is_usage(code)]
-    return "\n".join(defining or blocks[:1]) if blocks else text
-
-
-def _is_usage(code: str) -> bool:
-    """It imports and calls, and defines no function."""
-    lines = [line for line in code.splitlines() if line.strip()]
-    only_imports = all(line.startswith(("import ", "from ")) for line in lines)
-    return not only_imports and not any(line.lstrip().startswith("def ") for line in lines)
+_SLOW_TASK = 4
+"""A task whose reference exceeds the time limit has this many times the limit."""
 
 
 @dataclass(slots=True)
@@ -64,58 +34,68 @@ class Record:
 
 
 class Trial:
-    """One submission, in a process of its own that is started only if a test needs it."""
+    """One submission, in a process of its own that is started only if a test needs it.
+
+    `methods` are those of its objects that tests may call with their own values. None allows all.
+    """
 
     def __init__(
-        self, sources: Sequence[str], record: Record, sandbox: Callable[[], Sandbox]
+        self,
+        sources: Sequence[str],
+        record: Record,
+        sandbox: Callable[[], Sandbox],
+        methods: Sequence[str] | None = (),
     ) -> None:
-        self._sources, self.record, self._new_sandbox = sources, record, sandbox
-        self._box = sandbox()
+        self._sources, self.record, self._methods = sources, record, methods
+        self._box, self._checker = sandbox(), sandbox()
+        self._is_linked = False
         self._timed_out: set[object] = set()
+        self.failure = ""
+        """What the latest test that did not pass raised. It may quote the test."""
 
     def close(self) -> None:
         self._box.close()
+        self._checker.close()
 
     def on_input(self, family: Family, arr: list[int]) -> Verdict:
         def test() -> Verdict:
-            return "pass" if self._box.call("solution", arr) == family.answer(arr) else "fail"
+            try:
+                return "pass" if self._box.call("solution", arr) == family.answer(arr) else "fail"
+            except CodeError as error:
+                if not (error.kind == "TypeError" and error.message.endswith(NOT_PLAIN)):
+                    raise
+            # It may still equal the answer, as a Fraction can.
+            return self._assert(f"assert solution({arr}) == {family.answer(arr)!r}", "solution")
 
         return self._once(tuple(arr), test)
 
-    def on_tests(self, task: Written) -> list[Verdict]:
-        """The assertions run in a second sandbox, whose calls are relayed to the first."""
-        with self._new_sandbox() as checker:
-            return [
-                self._once(number, lambda test=test: self._assert(task, test, checker))  # type: ignore[misc]
-                for number, test in enumerate(task.tests)
-            ]
+    def on_tests(self, task: Written) -> Iterator[Verdict]:
+        """Yield each test's verdict. They run in a second sandbox, which is linked to the first."""
+        for number, test in enumerate(task.tests):
+            yield self._once(number, partial(self._assert, test, task.entry_point, divided(task)))
 
-    def _assert(self, task: Written, test: str, checker: Sandbox) -> Verdict:
-        def candidate(*arguments: object, **keywords: object) -> object:
-            try:
-                return [self._box.call(task.entry_point, *arguments, **keywords)]
-            except CodeError as error:
-                failures.append(error)
-                return []  # It stops the test, and the checker keeps what earlier ones defined.
+    def usage(self) -> tuple[bool, list[str]]:
+        """Return whether the tests used the code, and which methods they gave their values."""
+        was_used, methods = self._checker.run_checker(self._box, "usage")
+        return was_used, methods
 
-        failures: list[CodeError] = []
-        if not checker.is_running:
-            try:
-                checker.run(task.setup)
-            except CodeError as error:
-                raise Fault("bad_task", f"the setup of task {task.id} failed: {error}") from None
-        try:
-            with self._box.one_limit():
-                checker.run(_PROXY.format(name=task.entry_point) + test, {"_relay": candidate})
-        except CodeError as error:
-            if failures or error.kind != "AssertionError":
-                raise (failures or [error])[0] from None
-            return "fail"
-        except (ValueError, RecursionError):
-            raise CodeError("crash", "a value is too large or deep to pass on") from None
-        if failures:
-            raise failures[0]
-        return "pass"
+    def _assert(self, test: str, entry_point: str, division: Division | None = None) -> Verdict:
+        ask, division = partial(self._checker.run_checker, self._box), division or Division()
+        if not self._is_linked:
+            ask("connect", entry_point, division.twins, self._methods)
+            outcome, said = ask("test", division.setup)
+            if outcome != "pass":
+                if not self.usage()[0]:
+                    raise Fault("bad_task", f"the task's setup raised {said}. Mend it.")
+                self._box.close()
+                raise CodeError("crash", said)
+            self._is_linked = True
+        outcome, said = ask("test", test)
+        self.failure = said or self.failure
+        if outcome == "lost":
+            self._box.close()
+            return "error"
+        return outcome
 
     def _once(self, key: object, test: Callable[[], Verdict]) -> Verdict:
         verdicts = self.record.verdicts
@@ -131,34 +111,66 @@ class Trial:
         record = self.record
         try:
             for source in () if self._box.is_running or record.stillborn else self._sources:
+                self._is_linked = False
                 self._box.run(source)
         except CodeError as error:
             record.complaint, record.stillborn = str(error), _verdict_of(error)
         try:
             return record.stillborn or test()
         except CodeError as error:
+            self.failure = error.message
             return _verdict_of(error)
 
 
-def sources_of(code: str, task: Written | None) -> list[str]:
-    """With a stub, the code may be the whole function or only its body."""
-    if task is None or not task.stub:
-        return [textwrap.dedent(code)]
-    if re.search(
-        rf"^(def {task.entry_point}\b|{task.entry_point} *=)", textwrap.dedent(code), re.M
-    ):
-        return [task.stub, textwrap.dedent(code)]
-    return [f"{task.stub.rstrip()}\n{_indented(code)}"]
+def program_of(code: str, task: Written | None) -> list[str]:
+    """Return what a submission's process runs, in order."""
+    if task is None:
+        return sources_of(code)
+    return [*filter(None, [divided(task).shared]), *sources_of(code, task.entry_point, task.stub)]
 
 
-def _indented(body: str) -> str:
-    """A reply that was stripped has lost the indent of its first line alone."""
-    first, second, *_ = [*filter(str.strip, body.splitlines()), " ", ""]
-    if first[0].isspace():
-        return body
-    opens, depth = first.rstrip().endswith(":"), len(second) - len(second.lstrip())
-    stripped = depth == 4 + 4 * opens and first.rstrip()[-1] not in "([{,\\"
-    return f"    {body.lstrip()}" if stripped else textwrap.indent(body, "    ")
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a submission is judged under: the time for each test, and `Trial`'s `methods`."""
+
+    seconds: float
+    methods: tuple[str, ...] = ()
+
+
+def terms_of(task: Written | None, seconds: float, memory_mb: int, isolation: Isolation) -> Terms:
+    """Return what the task's reference needs in order to pass. Raises `Fault` if it cannot."""
+    if task is None or not task.reference.strip():
+        return Terms(seconds)
+    if isinstance(found := _tried(task, seconds, memory_mb, isolation), str):
+        raise Fault("bad_task", f"task {task.id} is not scored, as {found}")
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _tried(task: Written, seconds: float, memory_mb: int, isolation: Isolation) -> Terms | str:
+    """Run the reference, and return its terms, or why there are none."""
+    sources = program_of(unfenced(task.reference), task)
+    for limit in (seconds, seconds * _SLOW_TASK):
+        sandbox = partial(Sandbox, limit, memory_mb, isolation)
+        with closing(Trial(sources, Record({}), sandbox, methods=None)) as trial:
+            try:
+                failures = ((n, v) for n, v in enumerate(trial.on_tests(task), 1) if v != "pass")
+                number, verdict = next(failures, (0, "pass"))
+            except Fault as fault:
+                if fault.cause != "bad_task":
+                    raise
+                return fault.message
+            if verdict == "pass":
+                was_used, methods = trial.usage()
+                idle = "its tests never run the solution. Make them call it."
+                return Terms(limit, tuple(methods)) if was_used else idle
+        if verdict != "timeout":
+            said = trial.record.complaint or trial.failure
+            remedy = "Raise memory_mb." if said.startswith("MemoryError") else "Mend or remove it."
+            return (
+                f"its own reference does not pass test {number} in the sandbox ({said}). {remedy}"
+            )
+    return f"its own reference takes over {limit:g} s on test {number}. Raise test_seconds."
 
 
 def _verdict_of(error: CodeError) -> Verdict:

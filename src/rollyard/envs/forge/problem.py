@@ -7,7 +7,7 @@ from rollyard.core.tasks import Task
 from rollyard.envs.forge.families import FAMILIES
 from rollyard.envs.forge.family import Family
 from rollyard.envs.forge.judging import Trial, Verdict
-from rollyard.envs.forge.tasks import Written
+from rollyard.envs.forge.written import Written
 
 _BY_NAME = {family.name: family for family in FAMILIES}
 _HIDDEN_TIERS = (1, 1, 1, 1, 1, 2, 2, 3)
@@ -28,6 +28,8 @@ class Problem:
     family: Family | None = None
     hidden: list[list[int]] = field(default_factory=list)
     written: Written | None = None
+    shown: list[int] = field(default_factory=list)
+    """The input of a family's example."""
 
     @staticmethod
     def of(task: Task, seed: int) -> "Problem":
@@ -51,11 +53,23 @@ class Problem:
         description = f"Write solution(arr). {family.statement} {family.inputs}"
         example = f"solution({shown}) == {family.answer(shown)!r}"
         return Problem(
-            task.id, description, example, family.reference, family.wrong, family, hidden
+            task.id,
+            description,
+            example,
+            family.reference,
+            family.wrong,
+            family,
+            hidden,
+            None,
+            shown,
         )
+
+    @property
+    def test_count(self) -> int:
+        return len(self.written.tests if self.written else self.hidden)
 
     def judge(self, trial: Trial) -> list[Verdict]:
         if self.written:
-            return trial.on_tests(self.written)
+            return [*trial.on_tests(self.written)]
         assert self.family
         return [trial.on_input(self.family, arr) for arr in self.hidden]

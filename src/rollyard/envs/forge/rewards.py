@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 
 from pydantic import Field
 
-from rollyard.envs.forge.judging import Verdict
+from rollyard.envs.forge.judging import VERDICTS, Verdict
 
 Weight = Annotated[float, Field(ge=-1000, le=1000)]
 
@@ -65,6 +65,7 @@ class Weights:
             total_reward=round(total, 9), break_rate=len(breaks) / max(wanted, len(attacks), 1)
         )
 
-    @property
-    def worst_reward(self) -> float:
-        return min(self.fail_reward, self.error_reward, self.timeout_reward)
+    def worst_total(self, tests: int) -> float:
+        """Return the least that this many hidden tests can pay, whatever the weights."""
+        each = min(getattr(self, f"{verdict}_reward") for verdict in VERDICTS)
+        return min(each * tests, self.pass_reward * tests + self.all_pass_bonus)

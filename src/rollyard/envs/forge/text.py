@@ -4,13 +4,14 @@ from rollyard.core.json import JsonObject
 from rollyard.envs.forge.coach import in_brief
 
 
-def opening(state: JsonObject, submissions: int) -> str:
+def opening(state: JsonObject, submissions: int, charges_unused: bool) -> str:
     lines = [state["problem_description"]]
     if state["public_example"]:
         lines.append(f"Example: {state['public_example']}")
     if state["episode"] > 1:
         lines.append(f"Coach: {state['coach_memory_summary']}")
-    return "\n".join([*lines, f"Submissions: {submissions}."])
+    warning = " Use them all: one that is left counts as broken." * charges_unused
+    return "\n".join([*lines, f"Submissions: {submissions}.{warning}"])
 
 
 def verdict(step: JsonObject, complaint: str, left: int) -> str:

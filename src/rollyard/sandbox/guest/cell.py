@@ -2,26 +2,34 @@
 
 import builtins
 import json
-import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from .checker import Checker
+from .line import LINKED, receive, send
+from .link import Link
 from .plain import decoded, encoded, framed
 
-LINE = 3
-"""The one file that it has open, besides three that lead nowhere."""
 _LONGEST_MESSAGE = 300
 
 
 def serve() -> None:
     # A real module, as dataclasses and pickle look a class's module up by its name.
     names = vars(sys.modules.setdefault("submission", ModuleType("submission")))
+    link, checker = None, None
     while True:
-        verb, subject, given = _receive()
+        if (body := receive()).startswith(LINKED):
+            link = link or Link(names, guarded=False)
+            link.serve(body)
+            continue
+        verb, subject, given = json.loads(body)
         try:
-            if verb == "run":
+            if verb == "check":
+                checker = checker or Checker()
+                answer = framed(["value", encoded(getattr(checker, subject)(*given))])
+            elif verb == "run":
                 names |= {name: _borrowed(name) for name in given}
                 exec(compile(subject, "<code>", "exec"), names)
                 answer = framed(["value", None])
@@ -36,29 +44,11 @@ def serve() -> None:
         send(answer)
 
 
-def send(data: bytes) -> None:
-    while data:
-        data = data[os.write(LINE, data) :]
-
-
 def _borrowed(name: str) -> Callable[..., Any]:
     """A function that runs on the other side."""
 
     def call(*arguments: object, **keywords: object) -> Any:
         send(framed(["call", [name, encoded([arguments, keywords])]]))
-        return decoded(_receive())
+        return decoded(json.loads(receive()))
 
     return call
-
-
-def _receive() -> Any:
-    return json.loads(_read(int.from_bytes(_read(4))))
-
-
-def _read(size: int) -> bytes:
-    data = b""
-    while len(data) < size:
-        if not (more := os.read(LINE, size - len(data))):
-            os._exit(0)
-        data += more
-    return data

@@ -22,6 +22,13 @@ _CALLS = {
     "rt_sigaction": (13, 134), "rt_sigprocmask": (14, 135), "rt_sigreturn": (15, 139),
     "clock_gettime": (228, 113), "gettimeofday": (96, 169), "clock_nanosleep": (230, 115),
     "getrandom": (318, 278), "exit": (60, 93), "exit_group": (231, 94),
+    "uname": (63, 160), "getuid": (102, 174), "geteuid": (107, 175), "getgid": (104, 176),
+    "getegid": (108, 177), "clock_getres": (229, 114), "getrusage": (98, 165), "times": (100, 153),
+    "sched_yield": (24, 124), "sigaltstack": (131, 132), "alarm": (37, None),
+    "setitimer": (38, 103), "getitimer": (36, 102),
+    # An event loop waits on a pair of sockets, which lead only to each other.
+    "socketpair": (53, 199), "getsockname": (51, 204), "epoll_create1": (291, 20),
+    "epoll_ctl": (233, 21), "epoll_wait": (232, None), "epoll_pwait": (281, 22),
 }  # fmt: skip
 _WRITING = 0o3 | 0o100 | 0o1000
 """O_WRONLY, O_RDWR, O_CREAT and O_TRUNC."""
@@ -31,6 +38,7 @@ _NARROW_CALLS = {
     "openat": ((257, 56), 2, _WRITING),
     "fcntl": ((72, 25), 1, 0xFFFFFFFC),
 }
+_IOCTL, _SET_NONBLOCKING = (16, 29), 0x5421
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _LOAD, _IF_EQUAL, _IF_ANY, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _REFUSE = 0x7FFF0000, 0x50000 | errno.EPERM
@@ -72,7 +80,8 @@ class Filter:
             if (number := narrow[column]) is not None:
                 steps += [(_IF_EQUAL, 0, 4, number), (_LOAD, 0, 0, 16 + 8 * argument)]
                 steps += [(_IF_ANY, 0, 1, bits), refuse, allow]
-        steps.append(refuse)
+        steps += [(_IF_EQUAL, 0, 3, _IOCTL[column]), (_LOAD, 0, 0, 24)]
+        steps += [(_IF_EQUAL, 0, 1, _SET_NONBLOCKING), allow, refuse]
         self._code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *s) for s in steps))
         self._program = ctypes.create_string_buffer(
             struct.pack("HP", len(steps), ctypes.addressof(self._code))

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator, MappingView
 from itertools import islice
 from typing import Any
 
+from .line import sized
+
+NOT_PLAIN = "is not plain data"
 MOST_BYTES = 1 << 20
 _MOST_KEYS = 10_000
 """In a set or a dict. Keys that are chosen to collide take time by the square of their number."""
@@ -15,11 +18,11 @@ class Match:
     """Stands for an `re.Match`: it is true, and equal to nothing."""
 
 
-def framed(message: object) -> bytes:
+def framed(message: object, most: int = MOST_BYTES) -> bytes:
     body = json.dumps(message, separators=(",", ":")).encode()
-    if len(body) > MOST_BYTES:
-        raise ValueError(f"the value takes over {MOST_BYTES:,} bytes")
-    return len(body).to_bytes(4) + body
+    if len(body) > most:
+        raise ValueError(f"the value takes over {most:,} bytes")
+    return sized(body)
 
 
 def encoded(value: Any) -> Any:
@@ -32,7 +35,7 @@ def encoded(value: Any) -> Any:
     for base, (name, parts) in _FORMS.items():
         if issubclass(kind, base):
             return {name: parts(value)}
-    raise TypeError(f"a {kind.__name__} is not plain data")
+    raise TypeError(f"a {kind.__name__} {NOT_PLAIN}")
 
 
 def decoded(value: Any) -> Any:

@@ -12,6 +12,7 @@ import random
 import resource
 import select
 import signal
+import site
 import socket
 import struct
 import sys
@@ -21,6 +22,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from . import cell
+from .line import LINE, send
 
 READY, TOO_SLOW = b"R", b"T"
 _WARM = (
@@ -55,6 +57,7 @@ class Warden:
             if not (self.kernel.read_only(readable, library) or jailed):
                 raise OSError("this kernel has no Landlock")
         os.environ.clear()
+        site.setquit()
         os.register_at_fork(after_in_child=lambda: random.seed(0))
         gc.freeze()
 
@@ -85,18 +88,20 @@ class Warden:
         line, leash = handles
         parent = os.getpid()
         if not (process := os.fork()):
-            self.become_cell(line, int.from_bytes(request), parent)
+            self.become_cell(line, leash, int.from_bytes(request), parent)
         os.close(line)
         self.cells[leash] = process
         self.poller.register(leash, select.POLLIN)
 
-    def become_cell(self, line: int, memory: int, parent: int) -> NoReturn:
+    def become_cell(self, line: int, leash: int, memory: int, parent: int) -> NoReturn:
         try:
             os.setsid()
-            for number in range(cell.LINE):
+            for number in range(LINE):
                 os.dup2(self.nowhere, number)
-            os.dup2(line, cell.LINE)
-            os.closerange(cell.LINE + 1, 2**31 - 1)
+            os.dup2(line, LINE)
+            # No further than need be: some builds of Python close each number in turn.
+            highest = max(self.control.fileno(), self.nowhere, line, leash, *self.cells)
+            os.closerange(LINE + 1, highest + 1)
             limits = {"AS": memory, "FSIZE": 0, "CORE": 0, "NOFILE": 16, "NPROC": 0}
             for name, most in limits.items():
                 resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (most, most))
@@ -105,7 +110,7 @@ class Warden:
             if os.getppid() == parent:
                 if self.kernel:
                     self.filter.apply()
-                cell.send(READY)
+                send(READY)
                 cell.serve()
         finally:
             os._exit(1)
