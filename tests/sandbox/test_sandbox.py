@@ -213,3 +213,37 @@ def test_a_dataclass_may_have_annotations_in_quotes():
     code = "import dataclasses\n@dataclasses.dataclass\nclass Node:\n    after: 'Node'"
     with Sandbox() as box:
         assert outcome(box, code) == "ran"
+
+
+def test_a_new_process_holds_no_other_socket_and_closes_no_more_numbers_than_are_open(monkeypatch):
+    """Conda's Python closes each number of a range in turn, as this one is made to."""
+    slowly = (
+        "import os; os.closerange = lambda a, b, close=os.closerange: "
+        "[close(n, n + 1) for n in range(a, b)]; "
+    )
+    monkeypatch.setattr(launch, "_BOOT", slowly + launch._BOOT)
+    monkeypatch.setattr(launch, "_running", {})
+    monkeypatch.setattr("rollyard.sandbox.sandbox._START_SECONDS", 10)
+    code = (
+        "import os\ndef is_open(n):\n try: return bool(os.fstat(n))\n except OSError: return False"
+    )
+    with Sandbox() as first, Sandbox() as second, Sandbox() as third:
+        for box in (first, second, third):
+            box.run(code)
+        first.close()
+        first.run(code)
+        for box in (first, third):
+            assert [n for n in range(32) if box.call("is_open", n)] == [0, 1, 2, 3]
+
+
+def test_a_pair_of_sockets_cannot_reach_another_socket(box):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind("")
+        box.run("import socket\nend, _ = socket.socketpair(type=socket.SOCK_DGRAM)")
+        address = listener.getsockname()
+        uses = (
+            f"sendto(b'a', {address})",
+            f"sendmsg([b'a'], [], 0, {address})",
+            f"connect({address})",
+        )
+        assert {outcome(box, f"end.{use}") for use in uses} == {"PermissionError"}

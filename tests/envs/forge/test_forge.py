@@ -10,7 +10,7 @@ from rollyard import Call, Store, UsageError, check, evaluate, language_model
 from rollyard.envs.forge import ForgeEnv
 from rollyard.envs.forge.coach import MOST_LESSONS, Coach, Lesson
 from rollyard.envs.forge.families import FAMILIES
-from rollyard.envs.forge.judging import unfenced
+from rollyard.envs.forge.layout import unfenced
 from rollyard.sandbox.sandbox import Sandbox
 from tests.chat.real_model import one_thread, smol_folder  # noqa: F401
 from tests.model_server import ModelServer, error, says

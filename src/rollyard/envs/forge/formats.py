@@ -1,12 +1,12 @@
 """Turning a row of HumanEval, of MBPP or of our own format into a task."""
 
 import ast
-from collections.abc import Sequence
 from copy import copy
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from rollyard.core.json import JsonObject
+from rollyard.envs.forge.splitting import split, with_calls
 from rollyard.envs.forge.syntax import (
     DEFINITIONS,
     IMPORTS,
@@ -16,6 +16,7 @@ from rollyard.envs.forge.syntax import (
     parsed,
     statements_of,
     unparsed,
+    using,
 )
 from rollyard.envs.forge.written import Sources, Written
 
@@ -64,7 +65,7 @@ def task_of(row: JsonObject) -> Written:
         task = Written.model_validate(row)
     parsed(completed(task.stub))
     _require_use(task)
-    return task.model_copy(update={"tests": [*map(_with_calls, task.tests)]})
+    return task.model_copy(update={"tests": [*map(with_calls, task.tests)]})
 
 
 def _require_use(task: Written) -> None:
@@ -74,49 +75,15 @@ def _require_use(task: Written) -> None:
     reached = {task.entry_point, "candidate"} | (bound(*reference) - bound(*setup))
     for test in (None, *task.tests):
         statements = setup if test is None else parsed(test)
-        if using := _using(statements, reached):
-            reached |= bound(*using) | mentioned(*using)
+        if found := using(statements, reached):
+            reached |= bound(*found) | mentioned(*found)
         elif test is not None:
             raise ValueError(f"a test never uses {task.entry_point}, so any code would pass it")
 
 
-def _using(statements: Sequence[ast.stmt], names: set[str]) -> list[ast.stmt]:
-    """Return the statements that use one of the names, if only through each other."""
-    found: list[ast.stmt] = []
-    while (more := [each for each in statements if mentioned(each) & names]) != found:
-        names, found = names | bound(*more), more
-    return found
-
-
-def _with_calls(test: str) -> str:
-    """Return a test that also calls the `test_` functions which it leaves to a test runner."""
-    return "\n".join((test, *map(ast.unparse, _calls_left_out(parsed(test)))))
-
-
-def _calls_left_out(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
-    used = mentioned(*statements)
-    functions = (each for each in statements if isinstance(each, ast.FunctionDef))
-    names = (f.name for f in functions if f.name.startswith("test") and f.name not in used)
-    return parsed("\n".join(f"{name}()" for name in names))
-
-
 def _from_human_eval(row: _HumanEval) -> Written:
-    module = parsed(row.test)
-    module += _calls_left_out(module)
-    checks = [each for each in module if isinstance(each, ast.FunctionDef) and each.name == "check"]
-    functions = [each for each in module if isinstance(each, DEFINITIONS)]
-    solution = {row.entry_point, "candidate"}
-    solution |= bound(*_using(functions, solution))
-    running = [each for each in _using(module, solution) if each not in functions]
-    # The harness calls `check`, so a row's own call would only repeat each test.
-    checking = {"check", *bound(*_using(functions, {"check"}))} if checks else set()
-    body = [each for each in running if not mentioned(each) & checking]
-    if body:
-        body = [e for e in module[module.index(body[0]) :] if e not in functions]
-        body = [each for each in body if not mentioned(each) & checking]
-    around = [each for each in module if each not in running and each not in body]
-    body = [*(_body_of(checks[-1]) if checks else ()), *body]
-    if not (tests := _tests_in(body, functions, solution)):
+    around, tests = split(parsed(row.test), row.entry_point)
+    if not tests:
         raise ValueError(f"its test defines no check(candidate) that uses {row.entry_point}")
     task = Written(
         id=row.task_id,
@@ -139,53 +106,6 @@ def _from_human_eval(row: _HumanEval) -> Written:
             "reference": head + row.canonical_solution,
             "stub": row.prompt,
         }
-    )
-
-
-def _body_of(check: ast.FunctionDef) -> list[ast.stmt]:
-    """Return statements that do what `check(candidate)` does: its own, if they can stand alone."""
-    names = [each.arg for each in check.args.args]
-    if len(names) > 1 or check.decorator_list or any(map(_needs_a_function, check.body)):
-        return parsed("check(candidate)")
-    return [*parsed("".join(f"{n} = candidate" for n in names if n != "candidate")), *check.body]
-
-
-def _needs_a_function(node: ast.AST) -> bool:
-    if isinstance(node, DEFINITIONS):
-        return any(isinstance(each, ast.Nonlocal) for each in ast.walk(node))
-    return isinstance(node, ast.Return) or any(map(_needs_a_function, ast.iter_child_nodes(node)))
-
-
-def _tests_in(
-    statements: list[ast.stmt], functions: Sequence[ast.stmt], solution: set[str]
-) -> list[str]:
-    """Return a test for each assertion on the function. One such as `assert True` is no test."""
-    helpers = [*functions, *(each for each in statements if isinstance(each, DEFINITIONS))]
-    asserting = bound(*filter(_asserts, helpers))
-    asserting |= bound(*_using(helpers, asserting))
-    aliases = [
-        s for s in statements if isinstance(getattr(s, "value", None), ast.Name | ast.Lambda)
-    ]
-    solution = solution | bound(*_using([*helpers, *aliases], solution))
-    tests: list[str] = []
-    gathered: list[ast.stmt] = []
-    for statement in statements:
-        gathered.append(statement)
-        asserts = _asserts(statement) or mentioned(statement) & asserting
-        run = [each for each in gathered if each not in helpers and each not in aliases]
-        if asserts and statement not in helpers and mentioned(*run) & solution:
-            tests.append(unparsed(gathered))
-            gathered = []
-    if tests and gathered:  # These may assert more of an answer that the last test kept.
-        tests[-1] += f"\n{unparsed(gathered)}"
-    return tests or [unparsed(gathered)] * bool(mentioned(*gathered) & solution)
-
-
-def _asserts(statement: ast.stmt) -> bool:
-    return any(
-        isinstance(node, ast.Assert | ast.Raise)
-        or (isinstance(node, ast.Attribute) and node.attr.startswith("assert"))
-        for node in ast.walk(statement)
     )
 
 

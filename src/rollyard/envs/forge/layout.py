@@ -5,7 +5,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import islice
 
 from rollyard.envs.forge.syntax import (
     DEFINITIONS,
@@ -30,6 +30,7 @@ _PROSE = re.compile(
 """A sentence, a heading, an item of a list, or a tag around code."""
 _MOST_ENDS = 20
 """How many places are tried as the end of a piece of code. Each costs a parse."""
+_MOST_BLOCKS = 50
 
 
 def unfenced(text: str) -> str:
@@ -44,7 +45,7 @@ def unfenced(text: str) -> str:
     head, fence, _ = text.partition("\n```")
     if fence and text.count("```") % 2 and _START.search(head) and _statements(head):
         return f"{head}\n"
-    if blocks := [*_blocks(text)]:
+    if blocks := [*islice(_blocks(text), _MOST_BLOCKS)]:
         return _joined(blocks)
     bare = text.strip()
     return bare.strip("`") if bare[:1] == bare[-1:] == "`" else _without_prose(text)
@@ -79,8 +80,8 @@ def _blocks(text: str) -> Iterator[str]:
     at = 0
     while opening := _OPENING.search(text, at):
         rest, is_python = text[opening.end() :], _PYTHON.fullmatch(opening[2])
-        closing = rf"^[ \t]*{opening[1]}[`~]*|{opening[1]}[ \t]*$"
-        ends = [each.span() for each in re.finditer(closing, rest, re.M)][:_MOST_ENDS]
+        closing = rf"^[ \t]*{opening[1]}[`~]*|{opening[1]}(?!\S)"
+        ends = [each.span() for each in islice(re.finditer(closing, rest, re.M), _MOST_ENDS)]
         whole = (end for end in ends if not is_python or _statements(rest[: end[0]]) is not None)
         stop, after = next(whole, ends[0] if ends else (len(rest), len(rest)))
         if is_python:
@@ -149,9 +150,8 @@ def _without_prose(text: str) -> str:
     if first := _START.search(text):
         above = [*_PROSE.finditer(text, 0, first.start())]
         code = text[above[-1].end() :] if above else text
-        with suppress(StopIteration):
-            ends = [each.start() for each in _PROSE.finditer(code)][:_MOST_ENDS]
-            return next(code[:end] for end in (None, *ends) if statements_of(code[:end]))
+        ends = [each.start() for each in islice(_PROSE.finditer(code), _MOST_ENDS)]
+        return next((code[:end] for end in (None, *ends) if statements_of(code[:end])), text)
     return text
 
 

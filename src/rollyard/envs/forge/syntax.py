@@ -3,7 +3,7 @@
 import ast
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
@@ -43,6 +43,14 @@ def needed(*statements: ast.stmt) -> set[str]:
     nodes = [node for each in statements for node in ast.walk(each)]
     parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
     return mentioned(*statements) - parameters - {n for node in nodes for n in _own(node)}
+
+
+def using(statements: Sequence[ast.stmt], names: set[str]) -> list[ast.stmt]:
+    """Return the statements that use one of the names, if only through each other."""
+    found: list[ast.stmt] = []
+    while (more := [each for each in statements if mentioned(each) & names]) != found:
+        names, found = names | bound(*more), more
+    return found
 
 
 def completed(stub: str) -> str:

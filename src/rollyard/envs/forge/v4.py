@@ -86,6 +86,14 @@ class FORGEEnv:
         return self.get_state()
 
     def get_state(self) -> JsonObject:
+        if not self.episode:
+            summary, tier = self.memory.summary(), self.breaker.current_tier
+            return {
+                "episode": 0,
+                "done": True,
+                "current_tier": tier,
+                "coach_memory_summary": summary,
+            }
         state, problem = self._env.get_state(), self._env.problem
         assert problem.family
         answer = problem.family.answer(problem.shown)

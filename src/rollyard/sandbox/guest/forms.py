@@ -156,12 +156,15 @@ _FORMS = {
     "zoneinfo.ZoneInfo": Form(_fields("key")),
 }
 _UNLISTED: dict[str, type] = {
-    each.__name__: each
-    for each in (
-        *(types.NoneType, types.FunctionType, types.BuiltinFunctionType, types.MethodType),
-        *(types.GeneratorType, types.MappingProxyType),
-        *(type({}.keys()), type({}.values()), type({}.items())),
-    )
+    "NoneType": types.NoneType,
+    "builtin_function_or_method": types.BuiltinFunctionType,
+    "dict_items": type({}.items()),
+    "dict_keys": type({}.keys()),
+    "dict_values": type({}.values()),
+    "function": types.FunctionType,
+    "generator": types.GeneratorType,
+    "mappingproxy": types.MappingProxyType,
+    "method": types.MethodType,
 }
 """Classes that say they are of `builtins`, which has no name for them."""
 _CONSTANTS = (

@@ -23,6 +23,8 @@ _NEVER_SHOWN = (types.FrameType, types.CodeType, types.TracebackType, types.Modu
 """The tests' own, through which their source and their answers could be read."""
 _SUBCLASSABLE = 1 << 10
 _DEEPEST = 20_000
+_ROOM = 4
+"""Immutable copies are looked over only once their number has doubled, and grown by this."""
 
 
 class Heap:
@@ -46,7 +48,7 @@ class Heap:
         self._proxy_classes: dict[type, ProxyType] = {}
         self._steps: list[list[Any]] = []
         self._unfilled: deque[int] = deque()
-        self._reading, self._forgotten, self._crowded = 0, list[int](), 64
+        self._reading, self._forgotten, self._crowded = 0, list[int](), _ROOM
 
     def is_lent(self, value: object) -> bool:
         """Return whether the other side has a proxy of this object."""
@@ -54,7 +56,7 @@ class Heap:
 
     def write(self, values: Iterable[object]) -> list[Any]:
         """Return a message that carries these values, and all changes since the last one."""
-        self._steps = steps = []
+        self._steps = []
         self._unfilled.extend(() if self._reading else filter(self._has_changed, self._states))
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _DEEPEST)
@@ -64,7 +66,7 @@ class Heap:
                 self._write_state(self._unfilled.popleft())
         finally:
             sys.setrecursionlimit(limit)
-        return [steps, items, [] if self._reading else self._unused()]
+        return [self._steps, items, [] if self._reading else self._unused()]
 
     def read(self, message: Any) -> list[Any]:
         """Apply a message, and return its values. A forged one may raise anything."""
@@ -77,7 +79,7 @@ class Heap:
             elif number in self._objects or (number > 0) == self._guarded:
                 raise ValueError("the number is taken")
             else:
-                self._add(number, self._made(number, verb, *details))
+                self._add(number, self._made(number, [verb, *details]))
         values = self._values(items)
         self._reading -= 1
         self._forgotten += forgotten
@@ -119,7 +121,8 @@ class Heap:
             self._copies[number] = None
         if step[0] == "copy" and self._is_mutable(type(value)):
             # A hash that depends on the state needs it at once. Waiting avoids deep recursion.
-            if type(value).__hash__ in (None, object.__hash__):
+            kind: Any = type(value)
+            if kind.__hash__ in (None, object.__hash__):
                 self._unfilled.append(number)
             else:
                 self._write_state(number)
@@ -146,8 +149,8 @@ class Heap:
         kind = kind if base.__flags__ & _SUBCLASSABLE else base
         return ["copy", self._items([kind, *form.parts(base, value)])], not is_whole
 
-    def _made(self, number: int, verb: str, *details: Any) -> object:
-        match verb, *details:
+    def _made(self, number: int, step: Any) -> object:
+        match step:
             case "copy", items:
                 kind, *parts = self._values(items)
                 base, form, is_whole = self._form_of_copy(kind)
@@ -176,7 +179,7 @@ class Heap:
     async def _awaited(self, number: int) -> object:
         return self._peer.ask("await", self._objects[number])
 
-    def _proxy_class(self, kind: type) -> ProxyType:
+    def _proxy_class(self, kind: type) -> Any:
         if isinstance(kind, ProxyType):
             return kind
         if kind not in self._proxy_classes:
@@ -219,6 +222,8 @@ class Heap:
         return bool(form.contents or form.has_attributes or issubclass(kind, BaseException))
 
     def _state(self, value: Any) -> State:
+        if type(value) is list:  # Most are, and each message looks at them all.
+            return [], value[:]
         base, form, _ = self._form_of_copy(type(value))
         attributes = [*chain(*_attributes(value).items())] if form.has_attributes else []
         if issubclass(base, BaseException):
@@ -268,7 +273,7 @@ class Heap:
                 self._forget(number)
                 unused.append(number)
         if is_crowded or unused:
-            self._crowded = 2 * len(self._copies) + 64
+            self._crowded = 2 * len(self._copies) + _ROOM
         return unused
 
     def _forget(self, number: int) -> None:

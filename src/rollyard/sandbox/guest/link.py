@@ -147,7 +147,7 @@ class Link:
             work = self._work(verb, target, given[:size])
             answer = "value", work(target, *given[:size], **dict(pairs(given[size:])))
         except BaseException as error:  # noqa: BLE001  (whatever it raises is its answer)
-            answer = "error", error
+            answer = "error", error.with_traceback(None)  # Its frames would keep copies in use.
         finally:
             vars(sys).update(own)
         self._send(*answer)
@@ -195,7 +195,8 @@ def _equal(value: Any, other: object) -> object:
     with suppress(Exception):
         if value == object():
             return False
-    return type(value).__eq__(value, other)
+    kind: Any = type(value)
+    return kind.__eq__(value, other)
 
 
 def _take(iterator: Any, most: int) -> tuple[list[object], BaseException | None]:

@@ -114,7 +114,7 @@ def proxy_class(
     def get(self: Any, name: str) -> Any:
         if name == "__class__" and looks:
             return looks
-        if name in _ALWAYS_LOCAL or (name in held and not (name in added and peer.may_pass(name))):
+        if name in _ALWAYS_LOCAL or (name in held and not (peer.may_pass(name) and name in added)):
             return object.__getattribute__(self, name)
         if name in OPERATORS and added.get(name):
             return object.__getattribute__(self, name)
@@ -139,7 +139,7 @@ def proxy_class(
         "__copy__": lambda self: peer.ask("copy", self),
         "__deepcopy__": lambda self, memo: peer.ask("deepcopy", self),
     }
-    made = ProxyType(name, bases, members)
+    made: Any = ProxyType(name, bases, members)
     for each in ancestors:
         if each.__module__ == "collections.abc" and isinstance(each, ABCMeta):
             each.register(made)
