@@ -37,7 +37,10 @@ CASES = {
         ["Denver x y", "Denver Austin", "Denver/Austin", "denver or elsewhere", "Denverton", ASKED],
     ),
     "$40": (["About $40"], ["less than $40", "over $40", "anything but $40"]),
-    "Tuesday at 3pm": (["3 pm on Tuesday", "15:00"], ["Monday at 3pm", "monday tuesday 3pm"]),
+    "Tuesday at 3pm": (
+        ["3 pm on Tuesday", "Tue 15:00"],
+        ["Monday at 3pm", "monday tuesday 3pm", "3pm", "15:00", "Tuesday"],
+    ),
     "It rose by 5%": (["5%"], ["It fell by 5%"]),
     "from 10 to 20": (["10-20"], ["from 20 to 10"]),
     "713-853-1234": (["(713) 853-1234", "713.853.1234", "7138531234"], ["853-713-1234"]),

@@ -21,7 +21,7 @@ from rollyard.envs.email.mail.inbox import Inbox
 from rollyard.envs.email.mail.index import open_index
 from rollyard.envs.email.questions import Question, put_to
 from rollyard.envs.email.scripted import answering
-from rollyard.envs.email.synthetic.mailbox import mailbox
+from rollyard.envs.email.synthetic.mailbox import known_about, mailbox
 
 REWARDS: Mapping[Verdict, float] = {"right": 1.0, "abstained": 0.0, "wrong": -1.0}
 MOST_RESULTS, MOST_KEYWORDS, LONGEST_QUERY, LONGEST_ANSWER = 50, 20, 500, 2000
@@ -44,7 +44,7 @@ class EmailEnv(Env):
     A right answer earns 1, and a wrong one or none -1. If the mail does not say, terminate for 0.
     """
 
-    version = "1"
+    version = "2"
     max_turns = 10
 
     def __init__(
@@ -72,6 +72,7 @@ class EmailEnv(Env):
             else mailbox(mail_seed)[1]
         )
         self._synthetic = not mail
+        self._mail_seed = None if questions else mail_seed
         self._judge = judge
         key = judge_api_key and judge_api_key.get_secret_value()
         self._judge_settings = {"inference_url": judge_url, "api_key": key}
@@ -141,7 +142,8 @@ class EmailEnv(Env):
             raise ToolError(f"give at most {LONGEST_ANSWER} characters and {MOST_RESULTS} sources.")
         self._met["cited"] = {number for each in sources for number in self._inbox.read(each)}
         question = self._question
-        verdict = by_code.verdict(question.question, question.answer, answer)
+        known = None if self._mail_seed is None else known_about(self._mail_seed, question)
+        verdict = by_code.verdict(question.question, question.answer, answer, known)
         if self._judge and not (verdict == "abstained" and len(answer.split()) <= _PLAIN_DOUBT):
             verdict = yield from by_model.verdict(
                 question, answer, self._judge, self._judge_settings

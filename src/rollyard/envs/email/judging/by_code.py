@@ -1,154 +1,113 @@
-"""The default judge. A right answer states what the reference does, and offers nothing else."""
+"""The default judge. A right answer commits to what the reference states, and offers no rival."""
 
 import re
-from collections.abc import Iterable
-from itertools import count
 
 from rollyard.envs.email.judging import Verdict
-from rollyard.envs.email.judging.terms import Term, stem, terms
-
-_SHORT, _SHARE = 4, 2 / 3
-"""A reference of up to `_SHORT` words is needed whole, and a longer one to this share."""
-_VALUES = ("date", "time", "number")
-_IDLE = """
-    a an the this that these those it its he she they them his her their i me my we us our you your
-    is are was were be been being am has have had do does did will would shall should can could
-    of in on at to for from by with as about per into and or but so also then there here which who
-    what when where how why now currently still just only latest new final according based email
-    mail message says said say states stated answer named called name held take takes taking place
-    located set scheduled planned chosen picked confirmed agreed updated moved changed lead leads
-    led leading run runs running charge project team person company city mr mrs ms dr prof inc ltd
-    llc corp co see source approximately around roughly
-"""
-_FILLER = frozenset(map(stem, _IDLE.split()))
-_DENIALS = frozenset(map(stem, ("no", "not", "never", "neither", "nor", "none")))
-_BOUNDS = frozenset(map(stem, ("than", "except", "anything", "over", "under", "above", "below")))
-_DOUBT = re.compile(
-    r"\b(?:(?:n't|not|cannot|unable to|dont|cant)\b(?: \w+){0,2}? "
-    r"(?:know|known|find|found|determine|determined|tell|say|answer|sure|locate|stated|mentioned"
-    r"|specified|information)"
-    r"|no (?:\w+ )?(?:answer|idea|information|mention|record|results?|emails?|messages?)"
-    r"|insufficient information|information (?:is )?(?:unavailable|not available)"
-    r"|nothing (?:\w+ )?found|unknown|unsure|idk|dunno)\b"
-    r"|^(?:n/?a|unclear|not available)\W*$"
+from rollyard.envs.email.judging.claims import Claim, claim
+from rollyard.envs.email.judging.doubt import disowns, doubts, says_it_does_not_know
+from rollyard.envs.email.judging.matching import FILLER, matches
+from rollyard.envs.email.judging.mentions import (
+    Kind,
+    Known,
+    Value,
+    outline,
+    same,
+    value_of,
 )
-_YES_OR_NO = re.compile(r"\W*(yes|no)\s*(?:[,.;:!-]|$)", re.I)
-_CITATION = re.compile(r"<((?=[^<>\s@]*\d)[^<>\s@]*@[^<>\s]*)>")
-"""A message's id has a digit before its `@`, and a person's address seldom has."""
-_CHOICE = re.compile(r"(?:\w+,\s)*\w+,?\sor\s(?:(?:in|on|at|by|the)\s)?\w+", re.I)
+from rollyard.envs.email.judging.roles import Role, uses
+from rollyard.envs.email.judging.terms import plain, stem, terms
+
+_MOST_MENTIONS = 40
+"""An answer that names more values of the kind than this is a list."""
+_A_NAME = re.compile(r"(?:[A-Z][a-z]+[ -]?){1,4}")
+_USUAL_WORD = re.compile(
+    r"not|instead|rather|because|since|(?:al)?though|after|won|took|if|hosts|supplies|\w+"
+    r"(?:ed|ly|ing)"
+)
 
 
-def abstains(answer: str) -> bool:
-    text = answer.casefold().replace("\u2019", "'").replace("n't", " not")
-    return not any(map(str.isalnum, text)) or bool(_DOUBT.search(" ".join(text.split())))
-
-
-def verdict(question: str, reference: str, answer: str) -> Verdict:
-    """Doubt is read first, or `I don't know, maybe X` would be a guess that cannot lose."""
-    if abstains(answer) and not (reference and abstains(reference) and terms(answer)):
+def verdict(question: str, reference: str, answer: str, known: Known | None = None) -> Verdict:
+    """Return the verdict on an answer. `reference` is empty if the mail holds none."""
+    if known:
+        return _by_claim(question, reference, answer, known.kind, known)
+    kind = _kind_of(question, reference)
+    by_claim = _by_claim(question, reference, answer, kind, None) if kind else None
+    if by_claim and by_claim != "wrong":
+        return by_claim
+    unsure = not kind and doubts(question, answer)
+    # A reference may itself tell of something that was not found.
+    if unsure and not (reference and doubts(question, reference) and terms(answer)):
         return "abstained"
-    if reference and _matches(question, reference, answer):
-        return "right"
-    return "abstained" if abstains(answer) else "wrong"
-
-
-def _matches(question: str, reference: str, answer: str) -> bool:
-    uncited = _CITATION.sub(lambda cited: cited[0] if cited[1] in reference else " ", answer)
-    wanted, given = terms(reference), terms(uncited)
-    if not wanted:
-        return reference == answer.strip()
-    if [each.text for each in wanted] == [each.text for each in given]:
-        return True
-    polar = _YES_OR_NO.match(reference)
-    asked = terms(question) if polar else _harmless(question, wanted)
-    known = [*wanted, *asked]
-    if any(not _among(each, known) for each in _values(given)):
-        return False
-    added = _words(given) - _words(known)
-    if "or" in _words(given) - _words(wanted) or added & _BOUNDS:
-        return False
-    if polar:
-        agrees = polar[1].lower()
-        return _words(given) & {"yes", "no"} == {agrees} and not (
-            agrees == "yes" and added & _DENIALS
-        )
-    if added & _DENIALS:
-        return False
-    units = [{each.text for each in side if each.kind == "unit"} for side in (wanted, given, known)]
-    if units[0] and units[1] and (units[0].isdisjoint(units[1]) or units[1] - units[2]):
-        return False
-    return _states(wanted, given, asked)
-
-
-def _harmless(question: str, wanted: list[Term]) -> list[Term]:
-    """The terms of the question that an answer may repeat. If it offers choices, those are few."""
-    asked = terms(question)
-    holds_it = _words(wanted) - _FILLER <= _words(asked) and all(
-        _among(each, asked) for each in _values(wanted)
-    )
-    if not (holds_it or "or" in _words(asked)):
-        return asked
-    choices = {each.text for each in terms(" ".join(_CHOICE.findall(question)))}
-    shared = _words(wanted) - choices
-    return [each for each in asked if each.text in shared]
-
-
-def _states(wanted: list[Term], given: list[Term], asked: list[Term]) -> bool:
-    # Where a letter is a label, as in `Room B`, `a` and `i` are no fillers.
-    filler = _FILLER - {"a", "i"} if _is_letter(wanted[-1]) else _FILLER
-    values = [each for each in _values(wanted) if not _among(each, asked)]
-    words, said = _words(wanted) - filler - _words(asked), _words(given)
-    if not values and not words:
-        values, words = _values(wanted), _words(wanted) - filler or _words(wanted)
-    # In the reference's order, as `from 20 to 10` is not `from 10 to 20`.
-    numbers = iter(given)
-    if not all(
-        each in numbers if each.kind == "number" else _among(each, given)
-        for each in dict.fromkeys(values)
+    if (
+        reference
+        and matches(question, reference, answer)
+        and not _is_set_aside(question, answer, kind)
     ):
-        return False
-    if words & _DENIALS and not said & _DENIALS:
-        return False
-    names = words & {each.text for each in wanted if each.kind == "name"}
-    strays = _words(_without_initials(given, words)) - _words(wanted) - _words(asked) - filler
-    short = len(words) <= _SHORT and len(wanted) <= 2 * _SHORT
-    stray_names = strays & {each.text for each in given if each.kind == "name"}
-    if values and not names:
-        # Words beside a value may be left out, but not exchanged for others.
-        return not words or not (strays if short else stray_names)
-    if short:
-        return words <= said and not strays
-    covered = names <= said if names else len(words & said) >= _SHARE * len(words)
-    return covered and not stray_names and len(strays) <= len(words & said) // 2
+        return "right"
+    return "abstained" if unsure else "wrong"
 
 
-def _without_initials(given: list[Term], name: set[str]) -> list[Term]:
-    """Less any letter between two words of the name."""
-    inner = zip(count(1), given, given[1:], given[2:], strict=False)
-    initials = {
-        at for at, one, each, two in inner if _is_letter(each) and {one.text, two.text} <= name
-    }
-    return [each for at, each in enumerate(given) if at not in initials]
+def _by_claim(
+    question: str, reference: str, answer: str, kind: Kind, known: Known | None
+) -> Verdict:
+    """Return the verdict where one name, date or number was asked for."""
+    asked = (each for each in re.findall(r"\w+", question.lower()) if stem(each) not in FILLER)
+    topic = known.words if known else [*asked]
+    written = outline(question, answer, kind, known)
+    if len(written.mentions) > _MOST_MENTIONS:
+        return "wrong"
+    used = uses(written, topic)
+    if (claimed := claim(written, used)) is None:
+        refuted = any(each.role <= Role.REPLACED for each in used)
+        return (
+            "abstained"
+            if says_it_does_not_know(written.text, (bool(known) or kind != "name") and not refuted)
+            else "wrong"
+        )
+    if claimed.hedged:
+        return "wrong"
+    if disowns(written.text, claimed, topic):
+        return "abstained"
+    if claimed.listed or not reference or not (known or _ends_there(claimed, kind)):
+        return "wrong"
+    return "right" if _is_whole(claimed.value, value_of(reference)) else "wrong"
 
 
-def _is_letter(term: Term) -> bool:
-    return len(term.text) == 1 and term.text.isalpha()
+def _is_whole(given: Value, wanted: Value) -> bool:
+    """Return whether a value is the reference's. Only a year or a unit may be left out."""
+    return (
+        len(given) == len(wanted)
+        and same(given, wanted)
+        and all(
+            part or not needed or (at, len(wanted)) in ((0, 3), (1, 2))
+            for at, (part, needed) in enumerate(zip(given, wanted, strict=True))
+        )
+    )
 
 
-def _values(found: Iterable[Term]) -> list[Term]:
-    return [each for each in found if each.kind in _VALUES]
+def _ends_there(claimed: Claim, kind: Kind) -> bool:
+    """Return whether a value is not followed by a second unit, or by a name in lower case."""
+    if not (word := re.match(r",? (?:or )?([a-z]+)", claimed.use.after)):
+        return True
+    if kind != "name":
+        return all(each.kind != "unit" for each in terms(word[1]))
+    return stem(word[1]) in FILLER or bool(_USUAL_WORD.fullmatch(word[1]))
 
 
-def _words(found: Iterable[Term]) -> set[str]:
-    return {each.text for each in found if each.kind in ("word", "name")}
+def _kind_of(question: str, reference: str) -> Kind | None:
+    """Return the kind of a reference that is one value, unless the question offers choices."""
+    found = terms(reference)
+    kinds = [each.kind for each in found if each.kind != "unit"]
+    asked = {each.text for each in terms(question)}
+    if "or" in asked or any(each.text in asked for each in found if each.kind != "unit"):
+        return None
+    if kinds in (["date"], ["number"]):
+        return "date" if kinds == ["date"] else "number"
+    is_name = _A_NAME.fullmatch(plain(reference)) and found[0].text not in ("yes", "no")
+    return "name" if is_name else None
 
 
-def _among(value: Term, others: list[Term]) -> bool:
-    return any(each.kind == value.kind and _same(value, each) for each in others)
-
-
-def _same(one: Term, other: Term) -> bool:
-    """People leave out the year."""
-    if one.kind == "date" and "-" in (one.text[0], other.text[0]):
-        return one.text.partition("-")[2] == other.text.partition("-")[2]
-    return one.text == other.text
+def _is_set_aside(question: str, answer: str, kind: Kind | None) -> bool:
+    """Return whether each value that the answer names is denied, replaced or made into another."""
+    used = uses(outline(question, answer, kind, None), ()) if kind else []
+    return bool(used) and all(each.role <= Role.REPLACED for each in used)

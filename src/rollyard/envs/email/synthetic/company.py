@@ -28,10 +28,13 @@ class Said(NamedTuple):
 
 @dataclass(slots=True)
 class Fact:
-    """What was said of it with authority, in order of time."""
+    """`history` is what was said of it with authority, in order of time."""
 
     opened: int
     history: list[Said] = field(default_factory=list)
+    drafted: str = ""
+    days: list[int] = field(default_factory=list)
+    """Those on which its thread has a message."""
 
     def on(self, day: int) -> Said | None:
         return next((each for each in reversed(self.history) if each.day <= day), None)
@@ -53,10 +56,10 @@ class Company:
         self._ids = iter(rng.sample(range(10_000, 100_000), 8000))
         surnames = rng.sample(phrases.SURNAMES, len(phrases.GIVEN_NAMES))
         self.people = [*map(" ".join, zip(phrases.GIVEN_NAMES, surnames, strict=True))]
-        self._firms = [f"{firm} {rng.choice(phrases.TRADES)}" for firm in phrases.FIRMS]
+        self.firms = [f"{firm} {rng.choice(phrases.TRADES)}" for firm in phrases.FIRMS]
         self.messages: list[Message] = []
         self.notices = {each: self._notice(each, phrases.EXTENSION) for each in self.people}
-        self.notices |= {each: self._notice(each, phrases.SEAT) for each in self._firms}
+        self.notices |= {each: self._notice(each, phrases.SEAT) for each in self.firms}
         names = rng.sample([*map(" ".join, product(phrases.COLOURS, phrases.CREATURES))], PROJECTS)
         self.projects = [*map(self._project, names)]
         for _ in range(SMALL_TALK):
@@ -73,12 +76,14 @@ class Company:
         fact = Fact(day := start + rng.randrange(30))
 
         def send(day: int, sender: str, subject: str, body: str) -> str:
+            fact.days.append(day)
             return self._send(day, sender, [each for each in team if each != sender], subject, body)
 
         send(day, asker, subject, rng.choice(phrases.ENQUIRIES).format(it=it, word=topic.word))
         wording, value = rng.choice(topic.statements), self._value(topic)
         if rng.random() < _DRAFTED:
-            draft = wording.format(it=it, new=self._value(topic, value))
+            fact.drafted = self._value(topic, value)
+            draft = wording.format(it=it, new=fact.drafted)
             send(day + 1, other, f"Draft: {subject}", f"{rng.choice(phrases.DRAFTS)}\n{draft}")
         if rng.random() > _SETTLED:
             return fact
@@ -118,7 +123,7 @@ class Company:
             "it": project.name,
             "person": rng.choice(self.people),
             "city": rng.choice(phrases.CITIES),
-            "firm": rng.choice(self._firms),
+            "firm": rng.choice(self.firms),
             "number": rng.randrange(2, 40),
         }
         subject, body = (each.format(**blanks) for each in rng.choice(phrases.SMALL_TALK))
@@ -137,7 +142,7 @@ class Company:
         elif topic is phrases.EXTENSION:
             value = str(rng.randrange(3000, 9000))
         else:
-            named = {phrases.LEAD: self.people, phrases.VENDOR: self._firms}
+            named = {phrases.LEAD: self.people, phrases.VENDOR: self.firms}
             value = rng.choice(named.get(topic) or phrases.CITIES)
         return self._value(topic, unlike) if value == unlike else value
 

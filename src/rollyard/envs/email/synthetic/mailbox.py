@@ -9,16 +9,18 @@ from random import Random
 from typing import NamedTuple
 
 from rollyard.core.tasks import Tasks
+from rollyard.envs.email.judging.mentions import Known
 from rollyard.envs.email.mail.index import MailIndex
 from rollyard.envs.email.mail.writing import fill
 from rollyard.envs.email.questions import Question
 from rollyard.envs.email.synthetic import phrases
 from rollyard.envs.email.synthetic.company import FIRST_DAY, Company, Project, Said, address
+from rollyard.envs.email.synthetic.phrases import BY_WAY_OF, Topic
+from rollyard.envs.email.synthetic.rivals import known
 
 _A_PROJECT, _TEST_EVERY = 2, 5
 """Each question is put twice about a project, and each fifth project is kept for testing."""
 _TOO_EARLY, _OUTSIDER = 0.05, 0.04
-_BY_WAY_OF = {phrases.EXTENSION: phrases.LEAD, phrases.SEAT: phrases.VENDOR}
 
 _making = threading.Lock()
 
@@ -29,16 +31,33 @@ class _Asked(NamedTuple):
     day: int
     evidence: list[Said]
     """The last holds the answer. It is empty if the asker's mail has none."""
+    project: Project
+    topic: Topic
+
+
+class _Made(NamedTuple):
+    mail: MailIndex
+    questions: Tasks[Question]
+    company: Company
+    asked: dict[str, _Asked]
 
 
 def mailbox(seed: int) -> tuple[MailIndex, Tasks[Question]]:
     """A process makes it once."""
     with _making:
-        return _mailbox(seed)
+        return _mailbox(seed)[:2]
+
+
+def known_about(seed: int, question: Question) -> Known:
+    """Return what the generator knows of one of its questions, for the judge."""
+    with _making:
+        made = _mailbox(seed)
+    asked = made.asked[question.id]
+    return known(made.company, asked.project, asked.topic, asked.day)
 
 
 @lru_cache(maxsize=4)
-def _mailbox(seed: int) -> tuple[MailIndex, Tasks[Question]]:
+def _mailbox(seed: int) -> _Made:
     company, rng = Company(seed), Random(f"questions {seed}")
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     fill(db, company.messages)
@@ -50,7 +69,7 @@ def _mailbox(seed: int) -> tuple[MailIndex, Tasks[Question]]:
     ]
     rng.shuffle(asked)
     # These need no checking, which would take longer than all the rest.
-    return index, Tasks(
+    questions = Tasks(
         Question.model_construct(
             id=f"synthetic-{number}",
             split=split,
@@ -63,12 +82,14 @@ def _mailbox(seed: int) -> tuple[MailIndex, Tasks[Question]]:
         )
         for number, (each, split) in enumerate(asked)
     )
+    by_id = {question.id: each for question, (each, _) in zip(questions, asked, strict=True)}
+    return _Made(index, questions, company, by_id)
 
 
 def _asked_about(project: Project, company: Company, rng: Random) -> Iterator[_Asked]:
     outsiders = [each for each in company.people if each not in project.team]
-    for topic in (*phrases.OF_A_PROJECT, *_BY_WAY_OF):
-        fact = project.facts[_BY_WAY_OF.get(topic, topic)]
+    for topic in (*phrases.OF_A_PROJECT, *BY_WAY_OF):
+        fact = project.facts[BY_WAY_OF.get(topic, topic)]
         for wording in rng.sample(topic.questions, _A_PROJECT):
             day = rng.choice(fact.history).day if fact.history else fact.opened
             day += rng.randrange(20)
@@ -76,6 +97,6 @@ def _asked_about(project: Project, company: Company, rng: Random) -> Iterator[_A
                 day = fact.opened + rng.randrange(3)
             asker = rng.choice(outsiders if rng.random() < _OUTSIDER else project.team)
             evidence = [*filter(None, [fact.on(day)])] if asker in project.team else []
-            if evidence and topic in _BY_WAY_OF:
+            if evidence and topic in BY_WAY_OF:
                 evidence += filter(None, [company.notices[evidence[0].value].on(day)])
-            yield _Asked(wording.format(it=project.name), asker, day, evidence)
+            yield _Asked(wording.format(it=project.name), asker, day, evidence, project, topic)

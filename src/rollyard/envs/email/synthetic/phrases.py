@@ -136,6 +136,7 @@ SEAT = Topic(
     ("In which city is the vendor for {it} based?", "Where is the supplier of {it} headquartered?"),
 )
 OF_A_PROJECT = (BUDGET, DEADLINE, OFFSITE, HEADCOUNT, LEAD, VENDOR)
+BY_WAY_OF = {EXTENSION: LEAD, SEAT: VENDOR}
 
 ENQUIRIES = ("Any news on the {it} {word}?", "Is the {word} for {it} settled?")
 DRAFTS = ("This is only a proposal, and is not agreed.", "Draft wording, not yet approved.")
