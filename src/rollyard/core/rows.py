@@ -199,7 +199,7 @@ def _rows_of(batch: Any, as_written: bool) -> list[JsonObject]:
     import numpy
 
     rows: list[JsonObject] = batch.to_pylist()
-    widths = {"halffloat": numpy.float16, "float": numpy.float32, "double": numpy.float64}
+    widths: JsonObject = {"halffloat": numpy.half, "float": numpy.single, "double": numpy.double}
     for column in batch.schema if as_written else ():
         if width := widths.get(str(column.type)):
             for row in rows:
