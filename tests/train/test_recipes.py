@@ -148,3 +148,30 @@ def test_an_estimate_splits_the_time_prices_it_and_writes_nothing(monkeypatch):
     assert found["seconds"].keys() == {"cloning", "environment", "acting", "learning", "evaluation"}
     assert found["cost"] == pytest.approx(3 * sum(found["seconds"].values()) / 3600)
     assert (found["networks"], found["steps"], [*Path().iterdir()]) == (2, 384, [])
+
+
+def test_a_key_in_the_wrong_table_is_told_where_it_belongs():
+    with pytest.raises(UsageError, match=r"'stages\.0\.gamma'\. That is set as gamma\. Here it"):
+        members_of("terrarium", {"stages.0.gamma": "0.9"})
+    with pytest.raises(UsageError, match="Did you mean 'steps'"):
+        members_of("terrarium", {"stages.0.stepz": "9"})
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "where"),
+    [
+        *(((63, 63, 3), 3, "last"), ((10, 10, 4), 4, "last"), ((7, 7, 20), 20, "last")),
+        *(((12, 30, 5), 5, "last"), ((4, 84, 84), 4, "first"), ((30, 17, 17), 30, "first")),
+    ],
+)
+def test_a_grids_channels_are_found_at_either_end(shape, channels, where):
+    import torch
+    from gymnasium import spaces
+
+    from rollyard.policies.network.encoders import encoder_for
+    from rollyard.policies.network.layout import Layout
+
+    layout = Layout.of(spaces.Box(0, 1, shape), spaces.Discrete(2))
+    encoder = encoder_for(layout.parts[0], 8)
+    assert (encoder.layers[0].in_channels, f"channels {where}" in str(layout)) == (channels, True)
+    assert encoder(torch.zeros(2, *shape)).shape == (2, 8)

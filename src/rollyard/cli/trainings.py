@@ -49,6 +49,7 @@ def print_estimate(found: JsonObject, as_json: bool) -> None:
     rows.add_row("in all", number(total / 60), "", style="bold")
     cost = "" if found["cost"] is None else f", costing {number(found['cost'])}"
     pace = f"{found['steps']:,} steps at {found['steps_per_second']:,.0f} a second"
+    console().print(f"The network reads {'; '.join(found['observations'])}.\n")
     console().print(rows)
     console().print(f"\n{pace}: {number(found['hours'])} hours{cost}.")
 
@@ -66,6 +67,8 @@ class TrainingProgress(StepBar):
     def add(self, member: Member, event: JsonObject) -> None:
         if event["event"] == "evaluation":
             self._returns.clear()
+            if "observations" in event:
+                self.say(f"{member.name} reads {event['observations']}")
             figures = (
                 f"{k} {number(v['value'])}" for k, v in event["figures"].items() if "/" not in k
             )

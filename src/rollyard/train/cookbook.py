@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from rollyard.core.builtins import BUILTINS
 from rollyard.core.errors import UsageError, complaints, did_you_mean
@@ -202,9 +202,22 @@ def _checked(table: JsonObject, name: str) -> Recipe:
         return Recipe.model_validate({k: v for k, v in table.items() if k not in absent})
     except ValidationError as error:
         first = error.errors()[0]
-        known = [*Recipe.model_fields, *Cloning.model_fields, *Stage.model_fields]
         if first["type"] == "extra_forbidden":
-            key = str(first["loc"][-1])
-            hint = did_you_mean(key, known) or " An environment's own options go under [options]."
-            raise UsageError(f"{name} has an unknown key '{key}'.{hint}") from None
+            raise UsageError(f"{name} has {_unknown([*map(str, first['loc'])])}") from None
         raise UsageError(f"bad setting in {name}: {complaints(error, most=1)}.") from None
+
+
+def _unknown(place: list[str]) -> str:
+    """Return what is wrong with the key at that place, and where it may belong."""
+    tables: dict[str, type[BaseModel]] = {"": Recipe, "cloning": Cloning, "stages": Stage}
+    forms = {"": "{}", "cloning": "cloning.{}", "stages": "stages.0.{}"}
+    *above, key = place
+    here = above[0] if above and above[0] in tables else ""
+    own, said = [*tables[here].model_fields], f"an unknown key '{'.'.join(place)}'."
+    for table, model in tables.items():
+        if key in model.model_fields:
+            listed = f" Here it takes: {', '.join(own)}." if here else ""
+            return f"{said} That is set as {forms[table].format(key)}.{listed}"
+    known = [name for model in tables.values() for name in model.model_fields]
+    hint = did_you_mean(key, own) or did_you_mean(key, known)
+    return said + (hint or " An environment's own options go under [options].")

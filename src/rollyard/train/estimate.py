@@ -22,13 +22,17 @@ _EPISODES_WATCHED = 16
 
 def estimate(training: Training, price_per_hour: float | None = None) -> JsonObject:
     seconds: defaultdict[str, float] = defaultdict(float)
+    layouts: dict[str, None] = {}
     for arm in dict.fromkeys(member.arm for member in training.members):
         members = [member for member in training.members if member.arm == arm]
-        for part, each in _parts(training.learner(members[0])).items():
+        learner = training.learner(members[0])
+        layouts[str(learner.network.layout)] = None
+        for part, each in _parts(learner).items():
             seconds[part] += each * len(members)
     total, steps = sum(seconds.values()), sum(m.recipe.planned_steps for m in training.members)
     return {
         "networks": len(training.members),
+        "observations": [*layouts],
         "steps": steps,
         "seconds": dict(seconds),
         "steps_per_second": steps / total,

@@ -157,7 +157,9 @@ class Learner:
             figures = appraise(self.network, self.specs[self.stage], self.recipe.eval_episodes)
             self.progress.appraised.append(after)
             shown = {name: asdict(estimate) for name, estimate in figures.items()}
-            yield {"event": "evaluation", "after": after, "figures": shown}
+            first = len(self.progress.appraised) == 1
+            plan = {"observations": str(self.network.layout)} if first else {}
+            yield {"event": "evaluation", "after": after, "figures": shown, **plan}
 
     def _first_network(self, parent: Checkpoint | None) -> Network:
         recipe, arenas = self.recipe, [Arena(spec, 1) for spec in self.specs]

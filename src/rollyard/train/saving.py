@@ -71,9 +71,9 @@ def resume(learner: Learner, found: Checkpoint) -> None:
         raise checkpoint.damaged(found.folder, "its progress cannot be read") from None
     if made.layout != learner.network.layout:
         raise checkpoint.damaged(found.folder, "the environment now has other observations")
-    learner.network.load_state_dict(
-        network_of(made, found.file(WEIGHTS), found.folder).state_dict()
-    )
+    device = next(learner.network.parameters()).device
+    learner.network = network_of(made, found.file(WEIGHTS), found.folder).to(device)
+    learner.optimiser = learner.new_optimiser()
     tensors, whole = load(found.file(TRAINING)), learner.optimiser.state_dict()
     for key, value in tensors.items():
         if key.startswith("optimiser."):

@@ -34,7 +34,8 @@ class Picture(nn.Module):
     def __init__(self, part: Part, width: int) -> None:
         super().__init__()
         self.pixels = part.kind == "pixels"
-        channels, *sides = (part.shape[2], *part.shape[:2]) if self.pixels else part.shape
+        self.channels_last = self.pixels or part.channels_last
+        channels, *sides = (part.shape[2], *part.shape[:2]) if self.channels_last else part.shape
         layers: list[nn.Module] = []
         for features in (16, 32, 32):
             stride = 4 if min(sides) >= 48 else 2 if min(sides) > 5 else 1
@@ -48,7 +49,8 @@ class Picture(nn.Module):
         )
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.layers(values.permute(0, 3, 1, 2) / 255 if self.pixels else values.float())
+        values = values.permute(0, 3, 1, 2) if self.channels_last else values
+        return self.layers(values / 255 if self.pixels else values.float())
 
 
 class Choices(nn.Module):

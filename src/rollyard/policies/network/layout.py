@@ -1,7 +1,7 @@
 """An environment's observations as a list of arrays, each of a kind that a network can read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from typing import Any, Literal
@@ -15,13 +15,22 @@ from rollyard.core.errors import UsageError
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """`path` leads to it in the observation. A grid has its channels first, and pixels last."""
+    """`path` leads to it in the observation. Pixels have their channels last, and a grid may."""
 
     path: tuple[str | int, ...]
     kind: Literal["numbers", "large_numbers", "choices", "grid", "pixels"]
     shape: tuple[int, ...]
     choices: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
+    channels_last: bool = field(default=False, compare=False)
+    """It is not compared, as a network keeps the axis that it was made with."""
+
+    def __str__(self) -> str:
+        told = f"{'×'.join(map(str, self.shape)) or 1} {self.kind.removeprefix('large_')}"
+        if self.kind not in ("grid", "pixels"):
+            return told
+        last = self.kind == "pixels" or self.channels_last
+        return f"{told} (channels {'last' if last else 'first'})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +59,7 @@ class Layout:
         return (shapes, actions) == ([part.shape for part in self.parts], self.actions)
 
     def __str__(self) -> str:
-        sizes = ("×".join(map(str, part.shape)) or "1" for part in self.parts)
-        kinds = (part.kind.removeprefix("large_") for part in self.parts)
-        return f"{' and '.join(map('{} {}'.format, sizes, kinds))}, with {self.actions} actions"
+        return f"{' and '.join(map(str, self.parts))}, with {self.actions} actions"
 
 
 def _parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[Part]:
@@ -70,9 +77,12 @@ def _parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[Part]:
             yield Part(path, "choices", space.shape, counts, starts)
         case spaces.MultiBinary():
             yield Part(path, "numbers", space.shape)
-        case spaces.Box(shape=(_, _, channels)):
-            is_picture = space.dtype == np.uint8 and space.high.max() == 255 and channels <= 4
-            yield Part(path, "pixels" if is_picture else "grid", space.shape)
+        case spaces.Box(shape=(first, middle, last)):
+            is_picture = space.dtype == np.uint8 and space.high.max() == 255 and last <= 4
+            # Of a square, the channels are the odd side out. Otherwise they are the shorter end.
+            channels_last = middle != last and (first == middle or last < first)
+            kind: Any = "pixels" if is_picture else "grid"
+            yield Part(path, kind, space.shape, channels_last=channels_last)
         case spaces.Box():
             small = max(abs(space.low).max(), abs(space.high).max()) <= 1
             yield Part(path, "numbers" if small else "large_numbers", space.shape)
