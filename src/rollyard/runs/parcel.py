@@ -14,7 +14,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.files import expanded
 from rollyard.core.find import file_in
 from rollyard.core.json import JsonObject
-from rollyard.core.source import with_neighbours
+from rollyard.core.source import package_of, with_package
 from rollyard.core.spec import EnvSpec
 
 LARGEST_FILE = 32 << 20
@@ -22,8 +22,8 @@ LARGEST_FILE = 32 << 20
 
 @dataclass(frozen=True)
 class Parcel:
-    """It holds the environment's file, the files beside it that it imports or names in a string,
-    and those that its options name. A larger or a hidden file, or a folder, stays behind.
+    """It holds the environment's file, the files of its folder or package that it imports or names
+    in a string, and those that its options name. A larger or hidden file, or a folder, stays.
     """
 
     address: str
@@ -38,8 +38,11 @@ class Parcel:
         if not address:
             raise UsageError(f"{spec.name} cannot be sent to another machine. Put it in a file.")
         if path := file_in(address):
-            files = {f"env/{each.relative_to(path.parent).as_posix()}": each for each in _own(path)}
-            address = f"env/{path.name}:{address.rpartition(':')[2]}"
+            root = package.parent if (package := package_of(path)) else path.parent
+            files = {
+                f"env/{each.relative_to(root).as_posix()}": each for each in _own(path, package)
+            }
+            address = f"env/{path.relative_to(root).as_posix()}:{address.rpartition(':')[2]}"
         options = Parcel.of_options(spec.options)
         held = {name: file.read_bytes() for name, file in files.items()}
         return replace(options, address=address, files={**held, **options.files})
@@ -66,14 +69,14 @@ class Parcel:
         }
 
 
-def _own(path: Path) -> set[Path]:
+def _own(path: Path, package: Path | None) -> set[Path]:
     sources: set[Path] = set()
-    texts = {text for source in with_neighbours(path, "", sources) for text in _strings(source)}
+    texts = {text for source in with_package(path, sources) for text in _strings(source)}
     named = (folder / text for folder in {each.parent for each in sources} for text in texts)
     return sources | {
         file
         for file in map(Path, map(os.path.normpath, named))
-        if file.is_relative_to(path.parent) and _travels(file)
+        if file.is_relative_to(package or path.parent) and _travels(file)
     }
 
 
