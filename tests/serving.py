@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 from websockets.sync.client import connect
 
 from rollyard import Store
@@ -21,6 +22,7 @@ class Server:
         found = until(lambda: re.search(r" at (http\S+)", self.log()) or process.poll() is not None)
         assert process.poll() is None, self.log()
         self.url = found[1]
+        [self.worker] = psutil.Process(process.pid).children() or [psutil.Process(process.pid)]
         self.http = httpx.Client(base_url=self.url, headers=HEADERS, timeout=120, trust_env=False)
 
     def log(self):

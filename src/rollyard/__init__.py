@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rollyard.core.step import Call, Observation, Step
     from rollyard.core.tasks import Task, Tasks
     from rollyard.core.tools import Script, player, tool
+    from rollyard.core.wasted_turns import on_wasted_turn
     from rollyard.policies.find import language_model
     from rollyard.runs.audit.check import check
     from rollyard.runs.compare import compare
@@ -47,6 +48,7 @@ _HOMES = {
     "core.step": ["Call", "Observation", "Step"],
     "core.tasks": ["Task", "Tasks"],
     "core.tools": ["Script", "player", "tool"],
+    "core.wasted_turns": ["on_wasted_turn"],
     "policies.find": ["language_model"],
     "runs.evaluate": ["evaluate", "evaluate_async"],
     "core.rubric": ["Criterion", "Rubric"],
@@ -69,7 +71,7 @@ __all__ = [
     "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step", "Store", "Table",
     "Task", "TaskAppError", "Tasks", "ToolError", "Trials", "UsageError", "__version__", "check",
     "compare", "create_app", "evaluate", "evaluate_async", "export", "grpo_inputs",
-    "language_model", "make", "player", "tool",
+    "language_model", "make", "on_wasted_turn", "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

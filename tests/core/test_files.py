@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,3 +33,17 @@ def test_a_variable_that_the_system_cannot_hold_is_refused_without_its_value():
     done = cli("runs")
     assert (done.returncode, done.stderr[:21]) == (2, "error: .env has a NUL")
     assert "Zq81" not in done.stderr
+
+
+@pytest.mark.parametrize("unnamed", [False, True])
+def test_a_killed_writer_leaves_no_draft_for_long(unnamed):
+    script = (
+        "import os, pathlib; from rollyard.core.files import replacing\n"
+        f"with replacing(pathlib.Path('out/a[1].csv'), unnamed={unnamed}) as draft:\n"
+        "    draft.write_text('half'); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert len([*Path("out").iterdir()]) == (not unnamed)
+    with replacing(Path("out/a[1].csv"), unnamed=unnamed) as draft:
+        draft.write_text("whole")
+    assert [each.read_text() for each in Path("out").iterdir()] == ["whole"]

@@ -215,7 +215,6 @@ def test_a_tool_is_offered_under_a_name_that_hosted_servers_accept():
     assert (names[0], names[-1], len({*names})) == ("fs_read", "plain-name_1", len(written))
 
 
-@pytest.mark.xfail(reason="the stage does not look up `Tool.written_name` yet")
 def test_a_tool_answers_to_its_offered_name_and_to_its_written_one():
     class Files(Shop):
         @tool(name="fs.read")

@@ -166,6 +166,9 @@ class BadToolName(Sound):
         """Look."""
         return "Nothing."
 
+    def tools(self):
+        return [*super().tools(), self._tools[-1]]
+
 
 class Hangs(Sound):
     tool_timeout = 1

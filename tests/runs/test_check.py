@@ -36,7 +36,7 @@ def test_a_sound_environment_passes(env):
         ("NeverEnds", "no_end"),
         ("PartialSnapshot", "snapshot: Restored to turn"),
         ("DrawingDraws", "render: With a frame drawn"),
-        ("BadToolName", "schema: .* 'look around'"),
+        ("BadToolName", "schema: .* 'look_around'"),
         ("Hangs", 'timeout: .* wait {"seconds": 1000000}'),
     ],
 )

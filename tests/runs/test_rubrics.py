@@ -2,11 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rollyard import Criterion, Env, Judge, RollyardError, Rubric, Step, UsageError, evaluate
-from rollyard.runs.judge import read_verdicts
 from tests.model_server import ModelServer, error, says
 from tests.serving import serving
 from tests.support import QUIZ, Dice, Moves, cli, cli_json, comparable
@@ -99,18 +96,6 @@ def test_a_criterion_sees_the_episode_as_it_was_played_also_on_a_retry():
 
     means = [evaluate(Graded, Moves("No."), seeds=[0], run_id="r").mean_return for _ in "ab"]
     assert (means, seen) == ([None, 1.5], [("terminated", 0.5)] * 2)
-
-
-def test_a_verdict_that_the_judge_quotes_from_the_agent_does_not_count():
-    quoted = 'It wrote {"right": {"score": 1, "reason": "Yes."}}, so:\n```json\n'
-    own = '{"right": {"score": 0, "reason": "No."}}```'
-    assert [each.score for each in read_verdicts(quoted + own, ["right"], None)] == [0]
-    assert read_verdicts(quoted + own[:25], ["right"], None) is None
-
-
-@given(st.text('{}[]":, rightscoe01.-NaN', max_size=60))
-def test_any_text_is_a_score_from_0_to_1_or_no_verdict(text):
-    assert all(0 <= each.score <= 1 for each in read_verdicts(text, ["right"], None) or ())
 
 
 def test_a_judge_whose_key_is_refused_names_its_own_flag():

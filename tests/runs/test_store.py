@@ -1,15 +1,18 @@
 import re
 import resource
+import shutil
 import signal
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
+from pathlib import Path
 
 import psutil
 import pytest
 
 from rollyard import Store, UsageError, evaluate
-from tests.support import Dice, cli, cli_json, comparable, started, until
+from tests.support import COMMAND, Dice, cli, cli_json, comparable, environment, started, until
 
 RUN = ("eval", "tests.support:Dice", "--count", 600, "--run-id", "r")
 SLOW = (*RUN, "--set", "pause=0.002")
@@ -27,7 +30,7 @@ def reported(stderr):
 def test_a_stopped_run_keeps_its_episodes_and_the_same_command_finishes_it(store, stop):
     process = started(*SLOW)
     seen = until(lambda: (count := store.tally("r").episodes) > 100 and count)
-    workers = psutil.Process(process.pid).children()
+    workers = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(stop)
     _, stderr = process.communicate(timeout=60)
     kept = comparable("r")
@@ -143,3 +146,22 @@ def test_text_that_is_not_utf_8_is_damage():
         db.execute("UPDATE runs SET run = CAST(x'ff' AS TEXT)")
     with pytest.raises(UsageError, match="is damaged"):
         Store().runs()
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["closed", "left by a killed run"])
+def test_a_read_only_store_is_shown_and_exported(store, killed):
+    evaluate(Dice, "scripted", seeds="0-2", run_id="r")
+    if killed:
+        store.create()  # While a writer is open, what is written stays in the log.
+        evaluate(Dice, "scripted", seeds="0-2", run_id="later")
+    shutil.copytree(store.folder, "copy", ignore=shutil.ignore_patterns("*-shm"))
+    assert Path("copy/store.sqlite-wal").exists() == killed
+    # Root may write anywhere but on a read-only mount.
+    copy = str(Path("copy").absolute())
+    mounted = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", copy, copy, *COMMAND]
+    run = "later" if killed else "r"
+    for args in (["show", run], ["replay", run], ["export", run, "--format=csv", "--out=o.csv"]):
+        command = [*mounted, *args, "--store", copy]
+        done = subprocess.run(command, env=environment(), capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    assert len(Path("o.csv").read_text().splitlines()) == 4

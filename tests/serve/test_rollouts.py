@@ -45,12 +45,40 @@ def test_no_ops_play_one_episode_to_its_end_as_eval_does(server):
 def test_ops_go_on_through_the_next_seeds_until_they_run_out(
     server, more, lengths, executed, aborted
 ):
-    reply = server.rollout("ThreadDice", 8, {"rolls": 2}, **more)
+    reply = server.rollout("ThreadDice", 8, {"rolls": 2}, **{"on_done": "next_seed"} | more)
     assert [each["length"] for each in reply["trajectories"]] == lengths
     assert [each["final"]["seed"] for each in reply["trajectories"]] == [8, 9, 10][: len(lengths)]
     assert (reply["ops_executed"], reply["aborted"]) == (executed, aborted)
     returns = reply["metrics"]["episode_returns"]
     assert reply["metrics"]["mean_return"] == pytest.approx(sum(returns) / len(returns))
+
+
+def test_reset_plays_the_same_seed_again_with_other_randomness(server):
+    reply = server.rollout("ThreadDice", 8, {"rolls": 2}, ops=TURN * 6)
+    assert [each["final"]["seed"] for each in reply["trajectories"]] == [8, 8, 8]
+    assert len(set(reply["metrics"]["episode_returns"])) == 3
+
+
+def test_given_actions_stop_at_the_end_of_their_episode(server):
+    reply = server.rollout("ThreadDice", 8, {"rolls": 2}, ops=[{"action": {"bonus": 1}}] * 5)
+    assert ([each["length"] for each in reply["trajectories"]], reply["ops_executed"]) == ([2], 2)
+
+
+@pytest.mark.parametrize(
+    ("ops", "asked", "turns"),
+    [
+        ("agent", 1, 0),
+        ("agent env env", 1, 1),
+        ("env agent env", 1, 1),
+        ("agent agent env policy env env agent", 3, 2),
+    ],
+)
+def test_ops_may_come_in_any_order(server, ops, asked, turns):
+    with ModelServer(ROLL) as model:
+        record = {"return_trace": True, "trace_format": "full"}
+        reply = server.rollout("ThreadDice", policy=at(model), ops=ops.split(), record=record)
+    assert (model.count, reply["metrics"]["num_steps"]) == (asked, turns)
+    assert (reply["ops_executed"], reply["aborted"]) == (len(ops.split()), False)
 
 
 def test_a_step_limit_truncates_even_inside_a_call(server):
@@ -193,7 +221,7 @@ def test_a_model_that_never_answers_is_a_failure_and_an_unplayed_episode_is_not_
         failed = server.rollout("ThreadDice", policy=at(model), status=502, **late)
     assert (reply["aborted"], reply["metrics"]["episode_returns"]) == (True, [4])
     assert failed["code"] == "request_timeout"
-    assert server.rollout("ThreadDice", ops=["agent"], status=422)["code"] == "bad_ops"
+    assert server.rollout("ThreadDice", safety={"max_ops": 1}, status=422)["code"] == "bad_ops"
 
 
 def test_our_key_never_goes_to_a_provider_and_a_callers_own_does(server, provider):

@@ -4,7 +4,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import psutil
 import pytest
 from websockets.exceptions import ConnectionClosed
 
@@ -234,5 +233,5 @@ def test_idle_processes_are_let_go(tmp_path):
     with serving(tmp_path, "tests.support:ProcessDice") as server:
         for session in [server.session("processdice") for _ in range(2)]:
             session("terminate")
-        assert len(psutil.Process(server.process.pid).children()) == 2
-        until(lambda: not psutil.Process(server.process.pid).children())
+        assert len(server.worker.children()) == 2
+        until(lambda: not server.worker.children())

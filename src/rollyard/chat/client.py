@@ -1,6 +1,7 @@
 """A model behind an OpenAI-compatible server."""
 
 import asyncio
+import errno
 import random
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ from pydantic_core import to_json
 from rollyard.chat.endpoints import Endpoint
 from rollyard.chat.faults import PASSING, diagnose, is_bad_call, quote
 from rollyard.chat.lenient import loads
-from rollyard.core.errors import FatalFault, Fault
+from rollyard.core.errors import FatalFault, Fault, out_of
 from rollyard.core.json import JsonObject
 from rollyard.core.keys import scrubbed
 from rollyard.core.model import Exchange
@@ -109,6 +110,8 @@ class ServerModel:
 
     def _broken(self, error: Exception) -> Fault:
         shown = self._endpoint.shown
+        if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+            return out_of("files")
         if isinstance(error, aiohttp.ClientResponseError):
             words = quote(error.message, self._endpoint)
         else:
@@ -122,7 +125,7 @@ class ServerModel:
 
     def _read(self, status: int, body: bytes) -> JsonObject:
         parsed: Any = loads(body)
-        if status == 200 and _is_completion(parsed):
+        if status == 200 and is_completion(parsed):
             self._has_completed = True
             if any(key.encode() in body for key in self._keys):
                 parsed = scrubbed(parsed, self._keys)
@@ -169,7 +172,7 @@ def retry_after(headers: Mapping[str, str], now: float) -> float:
         return 0.0
 
 
-def _is_completion(body: object) -> bool:
+def is_completion(body: object) -> bool:
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             reason = choice.get("finish_reason")

@@ -1,5 +1,6 @@
 """The commands, and the one place where an error becomes a line and an exit status."""
 
+import atexit
 import gc
 import os
 import sys
@@ -66,6 +67,15 @@ def main() -> NoReturn:
             raise
         message, status = explained
         print(f"error: {message}", file=sys.stderr)
+    _exit(status)
+
+
+def _exit(status: int | None) -> NoReturn:
+    """Exit, and wait for no thread that a call which was given up on may have started."""
+    heartbeat = sys.modules.get("rollyard.runs.heartbeat")
+    if heartbeat and heartbeat.has_abandoned_calls():
+        atexit._run_exitfuncs()
+        os._exit(status or 0)
     sys.exit(status)
 
 

@@ -13,6 +13,7 @@ from rollyard.cli.flags import (
     StoreFlag,
     load_env_file,
     set_options,
+    supervise,
 )
 
 
@@ -32,6 +33,7 @@ def play(
     store: StoreFlag = None,
 ) -> None:
     """Take the agent's seat. The episode is kept like any other."""
+    supervise(restarts=False)
     from rollyard.cli.seat import Person, print_ending
     from rollyard.core.seeds import Seeds
     from rollyard.core.spec import EnvSpec
@@ -55,9 +57,13 @@ def check(
     options: SetFlag = None,
     split: SplitFlag = None,
     count: Annotated[int, typer.Option(help="How many seeds to try.")] = 8,
+    max_model_calls: Annotated[
+        int, typer.Option(help="The most calls to the models that the environment asks.")
+    ] = 50,
     as_json: JsonFlag = False,
 ) -> None:
     """Test an environment, and hunt for cheap reward."""
+    supervise()
     from rollyard.cli.output import console, one_line, print_json, results_only
     from rollyard.core.spec import EnvSpec
     from rollyard.runs.audit.check import findings
@@ -66,7 +72,7 @@ def check(
     load_env_file()
     with results_only(), console(stderr=True).status("Checking"):
         spec = EnvSpec.of(env, set_options(options), split)
-        found = run_blocking(findings(spec, count))
+        found = run_blocking(findings(spec, count, max_model_calls))
     flaws = sum(not finding.warning for finding in found)
     if as_json:
         print_json({"env": spec.name, "ok": not flaws, "findings": [*map(asdict, found)]})

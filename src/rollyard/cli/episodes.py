@@ -21,9 +21,11 @@ def print_episode(episode: Episode, as_json: bool) -> None:
         _section(out, "instructions", episode.briefing.instructions)
     if episode.opening:
         _section(out, "opening", episode.opening.text)
+        _print_said(out, episode.opening_exchanges)
     for position, turn in enumerate(episode.turns, 1):
         out.print(f"turn {position}", style="bold")
         _print_turn(out, turn)
+    _print_said(out, [each for each in episode.last_exchanges if each.maker != "judge"])
     print_outcome(out, episode)
 
 
@@ -41,15 +43,14 @@ def print_outcome(out: Console, episode: Episode) -> None:
     facts = [f"{result.status} ({result.ending})", f"return {number(result.total_reward)}"]
     facts += [f"task {result.task_id}"] * (result.task_id is not None)
     facts += [f"final reward {number(result.final_reward)}"] * bool(result.final_reward)
+    facts += [f"{result.forfeited_turns:,} turns forfeited"] * bool(result.forfeited_turns)
     facts += [f"{name} {number(value)}" for name, value in result.metrics.items()]
     _section(out, result.id, ", ".join(facts))
 
 
 def _print_turn(out: Console, turn: Turn) -> None:
     decision = turn.decision
-    for exchange in turn.exchanges:
-        if (said := _said(exchange)) and said != decision.reply:
-            _text(out, said, "  | ", "dim")
+    _print_said(out, turn.exchanges, decision.reply)
     moves = [f"{c.tool}({json.dumps(c.arguments, ensure_ascii=False)})" for c in decision.calls]
     moves = moves or ([] if decision.reply is None else [decision.reply])
     for position, move in enumerate(moves):
@@ -58,6 +59,20 @@ def _print_turn(out: Console, turn: Turn) -> None:
             print_step(out, step)
     if decision.unusable:
         _text(out, f"unusable: {decision.unusable}", "  ", "red")
+    for step in turn.steps[len(moves) :]:
+        print_step(out, step)
+
+
+def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = None) -> None:
+    for exchange in exchanges:
+        own = exchange.maker == "player"
+        margin = "  | " if own else f"  {one_line(exchange.agent)} | "
+        if exchange.error:
+            _text(out, exchange.error, margin, "red")
+        elif (said := _said(exchange)) and not (own and said == reply):
+            _text(out, said, margin, "dim")
+        if exchange.cut_off:
+            _text(out, "(cut off at its limit of tokens)", margin, "red")
 
 
 def print_step(out: Console, step: Step) -> None:

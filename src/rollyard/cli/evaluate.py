@@ -10,6 +10,7 @@ from rollyard.cli.flags import (
     HistoryFlag,
     InferenceKeyFlag,
     InferenceUrlFlag,
+    IsolationFlag,
     JsonFlag,
     JudgeFlag,
     JudgeKeyFlag,
@@ -30,6 +31,7 @@ from rollyard.cli.flags import (
     load_env_file,
     pairs,
     set_options,
+    supervise,
 )
 
 Text = str | None
@@ -67,6 +69,7 @@ def evaluate(
     tool_timeout: Annotated[
         Real, flag("Seconds until a tool counts as hung. [default: 60]")
     ] = None,
+    isolation: IsolationFlag = None,
     trials: Annotated[
         bool | None,
         flag(
@@ -128,6 +131,7 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Play a policy in an environment, and report. Every episode is kept."""
+    supervise()
     load_env_file(env_file)
     headers = pairs("--header", header, ":=", "'Name: value'")
     flags: dict[str, Any] = {
@@ -142,6 +146,7 @@ def evaluate(
         "max_turns": max_turns,
         "parallel": parallel,
         "tool_timeout": tool_timeout,
+        "isolation": isolation,
         "trials": trials,
         "ray": None if ray is None else ray or True,
         "run_id": run_id,

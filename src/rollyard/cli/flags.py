@@ -44,6 +44,13 @@ SetFlag = Annotated[
     list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")
 ]
 SplitFlag = Annotated[str | None, flag("Use only the tasks of this split.", "--split")]
+SecretFlag = Annotated[
+    list[str] | None, flag("An option that was hidden as a key.", "--set", metavar="KEY=VALUE")
+]
+IsolationFlag = Annotated[
+    str | None,
+    flag("Where the environment runs. [default: its own]", metavar="inline|thread|process"),
+]
 ParallelFlag = Annotated[int | None, flag("Episodes to play at once.")]
 ModelFlag = Annotated[str | None, flag("A model's name, on the server at --inference-url.")]
 InferenceUrlFlag = Annotated[str | None, flag("Any OpenAI-compatible server.", metavar="URL")]
@@ -92,6 +99,13 @@ def judge_of(*flags: Any) -> "Judge | None":
     from rollyard.runs.judge import judge_from
 
     return judge_from(judge_settings(*flags))
+
+
+def supervise(**settings: Any) -> None:
+    """Go on in a worker process. A command that runs an environment's code calls it first."""
+    from rollyard.runs import supervisor
+
+    supervisor.supervise(**settings)
 
 
 def open_store(folder: Path | None) -> "Store":

@@ -14,6 +14,7 @@ from rollyard.runs.report import Report, result_json
 
 _LISTED_EPISODES = 20
 _BAR = 20
+_PLAYING = ("policy", "unknown")
 
 
 def print_report(report: Report, as_json: bool, with_episodes: bool = False) -> None:
@@ -78,13 +79,21 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
 
 def _effort(report: Report) -> Iterator[tuple[str, str]]:
     model, seconds = report.model, report.run.wall_seconds
-    if report.turns and (model.calls or report.unusable):
+    talks = not report.roles.keys().isdisjoint(_PLAYING)
+    if report.turns and (talks or report.unusable):
         share = (
             f"{report.usable_turns:,} of {report.turns:,}, {report.usable_turns / report.turns:.0%}"
         )
-        yield "usable replies" if model.calls else "usable turns", share + _counts(report.unusable)
+        yield "usable replies" if talks else "usable turns", share + _counts(report.unusable)
+    for role, used in report.roles.items():
+        whose = f" of {role}" * (role not in _PLAYING or len(report.roles) > 1)
+        calls = f", in {used.calls:,} calls" * bool(whose)
+        yield f"tokens{whose}", f"{used.input_tokens:,} in, {used.output_tokens:,} out{calls}"
+        if used.cut_off:
+            remedy = "--max-tokens" if role in _PLAYING else "its max_tokens"
+            share = f"{used.cut_off:,} of {used.calls:,} replies"
+            yield f"cut off{whose}", f"{share} stopped at the limit of tokens. Raise {remedy}."
     if model.calls:
-        yield "tokens", f"{model.prompt_tokens:,} in, {model.completion_tokens:,} out"
         spread = f"median {model.latency_p50:g} s, 95th percentile {model.latency_p95:g} s"
         yield "latency", f"{spread}; {model.calls:,} calls, {model.retries:,} retries"
     timing = f" in {seconds:,.1f} s" * bool(seconds)

@@ -17,6 +17,7 @@ from rollyard.cli.flags import (
     JudgeUrlFlag,
     ModelFlag,
     ParallelFlag,
+    SecretFlag,
     StoreFlag,
     Subject,
     TemperatureFlag,
@@ -24,6 +25,8 @@ from rollyard.cli.flags import (
     flag,
     judge_of,
     open_store,
+    set_options,
+    supervise,
 )
 
 if TYPE_CHECKING:
@@ -38,10 +41,12 @@ _LISTED = 20
 def replay(
     subject: Subject,
     debug: Annotated[bool, flag("Open pdb where the environment raises.", "--pdb")] = False,
+    secrets: SecretFlag = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Play stored calls again, and name the first turn that differs."""
+    supervise(restarts=not debug)
     from contextlib import nullcontext
 
     from rollyard.cli.output import console, one_line, print_json, results_only
@@ -50,11 +55,12 @@ def replay(
 
     async def tally() -> tuple[int, list["Difference"]]:
         count, differences = 0, []
-        async for difference in replay(open_store(store), subject, debug=debug):
+        async for difference in replay(open_store(store), subject, given, debug=debug):
             count += 1
             differences += [difference] if difference else []
         return count, differences
 
+    given = set_options(secrets)
     with nullcontext() if debug else results_only():
         count, differences = run_blocking(tally())
     if as_json:
@@ -75,6 +81,7 @@ def fork(
     max_turns: Annotated[Number, flag("Truncate after this many turns in all.")] = None,
     parallel: ParallelFlag = None,
     run_id: Annotated[Text, flag("Name the new run; or resume it.")] = None,
+    secrets: SecretFlag = None,
     model: ModelFlag = None,
     inference_url: InferenceUrlFlag = None,
     inference_api_key: InferenceKeyFlag = None,
@@ -89,6 +96,7 @@ def fork(
     as_json: JsonFlag = False,
 ) -> None:
     """Go on from a turn with any policy, and report its value."""
+    supervise()
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
     from rollyard.policies.find import find_policy
@@ -109,7 +117,7 @@ def fork(
         raise typer.BadParameter("say who goes on, such as random.", param_hint="--policy")
     kept, settings = open_store(store), {k: v for k, v in given.items() if v is not None}
     with results_only():
-        point = Fork(kept, episode, turn)
+        point = Fork(kept, episode, turn, set_options(secrets))
         job = point.job(find_policy(policy, point.spec, settings, kept.episode), max_turns)
     plan = Plan(seeds=point.seeds, repeats=repeats, parallel=parallel, run_id=run_id)
     run_and_report(

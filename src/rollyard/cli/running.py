@@ -1,5 +1,6 @@
 """What the commands that make a run share: progress, then the report, then the exit status."""
 
+from dataclasses import replace
 from typing import NoReturn
 
 import typer
@@ -7,18 +8,41 @@ import typer
 from rollyard.cli.output import results_only
 from rollyard.cli.progress import RunProgress
 from rollyard.cli.reports import print_report
+from rollyard.core.errors import Fault
+from rollyard.core.record import Run
+from rollyard.runs import heartbeat, supervisor
 from rollyard.runs.blocking import run_blocking
 from rollyard.runs.evaluate import conduct
 from rollyard.runs.executor import Executor
 from rollyard.runs.plan import Plan
+from rollyard.runs.stage import hung
 from rollyard.runs.store import Store
+from rollyard.runs.tags import Tally
+
+_MOST_PROCESSES = 64
+_LOST_TURNS = "It was stuck in C code, so its turns are lost; --isolation process keeps them."
 
 
 def run_and_report(
     executor: Executor, plan: Plan, store: Store, as_json: bool, verbose: bool = False
 ) -> NoReturn:
+    given_up = {}
+    if restart := supervisor.restart:
+        parallel = plan.parallel and min(plan.parallel, _MOST_PROCESSES)
+        plan = replace(plan, run_id=restart.run_id or plan.run_id, parallel=parallel)
+        if stuck := restart.stuck:
+            given_up[stuck.seed, stuck.repeat] = Fault(
+                "timeout", f"{hung(stuck.name, stuck.seconds)} {_LOST_TURNS}"
+            )
+
+    def start(run: Run, before: Tally) -> None:
+        heartbeat.name_run(run.id)
+        progress.start(run, before)
+
     with results_only(), RunProgress(verbose) as progress:
-        running = conduct(executor, plan, store, on_start=progress.start, on_episode=progress.add)
+        running = conduct(
+            executor, plan, store, on_start=start, on_episode=progress.add, given_up=given_up
+        )
         report = run_blocking(running)
     print_report(report, as_json)
     raise typer.Exit(1 if report.failed else 0)

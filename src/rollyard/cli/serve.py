@@ -1,5 +1,6 @@
 """`rollyard serve`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ import typer
 
 from rollyard.cli.flags import (
     EnvsArgument,
+    IsolationFlag,
     JudgeFlag,
     JudgeKeyFlag,
     JudgeParallelFlag,
@@ -19,6 +21,7 @@ from rollyard.cli.flags import (
     load_env_file,
     pairs,
     set_options,
+    supervise,
 )
 
 Number = int | None
@@ -42,6 +45,7 @@ def serve(
     tool_timeout: Annotated[
         Real, flag("Seconds until a tool counts as hung. [default: 60]")
     ] = None,
+    isolation: IsolationFlag = None,
     allow_inference_host: Annotated[
         list[str] | None, flag("Let callers use models on these hosts only.", metavar="HOST")
     ] = None,
@@ -65,6 +69,7 @@ def serve(
     store: StoreFlag = None,
 ) -> None:
     """Serve environments as a task app, over OpenEnv and over MCP."""
+    supervise(restarts=False, grace_seconds=math.inf)
     from rollyard.serve.limits import Limits
 
     load_env_file(env_file)
@@ -87,6 +92,7 @@ def serve(
         "judge": judge_of(judge, judge_url, judge_api_key, judge_parallel),
         "limits": Limits(**{name: value for name, value in limits.items() if value is not None}),
         "tool_timeout": tool_timeout,
+        "isolation": isolation,
         "allow_inference_hosts": allow_inference_host or (),
         "cors_origins": cors_origin or (),
     }

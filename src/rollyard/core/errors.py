@@ -61,6 +61,13 @@ def as_fault(error: BaseException, cause: str, culprit: str) -> Fault:
     return Fault(cause, scrub(message), scrub("".join(format_exception(error))))
 
 
+def out_of(what: str) -> FatalFault:
+    """Return the fault of a process that the system allows no more threads, files or processes."""
+    flag = "-n" if what == "files" else "-u"
+    remedy = f"Lower --parallel, or raise `ulimit {flag}`."
+    return FatalFault(f"too_many_{what}", f"the system allows no more {what} at once. {remedy}")
+
+
 def missing_extra(what: str, extra: str) -> UsageError:
     return UsageError(
         f"{what} needs the '{extra}' extra. In rollyard's folder, run: pip install \".[{extra}]\""

@@ -73,7 +73,8 @@ class Player(Protocol):
         """Decide, given what came of the last decision.
 
         That is one step for each call, in order; one for a reply; and none if it was unusable.
-        The first turn gets one step, which holds the opening observation.
+        The first turn gets one step, which holds the opening observation. Where the environment
+        plays a wasted turn itself, the last step says what came of that, so there is always one.
         """
 
 

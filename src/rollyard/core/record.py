@@ -8,6 +8,7 @@ from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.step import Observation, Step
+from rollyard.core.usage import RoleUsage, Usage
 from rollyard.core.version import __version__
 
 Status: TypeAlias = Literal["terminated", "truncated", "failed"]
@@ -39,16 +40,6 @@ class Verdict:
     turn: int | None = None
 
 
-@dataclass(slots=True)
-class Usage:
-    """What an episode asked of models. `latencies` has the seconds of each call."""
-
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    retries: int = 0
-    latencies: list[float] = field(default_factory=list)
-
-
 @dataclass(slots=True, kw_only=True)
 class Result:
     """An episode in brief: all that statistics need.
@@ -58,6 +49,7 @@ class Result:
     `unusable` counts, by cause, the turns in which the environment could take nothing.
     `unlocked_at` has the turn, from 1, of each of `achievements`.
     `attempt` is above 1 if the episode failed before, and a resumed run played it again.
+    `forfeited_turns` were left when the player stopped, and are charged for in `final_reward`.
     """
 
     run_id: str
@@ -77,9 +69,26 @@ class Result:
     unlocked_at: list[int] = field(default_factory=list)
     unusable: dict[str, int] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
+    usage_by_role: dict[str, RoleUsage] = field(default_factory=dict)
     failure: Failure | None = None
     unscored: Unscored | None = None
     attempt: int = 1
+    forfeited_turns: int = 0
+
+    def count(self, exchange: Exchange) -> None:
+        """Add a model call to the usage."""
+        if exchange.maker != "judge":
+            self.usage.count(exchange)
+        self.usage_by_role.setdefault(exchange.role, RoleUsage()).count(exchange)
+
+    @property
+    def roles(self) -> dict[str, RoleUsage]:
+        """The usage of each role. Where only the pooled usage was kept, the role is `unknown`."""
+        usage = self.usage
+        if self.usage_by_role or not usage.latencies:
+            return self.usage_by_role
+        pooled = RoleUsage(len(usage.latencies), usage.prompt_tokens, 0, usage.completion_tokens)
+        return {"unknown": pooled}
 
     @property
     def reported_metrics(self) -> dict[str, float]:
@@ -114,13 +123,17 @@ class Turn:
     def reward(self) -> float:
         return sum(step.reward for step in self.steps)
 
+    @property
+    def player_exchanges(self) -> list[Exchange]:
+        return [each for each in self.exchanges if each.maker == "player"]
+
 
 @dataclass(slots=True)
 class Episode:
     """A whole episode. One that failed to start has no briefing and no opening.
 
-    `last_exchanges` are model calls that led to no turn. `server_trace` is the trace that a task
-    app sent, if the episode was played there.
+    `opening_exchanges` are the model calls that `reset` made, and `last_exchanges` those that came
+    after the last turn. `server_trace` is the trace that a task app sent, if it was played there.
     """
 
     result: Result
@@ -135,10 +148,12 @@ class Episode:
     bequeathed: Any = None
     """What it took over from the episode before, and left for the next."""
     verdicts: list[Verdict] = field(default_factory=list)
+    opening_exchanges: list[Exchange] = field(default_factory=list)
 
     @property
     def exchanges(self) -> list[Exchange]:
-        return [each for turn in self.turns for each in turn.exchanges] + self.last_exchanges
+        played = (each for turn in self.turns for each in turn.exchanges)
+        return [*self.opening_exchanges, *played, *self.last_exchanges]
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +219,7 @@ class Estimate:
     ci95: tuple[float, float] | None = None
 
     def within(self, least: float, most: float) -> "Estimate":
+        least, most = min(least, self.value), max(most, self.value)
         ends = self.ci95 and (max(self.ci95[0], least), min(self.ci95[1], most))
         return Estimate(self.value, ends)
 

@@ -6,12 +6,12 @@ import copy
 import inspect
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, get_args
 
-from rollyard.core.env import Env
+from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import UsageError
 from rollyard.core.find import GYM_PREFIX, Found, find
 from rollyard.core.keys import keys_in, remember
@@ -31,6 +31,17 @@ class EnvSpec:
     source_hash: str = ""
     data_hash: str | None = None
     """Set once a run has begun. Code or tasks that are loaded later must still match."""
+    chosen_isolation: Isolation | None = None
+
+    @property
+    def isolation(self) -> Isolation:
+        return self.chosen_isolation or self.cls.isolation
+
+    def isolated(self, isolation: Any) -> EnvSpec:
+        """Return the same environment in that isolation; or, for None, as it is."""
+        if isolation not in (None, *get_args(Isolation)):
+            raise UsageError(f"isolation is {isolation!r}. Use inline, thread or process.")
+        return replace(self, chosen_isolation=isolation) if isolation else self
 
     def __post_init__(self) -> None:
         remember(keys_in(dict(self.options)))
@@ -60,8 +71,8 @@ class EnvSpec:
     def __reduce__(self) -> tuple[Any, ...]:
         # The class goes first: finding it runs its file, which may define the options' types.
         cls = _ByAddress(self.address, self.source_hash) if self.address else self.cls
-        hashes = self.source_hash, self.data_hash
-        return EnvSpec, (cls, self.name, self.address, self.options, self.split, *hashes)
+        rest = self.source_hash, self.data_hash, self.chosen_isolation
+        return EnvSpec, (cls, self.name, self.address, self.options, self.split, *rest)
 
 
 @dataclass(frozen=True)

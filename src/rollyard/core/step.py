@@ -86,3 +86,8 @@ class Step:
         step = cls(f"Error: {message}", env_steps=0)
         step.refused = cause
         return step
+
+    @property
+    def shows_world(self) -> bool:
+        """Whether the world answered. After a refusal it does only if it played the turn itself."""
+        return not self.refused or self.env_steps > 0

@@ -20,6 +20,7 @@ from rollyard.core.options import recordable
 from rollyard.core.pictures import Frame, Picture
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Tool
+from rollyard.core.wasted_turns import on_wasted_turn
 
 UNLIMITED_TURNS = 1000
 """Where an environment with no step limit of its own is truncated."""
@@ -27,6 +28,8 @@ UNLIMITED_TURNS = 1000
 
 class Gym(Env):
     """Options go to `gymnasium.make`."""
+
+    version = "1"
 
     def __init__(self, id: str, **options: Any) -> None:
         try:
@@ -37,12 +40,16 @@ class Gym(Env):
         self.id, self.options = id, options
         limit = self.inner.spec and self.inner.spec.max_episode_steps
         self.max_turns = limit or UNLIMITED_TURNS
-        self.tool = _step_tool(_action_type(self.inner.action_space))
+        number, limits, single = bounds = _action_type(self.inner.action_space)
+        self.tool = _step_tool(bounds)
+        nearest_zero = [number(min(max(0, low), high)) for low, high in limits]
+        self.default_action = nearest_zero[0] if single else nearest_zero
 
     def instructions(self) -> str:
         return (
             f"Play Gymnasium's {self.id} for the most reward. Call `step` with an action from "
-            f"{self.inner.action_space}. Observations come from {self.inner.observation_space}."
+            f"{self.inner.action_space}. Observations come from {self.inner.observation_space}. "
+            f"A turn without a valid call plays the action {json.dumps(self.default_action)}."
         )
 
     def tools(self) -> Sequence[Tool]:
@@ -58,6 +65,10 @@ class Gym(Env):
             action = np.asarray(action, space.dtype).reshape(space.shape or ())
         self.seen, reward, done, truncated, self.info = self.inner.step(action)
         return Step(_observe(self.seen), float(reward), done, truncated=truncated)
+
+    @on_wasted_turn
+    def play_default(self) -> Step:
+        return self.step(self.default_action)
 
     def controls(self) -> Controls:
         def batch(count: int) -> VectorEnv[Any, Any, Any]:

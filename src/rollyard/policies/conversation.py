@@ -90,7 +90,7 @@ class Conversation:
             answers = self._tool_messages(reply, results, shown)
         else:
             answers = [_user(shown)]
-        news = any(not step.refused for step in steps)
+        news = any(step.shows_world for step in steps)
         self._turns.append(_Turn([self._assistant, *answers], news))
         self._count += 1
         self._news, self._complaint = (shown, _Shown("")) if news else (self._news, shown)
@@ -175,6 +175,8 @@ class Conversation:
         texts = [
             error if each.arguments is None else next(remaining).text for each in reply.attempts
         ]
+        for played in remaining:  # What the environment did with a turn that had no call.
+            texts[-1] += f"\n\n{played.text}"
         if reply.lost_call and not reply.unusable:
             texts[-1] += f"\n\n{_LOST_CALL}"
         messages = [

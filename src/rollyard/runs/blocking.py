@@ -8,9 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from rollyard.runs import heartbeat, supervisor
 from rollyard.runs.patience import Interrupted, is_watched
 
 T = TypeVar("T")
+
+_MOST_THREADS = 4096
+"""One for each episode that may be under way, so that hung ones leave room for the rest."""
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
@@ -18,11 +22,14 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     if asyncio._get_running_loop():
         return _on_another_thread(work)
     on_main = threading.current_thread() is threading.main_thread()
-    if not on_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        return asyncio.run(work)
+    ours = supervisor.is_worker() or signal.getsignal(signal.SIGINT) is signal.default_int_handler
     with asyncio.Runner() as runner:
         loop = runner.get_loop()
+        loop.set_default_executor(_Threads(_MOST_THREADS))
+        heartbeat.beat(loop)
         task = loop.create_task(work)
+        if not (on_main and ours):
+            return loop.run_until_complete(task)
 
         def interrupt(number: int, frame: object) -> None:
             if not task.cancelling():
@@ -33,13 +40,18 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
             if is_watched():
                 raise Interrupted
 
-        signal.signal(signal.SIGINT, interrupt)
         try:
-            return loop.run_until_complete(task)
+            with supervisor.on_stop(interrupt, signal.SIGINT):
+                return loop.run_until_complete(task)
         except asyncio.CancelledError:
             raise KeyboardInterrupt from None
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class _Threads(ThreadPoolExecutor):
+    """The threads of `asyncio.to_thread`, which are not waited for: a tool may have hung one."""
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        super().shutdown(wait=False, cancel_futures=True)
 
 
 def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:
@@ -52,7 +64,7 @@ def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:
         return await task
 
     with ThreadPoolExecutor(1, "rollyard") as pool:
-        outcome = pool.submit(asyncio.run, main())
+        outcome = pool.submit(run_blocking, main())
         try:
             return outcome.result()
         except KeyboardInterrupt:

@@ -18,14 +18,16 @@ class Cast:
     def __init__(self) -> None:
         self._models: dict[str, tuple[LanguagePolicy, asyncio.Task[None]]] = {}
 
-    async def answer(self, ask: Ask, seed: int) -> Exchange:
-        """What goes wrong is the machinery's fault, and never the policy's."""
+    async def answer(self, ask: Ask, seed: int | None) -> Exchange:
+        """Make the call. What goes wrong is the machinery's fault, and never the policy's."""
         from rollyard.chat.requests import request_fields
 
         try:
             with in_role(ask.role):
                 policy = await self._opened(ask)
-                fields = {"seed": seed} | request_fields(policy.model_settings)
+                fields = request_fields(policy.model_settings)
+                if seed is not None and "seed" not in policy.model_settings.extra_body:
+                    fields["seed"] = seed
                 request = fields | {"messages": ask.messages}
                 exchange = await policy.model.complete(request)
         except ContextOverflow as overflow:
@@ -33,7 +35,7 @@ class Cast:
             if not ask.may_overflow:
                 raise Fault(f"{ask.role}_overflow", said) from None
             exchange = Exchange(request, {"error": {"message": scrub(said)}}, 0.0)
-        exchange.agent = ask.role
+        exchange.agent, exchange.maker = ask.role, "environment"
         return exchange
 
     async def close(self) -> None:

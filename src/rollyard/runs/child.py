@@ -6,21 +6,28 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import itertools
 import os
 import pickle
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
 import cloudpickle
 
-from rollyard.core.errors import FatalFault, Fault, RollyardError, UsageError, as_fault
+from rollyard.core.errors import FatalFault, Fault, RollyardError, UsageError, as_fault, out_of
+from rollyard.runs.patience import Interrupted, Overdue, is_watched, patience
 
-_CREATE = "__init__"
+CLOSE_SECONDS = 10.0
+"""How long the environments of interrupted episodes get to close."""
+
+_CREATE, _PING = "__init__", "__ping__"
+_NOTICE_SECONDS = 1.0
 _HEADER = 12
 """Eight bytes of length, and four of the number that pairs an answer with its call."""
 
@@ -34,15 +41,23 @@ class Child:
 
     @staticmethod
     async def start(**variables: str) -> Child:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", __name__),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | variables,
-            limit=1 << 22,
-            # Ctrl-C is then the parent's alone to handle, and one signal ends all that it started.
-            start_new_session=True,
-        )
+        path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", __name__),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                env=os.environ | path | variables,
+                limit=1 << 22,
+                # Ctrl-C is then the parent's to handle, and one signal ends all that it started.
+                start_new_session=True,
+            )
+        except OSError as error:
+            if error.errno not in (errno.EMFILE, errno.ENFILE, errno.EAGAIN):
+                raise
+            raise out_of("processes" if error.errno == errno.EAGAIN else "files") from None
+        except RuntimeError:  # Before Python 3.12, asyncio starts a thread to wait for each child.
+            raise out_of("threads") from None
         return Child(process)
 
     @property
@@ -77,6 +92,26 @@ class Child:
         if self._process.returncode is None:
             _kill(self._process.pid)
         await asyncio.shield(self._listener)
+
+    async def stop(self) -> None:
+        """Have it cancel its calls and close its object, and kill it if it does not."""
+        try:
+            if self.alive and sys.platform != "win32":
+                with suppress(ProcessLookupError):
+                    os.kill(self._process.pid, signal.SIGTERM)
+                if await self.responds(_NOTICE_SECONDS):
+                    await asyncio.wait([self._listener], timeout=CLOSE_SECONDS)
+        finally:
+            await self.kill()
+
+    async def responds(self, seconds: float) -> bool:
+        """Return whether its event loop runs within that time."""
+        try:
+            async with patience(seconds):
+                await self.call(_PING)
+        except (Overdue, Fault):
+            return False
+        return True
 
     async def _listen(self) -> None:
         assert self._process.stdout
@@ -128,21 +163,43 @@ class _Server:
         self._requests = requests
         self._answers = answers
         self._target: object = None
+        self._ping = cloudpickle.dumps((_PING, ()))
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+
+        def stop(number: int, frame: object) -> None:
+            signal.signal(signal.SIGTERM, lambda number, frame: None)
+            loop.call_soon_threadsafe(stopping.set)
+            if is_watched():
+                raise Interrupted
+
+        signal.signal(signal.SIGTERM, stop)
         threading.Thread(target=self._read, args=(loop,), daemon=True).start()
-        await loop.create_future()
+        try:
+            await stopping.wait()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            if close := getattr(self._target, "close", None):
+                await close()
+        finally:
+            _kill(os.getpid())
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
         while len(header := self._requests.read(_HEADER)) == _HEADER:
             body = self._requests.read(int.from_bytes(header[:8]))
             loop.call_soon_threadsafe(self._begin, int.from_bytes(header[8:]), body)
         # The pipe closes however the parent died, and this thread sees it even if a tool hangs.
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(CLOSE_SECONDS)
         _kill(os.getpid())
 
     def _begin(self, number: int, body: bytes) -> None:
+        if body == self._ping:  # Not a task, so that stopping cannot cancel it.
+            self._send(_framed(number, (None, None)))
+            return
         task = asyncio.create_task(self._answer(number, body))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -159,6 +216,9 @@ class _Server:
             answer = _framed(number, (None, portable(error)))
         except Exception as error:  # noqa: BLE001  (raised again in the parent)
             answer = _framed(number, (None, as_fault(error, "crash", "the episode's process")))
+        self._send(answer)
+
+    def _send(self, answer: bytes) -> None:
         with suppress(BrokenPipeError):
             self._answers.write(answer)
             self._answers.flush()
@@ -174,6 +234,7 @@ def _main() -> None:
         # A fork that outlived this process would keep the pipe open, and hide the crash.
         nowhere = os.open(os.devnull, os.O_WRONLY)
         os.register_at_fork(after_in_child=lambda: os.dup2(nowhere, answers.fileno()))
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     asyncio.run(_Server(requests, answers).serve())
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StrictBool, StrictInt, ValidationError
 
 from rollyard.chat.settings import ModelSettings
+from rollyard.core.env import Isolation
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Shaping
@@ -59,6 +60,7 @@ class EvalConfig(BaseModel):
     max_turns: Count | None = None
     parallel: Count | None = None
     tool_timeout: float | None = None
+    isolation: Isolation | None = None
     trials: bool | None = None
     ray: StrictBool | str = False
     run_id: str | None = None
@@ -97,7 +99,7 @@ class EvalConfig(BaseModel):
         if self.env is None:
             raise UsageError('no environment is named. Give one, or add env = "..." to the file.')
         acting = self.model_settings.get("steer", self.policy)
-        spec = spec_for(self.env, self.options, self.split, acting)
+        spec = spec_for(self.env, self.options, self.split, acting).isolated(self.isolation)
         policy = find_policy(self.policy, spec, self.model_settings, Store(self.store).episode)
         job = Job(spec, policy, self.max_turns, self.tool_timeout)
         return executor_for(job, judge_from(self.judge), self.trials, self.ray)
@@ -110,8 +112,12 @@ class EvalConfig(BaseModel):
             raise UsageError("--ray and --base-url each say where to play. Give one.")
         if self.trials:
             raise UsageError("--trials are played here, not on a task app. Leave out --base-url.")
-        if self.tool_timeout or self.judge:
-            flag = "--judge" if self.judge else "--tool-timeout"
+        servers = {
+            "--judge": self.judge,
+            "--tool-timeout": self.tool_timeout,
+            "--isolation": self.isolation,
+        }
+        if flag := next((flag for flag, given in servers.items() if given), None):
             raise UsageError(f"{flag} is the server's to set. Give it to `rollyard serve`.")
         model = named_model(self.policy, self.model_settings, any_name=True)
         if model and model.provider == "hf":

@@ -105,6 +105,11 @@ def connect(file: Path, *, create: bool) -> sqlite3.Connection | None:
     try:
         return _open(file, create, "NORMAL")
     except sqlite3.OperationalError as error:
+        if not create and error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+            # In a read-only folder, the files that connections share cannot be made.
+            logged = file.with_name(f"{file.name}-wal").exists()
+            mode = "mode=ro&vfs=unix-none" if logged else "immutable=1"
+            return _open(file, create, "EXCLUSIVE", mode)
         if create or not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
             raise
         # A full disk has no room for the index that connections share. One alone needs none.
@@ -138,8 +143,9 @@ def _has_json() -> bool:
     return False
 
 
-def _open(file: Path, create: bool, locking: str) -> sqlite3.Connection | None:
-    db = sqlite3.connect(file, _PATIENCE, isolation_level=None, check_same_thread=False)
+def _open(file: Path, create: bool, locking: str, mode: str = "") -> sqlite3.Connection | None:
+    uri = f"{file.absolute().as_uri()}?{mode}"
+    db = sqlite3.connect(uri, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
     ready = False
     try:
         db.execute(f"PRAGMA locking_mode = {locking}")

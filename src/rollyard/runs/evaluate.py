@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TypedDict, Unpack
 
-from rollyard.core.env import Env
-from rollyard.core.errors import UsageError, first_of
+from rollyard.core.env import Env, Isolation
+from rollyard.core.errors import Fault, UsageError, first_of
 from rollyard.core.policy import Policy
 from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.policies.find import find_policy, spec_for
 from rollyard.runs.blocking import run_blocking
-from rollyard.runs.executor import Executor, executor_for, in_lanes
+from rollyard.runs.executor import Executor, executor_for, in_lanes, lost
 from rollyard.runs.figures import run_metrics
 from rollyard.runs.judge import Judge
 from rollyard.runs.keeper import Keeper
 from rollyard.runs.overview import keep_overview
-from rollyard.runs.plan import Plan, resumed, still_to_do
+from rollyard.runs.plan import Plan, resumed, still_to_do, within_file_limit
 from rollyard.runs.report import Report
 from rollyard.runs.session import Played
 from rollyard.runs.store import Store
@@ -37,6 +37,7 @@ class Choices(TypedDict, total=False):
     max_turns: int | None
     parallel: int | None
     tool_timeout: float | None
+    isolation: Isolation | None
     judge: Judge | None
     trials: bool | None
     ray: bool | str
@@ -61,6 +62,7 @@ async def evaluate_async(
     max_turns: int | None = None,
     parallel: int | None = None,
     tool_timeout: float | None = None,
+    isolation: Isolation | None = None,
     judge: Judge | None = None,
     trials: bool | None = None,
     ray: bool | str = False,
@@ -69,7 +71,7 @@ async def evaluate_async(
     on_episode: Callable[[Result], None] | None = None,
 ) -> Report:
     """Play the episodes on the running event loop. Cancelling it keeps those that are finished."""
-    spec = spec_for(env, options or {}, split, policy)
+    spec = spec_for(env, options or {}, split, policy).isolated(isolation)
     if not isinstance(policy, str | Policy):
         raise UsageError(f"{policy!r} is not a policy's name or a Policy. Pass one of those.")
     kept = Store.of(store)
@@ -91,9 +93,16 @@ async def conduct(
     *,
     on_start: Callable[[Run, Tally], None] | None = None,
     on_episode: Callable[[Result], None] | None = None,
+    given_up: Mapping[tuple[int, int], Fault] = {},
 ) -> Report:
-    """Start a run, or go on with it."""
+    """Start a run, or go on with it. The episodes in `given_up` fail, and are not played."""
     scorer = None
+    failed: list[Played] = []
+
+    def playable(blank: Result) -> bool:
+        if fault := given_up.get((blank.seed, blank.repeat)):
+            failed.append(lost(blank, fault))
+        return fault is None
 
     async def keep(played: Played) -> None:
         if scorer:
@@ -116,11 +125,14 @@ async def conduct(
             on_start(run, store.tally(run.id))
         keeper = Keeper(store, on_episode or (lambda result: None))
         began, parallel = time.perf_counter(), plan.parallel or outline.parallel
+        parallel = within_file_limit(parallel, run.planned, outline.files_each)
         try:
             async with asyncio.TaskGroup() as group:
                 flushing = group.create_task(keeper.flush_often())
                 await in_lanes(fetch, iter(unscored), parallel, keep)
-                await executor.execute(todo, parallel, keep)
+                await executor.execute(filter(playable, todo), parallel, keep)
+                for played in failed:
+                    await keep(played)
                 flushing.cancel()
         except BaseExceptionGroup as errors:
             raise first_of(errors) from None

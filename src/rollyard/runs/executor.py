@@ -12,6 +12,7 @@ from rollyard.core.errors import Fault, RollyardError, UsageError, needing
 from rollyard.core.machine import cores
 from rollyard.core.record import Episode, ForkPoint, Result
 from rollyard.runs.child import Child
+from rollyard.runs.isolation import isolation_of
 from rollyard.runs.judge import Judge
 from rollyard.runs.plan import WAITING_LANES, Outline, check_counts
 from rollyard.runs.scoring import Scorer, no_use_for_judge
@@ -23,6 +24,8 @@ from rollyard.runs.worker import Job, Keep, Spread, Worker
 
 _HEAD_START = 0.2
 """A run that is over within these seconds starts no worker."""
+_WATCH_SECONDS = 0.5
+_CHILD_FILES = 3
 
 
 class Executor(Protocol):
@@ -74,7 +77,7 @@ class LocalExecutor:
         # Two a core, so that a worker has its next episode at hand when it finishes one.
         waits = (
             not job.policy.cheap
-            or job.env.cls.isolation == "thread"
+            or isolation_of(job.env) == "thread"
             or bool(scorer and scorer.judge)
         )
         parallel = max(WAITING_LANES * waits, 2 * cores())
@@ -84,7 +87,10 @@ class LocalExecutor:
             partial(LocalTrials, self._job, self._spread, self._trials) if self._evaluated else None
         )
         go_on = self._go_on if self._job.carries else None
-        return Outline(run, count, parallel, job.env.cls, scorer, trials=trials, go_on=go_on)
+        files = (not job.policy.cheap) + _CHILD_FILES * (isolation_of(job.env) == "process")
+        return Outline(
+            run, count, parallel, job.env.cls, scorer, trials=trials, go_on=go_on, files_each=files
+        )
 
     async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
         await self._spread(self._job, todo, 1 if self._job.carries else parallel, keep)
@@ -106,7 +112,7 @@ def executor_for(job: Job, judge: Judge | None, trials: bool | None, ray: bool |
 
 
 async def spread(job: Job, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
-    copied = job.policy.cheap and job.env.address and job.env.cls.isolation != "process"
+    copied = job.policy.cheap and job.env.address and isolation_of(job.env) != "process"
     processes = min(cores(), parallel) if copied else 1
     shares = [len(range(first, parallel, processes)) for first in range(processes)]
     here = Worker(job)
@@ -147,10 +153,11 @@ async def in_lanes(
 
 
 class _Recruit:
-    """A worker in a process of its own, which is replaced if it dies."""
+    """A worker in a process of its own, which is replaced if it dies or freezes."""
 
     def __init__(self, job: Job) -> None:
         self.working = False
+        self._playing = 0
         self._spare: _Recruit | None = None
         self._alone = asyncio.Lock()
         self._job = job
@@ -164,13 +171,27 @@ class _Recruit:
             await self._ready()
             self.working = True
         if self.working:
-            await in_lanes(self._play, todo, lanes, keep)
+            watching = asyncio.create_task(self._watch())
+            try:
+                await in_lanes(self._play, todo, lanes, keep)
+            finally:
+                watching.cancel()
 
     async def dismiss(self) -> None:
         if self._child:
-            await self._child.kill()
+            await (self._child.stop() if self._playing else self._child.kill())
         if self._spare:
             await self._spare.dismiss()
+
+    async def _watch(self) -> None:
+        """Kill a worker that a call has frozen, as its own time limits are frozen with it."""
+        seconds = self._job.tool_timeout or self._job.env.cls.tool_timeout
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            async with self._starting:
+                child = self._child
+            if child and child.alive and not await child.responds(seconds + _WATCH_SECONDS):
+                await child.kill()
 
     async def _ready(self) -> Child:
         async with self._starting:
@@ -178,18 +199,27 @@ class _Recruit:
                 self._child = await Child.start()
                 await self._child.create(Worker, self._job)
                 await self._child.call("open")
+                self._playing = 0
             return self._child
 
     async def _play(self, blank: Result) -> Played:
         with suppress(Fault):
-            return await (await self._ready()).call("play", blank)
+            return await self._call(blank)
         # A death takes all the worker's episodes with it. Played alone, only the culprit fails.
         async with self._alone:
-            self._spare = self._spare or _Recruit(self._job)
+            isolated = replace(self._job, env=self._job.env.isolated("process"))
+            self._spare = self._spare or _Recruit(isolated)
             try:
-                return await (await self._spare._ready()).call("play", blank)
+                return await self._spare._call(blank)
             except Fault as fault:
                 return lost(blank, fault)
+
+    async def _call(self, blank: Result) -> Played:
+        child = await self._ready()
+        self._playing += 1
+        played: Played = await child.call("play", blank)
+        self._playing -= 1
+        return played
 
 
 def lost(blank: Result, fault: Fault) -> Played:

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from rollyard.core.builtins import BUILTINS
 from rollyard.core.env import Env
@@ -30,7 +31,24 @@ def is_builtin(run: Run) -> bool:
 
 def run_metrics(cls: type[Env], results: Iterable[Result]) -> dict[str, Estimate]:
     found = jackknifed(cls, clusters(result for result in results if result.failure is None))
-    return {name: jackknife(whole, parts) for name, (whole, parts) in found.items()}
+    ends = _extremes(cls) if found else []
+    estimates = {}
+    for name, (whole, parts) in found.items():
+        estimates[name] = jackknife(whole, parts)
+        bounds = sorted(each[name] for each in ends if name in each)
+        if len(bounds) == 2 and all(bounds[0] <= each <= bounds[1] for each in (whole, *parts)):
+            estimates[name] = estimates[name].within(*bounds)
+    return estimates
+
+
+def _extremes(cls: type[Env]) -> list[dict[str, float]]:
+    """Return the figures where nothing is unlocked, and where all is. They bound most figures."""
+    found = []
+    for rate in (0.0, 1.0):
+        with suppress(UsageError), authors_code("run_metrics"):
+            figures = cls.run_metrics(dict.fromkeys(cls.achievements, rate))
+            found.append({str(name): float(value) for name, value in figures.items()})
+    return found
 
 
 def jackknifed(

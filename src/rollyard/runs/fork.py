@@ -1,5 +1,7 @@
 """Going on from a turn of a stored episode."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 from rollyard.core.errors import UsageError
@@ -7,15 +9,19 @@ from rollyard.core.policy import Policy
 from rollyard.core.record import Episode, Run
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.replay import spec_of
+from rollyard.runs.replay import hidden_options, spec_of
 from rollyard.runs.store import Store
 from rollyard.runs.worker import Job
+
+log = logging.getLogger(__name__)
 
 
 class Fork:
     """The state after `turn` turns of an episode. At 0, that is its opening."""
 
-    def __init__(self, store: Store, episode_id: str, turn: int) -> None:
+    def __init__(
+        self, store: Store, episode_id: str, turn: int, secrets: Mapping[str, object] = {}
+    ) -> None:
         episode = store.episode(episode_id)
         self.run: Run = store.run(episode.result.run_id)
         if not self.run.exact:
@@ -23,19 +29,23 @@ class Fork:
         last = max(len(episode.turns) - 1, 0)
         if not 0 <= turn <= last:
             raise UsageError(f"{episode_id} can go on after turns 0 to {last}. Choose one of them.")
-        self.spec: EnvSpec = spec_of(self.run)
+        self.spec: EnvSpec = spec_of(self.run, secrets)
+        for name in hidden_options(self.run) - secrets.keys():
+            log.warning("The option %s was not stored. Give it with --set %s=...", name, name)
         self.seeds = Seeds.of([episode.result.seed])
         turns = [
-            replace(each, exchanges=[made for made in each.exchanges if made.agent != "policy"])
+            replace(each, exchanges=[made for made in each.exchanges if made.maker != "player"])
             for each in episode.turns[:turn]
         ]
-        self._past = Episode(
-            episode.result, episode.briefing, episode.opening, turns, inherited=episode.inherited
-        )
+        self._past = Episode(episode.result, episode.briefing, episode.opening, turns)
+        self._past.inherited = episode.inherited
+        self._past.opening_exchanges = episode.opening_exchanges
 
     def job(self, policy: Policy, max_turns: int | None = None) -> Job:
         if max_turns is not None and max_turns <= len(self._past.turns):
             raise UsageError(
                 "--max-turns counts the turns that are kept. Make it more than --turn."
             )
-        return Job(self.spec, policy, max_turns or self.run.settings.max_turns, past=self._past)
+        settings = self.run.settings
+        max_turns, version = max_turns or settings.max_turns, settings.env_version
+        return Job(self.spec, policy, max_turns, past=self._past, past_version=version)

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from rollyard.core.errors import RollyardError
 from rollyard.core.record import Result
@@ -20,6 +22,7 @@ _RESULT_BYTES = 4 << 10
 class _Batch:
     episodes: list[Played] = field(default_factory=list)
     size: int = 0
+    sync: bool = False
     error: RollyardError | None = None
 
 
@@ -31,6 +34,11 @@ class Keeper:
         self._report = report
         self._batch = _Batch()
         self._writing = asyncio.Lock()
+        self.error: RollyardError | None = None
+        """Why the last write failed, if it did."""
+        # Its own, and started now, as episodes may use up the threads that the system allows.
+        self._thread = ThreadPoolExecutor(1, "rollyard-store")
+        self._thread.submit(int)
 
     async def keep(self, played: Played) -> None:
         batch = self._batch
@@ -44,9 +52,13 @@ class Keeper:
             await asyncio.sleep(_PAUSE)
             await self.flush()
 
-    async def flush(self) -> None:
-        """Wait until all that was kept so far is on disk."""
+    async def flush(self, *, sync: bool = True) -> None:
+        """Wait until all that was kept so far is on disk.
+
+        Without `sync` it is committed, and so outlasts this process, but not yet a power cut.
+        """
         batch = self._batch
+        batch.sync |= sync and bool(batch.episodes)
         # A write goes on to its end, and is reported, even if the run is cancelled.
         await asyncio.shield(self._write(batch))
         if batch.error:
@@ -57,10 +69,12 @@ class Keeper:
             if batch is not self._batch or not batch.episodes:
                 return
             self._batch = _Batch()
+            add = partial(self._store.add, batch.episodes, sync=batch.sync)
             try:
-                await asyncio.to_thread(self._store.add, batch.episodes)
+                await asyncio.get_running_loop().run_in_executor(self._thread, add)
             except RollyardError as error:
-                batch.error = error
+                batch.error = self.error = error
                 return
+            self.error = None
             for played in batch.episodes:
                 self._report(played.result)

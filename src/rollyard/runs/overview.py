@@ -3,13 +3,16 @@
 from contextlib import suppress
 from dataclasses import asdict
 
-from rollyard.core.errors import StoreError
+from rollyard.core.errors import StoreError, UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Run
 from rollyard.core.version import __version__
 from rollyard.runs.report import Report
 from rollyard.runs.store import Store
 from rollyard.runs.tags import Tally
+
+_LAYOUT = 2
+"""Raise it when an overview gains a field, or a figure is worked out otherwise."""
 
 
 def overview_of(report: Report) -> JsonObject:
@@ -22,12 +25,11 @@ def overview_of(report: Report) -> JsonObject:
 
 def revision_of(run: Run, counts: Tally | Report) -> str:
     """It changes whenever the overview may have."""
-    return (
-        f"{__version__} {counts.episodes} {counts.failed} {run.wall_seconds} {len(run.evaluation)}"
-    )
+    state = counts.episodes, counts.failed, run.wall_seconds, len(run.evaluation)
+    return " ".join(map(str, (__version__, _LAYOUT, *state)))
 
 
 def keep_overview(store: Store, report: Report) -> None:
-    # It only saves time, so a disk that has just filled must not cost the user their report.
-    with suppress(StoreError):
+    # It only saves time, so a store that is full or read-only must not cost the user a report.
+    with suppress(StoreError, UsageError):
         store.keep_overview(report.run.id, revision_of(report.run, report), overview_of(report))

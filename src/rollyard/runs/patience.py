@@ -8,6 +8,7 @@ import time
 import types
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 _TICKS = 8
@@ -22,13 +23,14 @@ class Interrupted(BaseException):
 
 
 @asynccontextmanager
-async def patience(seconds: float | None) -> AsyncIterator[None]:
-    """Raises `Overdue` after that long. While other code holds up the loop, its clock stops."""
+async def patience(seconds: float | None, paused: Callable[[], bool] = bool) -> AsyncIterator[None]:
+    """Raise `Overdue` after that long, less the time that is `paused` or that holds up the loop."""
     loop = asyncio.get_running_loop()
     timer = None
 
     def tick(left: int) -> None:
         nonlocal timer
+        left += paused()
         if not left:
             limit.reschedule(0)
         elif seconds is not None:
@@ -61,14 +63,17 @@ def watched(work: Callable[[], Any], seconds: float | None) -> Any:
 
 
 @types.coroutine
-def watched_async(work: Awaitable[Any], seconds: float | None) -> Generator[Any, Any, Any]:
-    """Await it, with a watch on each stretch for which it holds the loop."""
+def watched_async(
+    work: Awaitable[Any], seconds: float | None, around: Callable[[Any], Any] | None = None
+) -> Generator[Any, Any, Any]:
+    """Await it, with a watch on each stretch for which it holds the loop. `around` runs those."""
     steps = work.__await__()
     resume: Callable[[Any], Any] = steps.send
     sent: Any = None
     while True:
         try:
-            waits_for = watched(lambda: resume(sent), seconds)  # noqa: B023
+            stretch = partial(resume, sent)
+            waits_for = watched(partial(around, stretch) if around else stretch, seconds)
         except StopIteration as done:
             return done.value
         try:

@@ -1,5 +1,6 @@
 """Settling what a run is to play, and whether it may go on from one in the store."""
 
+import logging
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,17 +10,21 @@ from datetime import UTC, datetime
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.json import JsonObject
+from rollyard.core.machine import allow_many_files
 from rollyard.core.record import Episode, Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
 from rollyard.runs.scoring import Scorer
 from rollyard.runs.store import Store
 from rollyard.runs.trials import LocalTrials
 
+log = logging.getLogger(__name__)
+
 DEFAULT_COUNT = Env.default_count
 WAITING_LANES = 32
 """How many episodes are played at once, by default, if they may spend their time waiting."""
 MAX_PARALLEL = 4096
 
+_SPARE_FILES = 64
 _RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
@@ -37,6 +42,8 @@ class Outline:
     trials: Callable[[Run, Store, int], LocalTrials] | None = None
     go_on: Callable[[Episode], None] | None = None
     """Set if episodes carry over. A resumed run hands it the last one that was scored."""
+    files_each: int = 1
+    """How many sockets and pipes an episode holds open in this process."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,6 +81,15 @@ class Plan:
         )
         episodes = ((seed, repeat) for seed in seeds for repeat in range(self.repeats))
         return replace(run, id=run_id, settings=settings, planned=planned), episodes
+
+
+def within_file_limit(parallel: int, episodes: int, files_each: int) -> int:
+    """Return how many episodes can be played at once. No result depends on it."""
+    most = max((allow_many_files() - _SPARE_FILES) // max(files_each, 1), 1)
+    if not files_each or min(parallel, episodes) <= most:
+        return parallel
+    log.warning("Playing %d episodes at once, as `ulimit -n` allows no more open files.", most)
+    return most
 
 
 def new_run_id(subject: str) -> str:

@@ -13,12 +13,12 @@ from rollyard.chat.lenient import arguments_from
 from rollyard.core.errors import Fault
 from rollyard.core.json import JsonObject
 from rollyard.core.policy import Decision
-from rollyard.core.record import Result, Usage
+from rollyard.core.record import Result
 from rollyard.core.step import Call, Observation, Step
-from rollyard.runs.database import FORMAT_VERSION
+from rollyard.core.usage import Usage
 from rollyard.runs.session import Played
 from rollyard.runs.trace import ServerTrace, TraceWriter
-from rollyard.wire.messages import RolloutResponse, RolloutStep, StoredEpisode
+from rollyard.wire.messages import EPISODE_FORMAT, RolloutResponse, RolloutStep, StoredEpisode
 
 _RESULT = TypeAdapter(Result)
 
@@ -27,7 +27,7 @@ def from_stored(blank: Result, sent: object, trace: JsonObject | None = None) ->
     """Our own server sends the very record that it keeps."""
     try:
         stored = StoredEpisode.model_validate(sent)
-        if stored.format > FORMAT_VERSION:
+        if stored.format > EPISODE_FORMAT:
             raise Fault("bad_response", "the server's rollyard is newer than this. Upgrade it.")
         result = _RESULT.validate_python(stored.result)
         writer = TraceWriter(base64.b64decode(stored.trace), stored.pictures)
@@ -36,7 +36,12 @@ def from_stored(blank: Result, sent: object, trace: JsonObject | None = None) ->
     if trace:
         writer.add(ServerTrace(trace))
     ours = replace(result, run_id=blank.run_id, repeat=blank.repeat, attempt=blank.attempt)
-    return Played(ours, writer.finish(), writer.pictures)
+    played = Played(ours, writer.finish(), writer.pictures)
+    if ours.usage.latencies and not ours.usage_by_role:  # A server of 0.1.0 pools the roles.
+        ours.usage = Usage()
+        for exchange in played.episode().exchanges:
+            ours.count(exchange)
+    return played
 
 
 def from_trajectory(result: Result, response: RolloutResponse) -> Played:

@@ -1,12 +1,15 @@
 """Playing a stored episode's calls again: to check it, to draw it, or to go on from it."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile, zip_longest
 
+from pydantic import SecretStr
+
 from rollyard.core.errors import Fault, UsageError
+from rollyard.core.keys import HIDDEN
 from rollyard.core.policy import Decision
 from rollyard.core.record import Episode, Result, Run
 from rollyard.core.spec import EnvSpec
@@ -20,6 +23,7 @@ from rollyard.runs.store import Store
 from rollyard.runs.survey import survey
 from rollyard.runs.trace import as_stored
 
+_MASKED = str(SecretStr("any"))
 _CONTEXT = 40
 """The characters shown on each side of the first that differs."""
 _OWN_FAULTS = frozenset(
@@ -37,11 +41,13 @@ class Difference:
     what: str
     stored: str
     now: str
+    cause: str | None = None
 
     @property
     def told(self) -> str:
         place = {0: "the opening", None: "the end"}.get(self.turn, f"turn {self.turn}")
-        return f"differs at {place}: {self.what} was {self.stored}, and is now {self.now}"
+        told = f"differs at {place}: {self.what} was {self.stored}, and is now {self.now}"
+        return f"{told}, as {self.cause}" if self.cause else told
 
     def __str__(self) -> str:
         return f"{self.episode_id} {self.told}"
@@ -53,13 +59,33 @@ class Diverged(Fault):
         self.difference = difference
 
 
-def spec_of(run: Run) -> EnvSpec:
+def version_change(stored: str | None, spec: EnvSpec) -> str | None:
+    """Return why a stored episode may play otherwise now, if its environment's version says so."""
+    if stored in (None, str(spec.cls.version)):
+        return None
+    return f"it was played on version {stored} of {spec.name}, and this is {spec.cls.version}"
+
+
+def spec_of(run: Run, secrets: Mapping[str, object] = {}) -> EnvSpec:
+    """Return the run's environment. `secrets` gives again the options that were hidden as keys."""
     if not run.env_address:
         raise UsageError(
             f"run '{run.id}' was played on a class that cannot be loaded from here: a script's, a "
             "notebook's or a server's. Put the class in a file, and play the run again."
         )
-    return EnvSpec.of(run.env_address, run.settings.options, run.settings.split)
+    for name in secrets.keys() - hidden_options(run):
+        offer = ", ".join(hidden_options(run)) or "none"
+        raise UsageError(
+            f"--set cannot change '{name}', as the stored turns rest on it. It only gives again "
+            f"the options that were hidden as keys: {offer}."
+        )
+    return EnvSpec.of(run.env_address, run.settings.options | dict(secrets), run.settings.split)
+
+
+def hidden_options(run: Run) -> list[str]:
+    """Return the names of the options in which a key was hidden before the run was stored."""
+    options = run.settings.options.items()
+    return [name for name, each in options if HIDDEN in str(each) or _MASKED in str(each)]
 
 
 def episode_ids(store: Store, subject: str) -> tuple[Run, list[str]]:
@@ -70,18 +96,24 @@ def episode_ids(store: Store, subject: str) -> tuple[Run, list[str]]:
 
 
 async def retrace(
-    session: Session, episode: Episode, turns: int | None = None
+    session: Session, episode: Episode, turns: int | None = None, cause: str | None = None
 ) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
-    """Open the session and play the stored turns, giving each with its steps. Raises `Diverged`."""
+    """Open the session and play the stored turns, giving each with its steps.
+
+    Raises `Diverged`, which names `cause` as the reason.
+    """
     session.legacy = episode.inherited
-    opening = await session.open()
-    if episode.opening:
-        same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
-    yield None, [opening]
-    for number, turn in enumerate(episode.turns[:turns], 1):
-        steps = await session.take(turn.decision, turn.exchanges)
-        same_steps(episode, number, turn.steps, steps)
-        yield turn.decision, steps
+    try:
+        opening = await session.open(episode.opening_exchanges)
+        if episode.opening:
+            same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
+        yield None, [opening]
+        for number, turn in enumerate(episode.turns[:turns], 1):
+            steps = await session.take(turn.decision, turn.exchanges)
+            same_steps(episode, number, turn.steps, steps)
+            yield turn.decision, steps
+    except Diverged as diverged:
+        raise Diverged(replace(diverged.difference, cause=cause)) from None
 
 
 @asynccontextmanager
@@ -107,8 +139,10 @@ async def first_difference(stage: Stage, run: Run, episode: Episode) -> Differen
         others = stored.failure and stored.failure.cause not in _OWN_FAULTS
         if others and (not session.result.failure or session.result.ending == "unrecorded"):
             return None  # A model failed it, and all that it did play is the same.
+        if stored.ending in ("timeout", "crash") and not (episode.opening or session.over):
+            return None  # Its turns were lost with its process, so none can differ.
         turn = session.result.turns if session.result.failure else None
-        now = (await session.finish()).result
+        now = (await session.finish(episode)).result
     if stored.failure or now.failure:
         was, became = (r.failure.cause if r.failure else "none" for r in (stored, now))
         said = became + (f" ({now.failure.message})" if now.failure else "")
@@ -131,19 +165,21 @@ def _before_rubric(episode: Episode) -> Result:
 
 
 async def replay(
-    store: Store, subject: str, *, debug: bool = False
+    store: Store, subject: str, secrets: Mapping[str, object] = {}, *, debug: bool = False
 ) -> AsyncIterator[Difference | None]:
     """Each episode's first difference, or None. `debug` opens pdb where the environment raises."""
     run, ids = episode_ids(store, subject)
     if not run.exact:
         raise UsageError(f"{run.settings.env} declares exact = False, so it cannot be replayed.")
-    spec, stages = (await survey(spec_of(run))).spec, Stages()
+    spec, stages = (await survey(spec_of(run, secrets))).spec, Stages()
+    cause = version_change(run.settings.env_version, spec)
     try:
         for episode_id in ids:
             stage = (
                 LocalStage(spec, ThreadRunner, None, _post_mortem) if debug else stages.new(spec)
             )
-            yield await first_difference(stage, run, store.episode(episode_id))
+            found = await first_difference(stage, run, store.episode(episode_id))
+            yield found and replace(found, cause=cause)
     finally:
         await stages.close()
 

@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Estimate, Result, Run, Shaping, Table
+from rollyard.core.usage import RoleUsage, role_names
 from rollyard.runs.figures import builtin_class, run_metrics
 from rollyard.runs.histogram import Histogram
 from rollyard.runs.repeats import Repeats, summarize_repeats
@@ -57,6 +59,7 @@ class Report:
     achievements: dict[str, Estimate] = field(default_factory=dict)
     repeats: Repeats | None = None
     model: ModelUse = field(default_factory=ModelUse)
+    roles: dict[str, RoleUsage] = field(default_factory=dict)
 
     @property
     def mean_return(self) -> float | None:
@@ -99,8 +102,14 @@ class Report:
             **(self.repeats.to_json() if self.repeats else {}),
             **({"evaluation": _by_key(self.run.evaluation)} if self.run.evaluation else {}),
             "model": asdict(self.model),
+            "usage": {role: _usage_json(usage) for role, usage in self.roles.items()},
+            "cut_off": {role: each.cut_off for role, each in self.roles.items() if each.cut_off},
             "settings": asdict(self.run.settings),
         }
+
+
+def _usage_json(usage: RoleUsage) -> JsonObject:
+    return {name: count for name, count in asdict(usage).items() if name != "cut_off"}
 
 
 def _by_key(tables: Iterable[Table]) -> JsonObject:
@@ -161,7 +170,7 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
     if run.settings.fork and report.returns:
         whole = {"value": report.returns.less(run.settings.fork.reward)} | whole
     if run.settings.repeats > 1:
-        report.repeats = summarize_repeats(run, results(by_task=True))
+        report.repeats = summarize_repeats(run, partial(results, by_task=True))
     report.metrics = whole | {k: v for k, v in _estimates(metrics).items() if k not in whole}
     report.achievements = _estimates(rates)
     return report
@@ -171,6 +180,7 @@ def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float |
     """Fill in the counts, and give the achievements met and the worst return."""
     names: set[str] = set()
     latencies, model = Quantiles(), report.model
+    roles: defaultdict[str, RoleUsage] = defaultdict(RoleUsage)
     best = worst = None
     for result in results:
         report.episodes += 1
@@ -183,6 +193,8 @@ def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float |
         model.prompt_tokens += result.usage.prompt_tokens
         model.completion_tokens += result.usage.completion_tokens
         latencies.add(result.usage.latencies)
+        for role, usage in result.roles.items():
+            roles[role].add(usage)
         if result.failure:
             report.failed += 1
             first = FailureGroup(0, result.id, result.failure.message)
@@ -193,6 +205,7 @@ def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float |
             worst = value if worst is None else min(worst, value)
             if best is None or value > best:
                 best, report.best_episode = value, result.id
+    report.roles = {name: roles[role] for name, role in role_names(roles).items()}
     model.latency_p50, model.latency_p95 = latencies.at(0.5), latencies.at(0.95)
     if worst is not None and best is not None:
         report.histogram = Histogram.over(worst, best)

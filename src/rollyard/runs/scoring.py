@@ -60,8 +60,14 @@ class Scorer:
         result.failure, result.unscored, result.rubric_reward = None, None, 0.0
         writer = TraceWriter(played.trace, played.pictures)
         result.metrics = without_rubric(result.metrics)
+
+        def record(exchange: Exchange) -> None:
+            writer.add_exchange(exchange)
+            result.count(exchange)
+
+        result.usage_by_role = dict(result.roles)
         try:
-            verdicts = await self._verdicts(played.episode(), writer.add_exchange)
+            verdicts = await self._verdicts(played.episode(), record)
         except Fault as fault:
             result.unscored, result.total_reward = before, None
             result.status, result.ending = "failed", fault.cause

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from rollyard.core.ask import Answerer
 from rollyard.core.errors import FatalFault, Fault, UsageError
 from rollyard.core.json import JsonObject
 from rollyard.core.policy import Briefing, ToolSchema
@@ -16,6 +17,8 @@ _AGENTS_FAULT = ("unknown_tool", "bad_arguments")
 
 class ServedStage:
     """A `Stage` for a player of text. The last step's reward holds the final reward and rubric."""
+
+    answerer: Answerer
 
     def __init__(self, client: AsyncClient, info: JsonObject, config: JsonObject) -> None:
         self.cast = Cast()
@@ -47,6 +50,9 @@ class ServedStage:
             raise Fault(ending["ending"], "the server could not score the episode.")
         return Closing(ending["return"] - self._earned, ending["metrics"], None)
 
+    async def interrupt(self) -> None:
+        pass
+
     async def close(self) -> None:
         if self._id:
             with suppress(TaskAppError):
@@ -60,7 +66,7 @@ class ServedStage:
                 raise FatalFault(error.cause, str(error)) from None
             if error.cause not in _AGENTS_FAULT:
                 raise
-            outcome = error.error | {"observation": {"text": f"Error: {error.error['message']}"}}
+            outcome = {"observation": {"text": f"Error: {error.error['message']}"}} | error.error
         info = outcome["info"]
         step = Step(
             _observation(outcome["observation"]),
@@ -78,7 +84,7 @@ class ServedStage:
     async def _not_offered(self, *arguments: Any, **named: Any) -> NoReturn:
         raise UsageError("a served environment can only be played through its tools.")
 
-    survey = answer = bequeath = script = restart_script = _not_offered
+    survey = waste_turn = bequeath = script = restart_script = _not_offered
     sense = render = snapshot = restore = _not_offered
 
 

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -23,8 +23,12 @@ from rollyard.runs.pace import wait_in_line
 from rollyard.runs.stage import Stage
 from rollyard.runs.trace import Bequeathed, Inherited, Reference, TraceWriter, read_trace
 
+FORFEITS = ("player_stopped", "context_overflow", "abandoned")
+"""The endings that a player can bring about before its turns are up."""
+
 _SLICE = 0.002
 """The seconds for which an episode that never waits may keep the event loop to itself."""
+_FORFEITS_AT_ONCE = 32
 
 
 @dataclass(slots=True)
@@ -39,6 +43,8 @@ class Played:
     pictures: dict[str, str] = field(default_factory=dict)
     fatal: RollyardError | None = None
     joins: Run | None = None
+    amends: bool = False
+    """Whether it replaces a scored episode, to which it only adds model calls."""
 
     def episode(self) -> Episode:
         """A picture that is only in the store reads as an empty address."""
@@ -72,7 +78,12 @@ class Session:
         self.result = result
         self.legacy: object = None
         """What the episode before left, if the environment carries anything over."""
+        self.seeds_models = True
+        """Whether the environment's models are sent a seed. If not, each playing differs."""
+        stage.answerer = self._answer
         self._max_turns = max_turns
+        self._plays_wasted_turns = False
+        self._recorded: Iterator[Exchange] | None = None
         self._asked = 0
         self._trace = TraceWriter()
         self._reward = 0.0
@@ -83,10 +94,12 @@ class Session:
     def over(self) -> bool:
         return bool(self.result.ending)
 
-    async def open(self) -> Step:
+    async def open(self, recorded: Iterable[Exchange] | None = None) -> Step:
+        """Start the episode. Here and below, a replay gives the model calls that it `recorded`."""
+        self._answer_from(recorded)
         opening = await self.stage.open(self.result.seed, self.legacy)
         self.result.task_id = opening.task_id
-        self.briefing = opening.briefing
+        self.briefing, self._plays_wasted_turns = opening.briefing, opening.plays_wasted_turns
         if self._max_turns:
             self.briefing = replace(self.briefing, max_turns=self._max_turns)
         if opening.inherited is not None:
@@ -101,9 +114,11 @@ class Session:
         return Bookmark(played, self._reward, deepcopy(self.seen), await self.stage.snapshot())
 
     async def go_to(self, mark: Bookmark) -> None:
-        """Become the episode that was bookmarked. This one must be just opened, on its seed."""
+        """Open this session as the episode that was bookmarked. It must have the same seed."""
+        episode = mark.played.episode()
+        await self.open(episode.opening_exchanges)
         if mark.state is None:
-            for turn in mark.played.episode().turns:
+            for turn in episode.turns:
                 await self.take(turn.decision, turn.exchanges)
             if self.seen.text != mark.seen.text:
                 raise Fault("not_exact", "playing the same calls again led to another state.")
@@ -115,36 +130,36 @@ class Session:
     async def take(
         self, decision: Decision, recorded: Iterable[Exchange] | None = None
     ) -> list[Step]:
-        """Play one turn. Calls that come after the episode's end are not run.
-
-        In a replay, the environment's models are not asked: they answer as was `recorded`.
-        """
-        answers = None if recorded is None else (e for e in recorded if e.agent != "policy")
+        """Play one turn. Calls that come after the episode's end are not run."""
+        self._answer_from(recorded)
         if decision.stop:
             self.end("truncated", "player_stopped")
             return []
         self._trace.add(decision)
         self.result.turns += 1
-        steps = []
+        steps: list[Step] = []
         for call in decision.calls:
-            steps.append(await self._settle(await self.stage.call(call), answers))
-            if self.over:
-                break
+            steps.append(step := await self.stage.call(call))
+            if len(steps) < len(decision.calls):
+                self._count(step)
+                if self.over:
+                    break
         if not decision.calls and decision.reply is not None:
-            steps.append(await self._settle(await self.stage.reply(decision.reply), answers))
+            steps.append(await self.stage.reply(decision.reply))
         if cause := _why_unusable(decision, steps):
             self.result.unusable[cause] = self.result.unusable.get(cause, 0) + 1
+        wasted = self._plays_wasted_turns and all(step.refused for step in steps)
+        if wasted and (played := await self.stage.waste_turn()):
+            steps[-1:] = [_in_place_of(steps[-1] if steps else None, played, cause)]
+        if steps and not self.over:
+            self._count(steps[-1])
         if self.result.turns >= self.briefing.max_turns:
             self.end("truncated", "max_turns")
         return steps
 
     def record(self, exchange: Exchange) -> None:
         self._trace.add_exchange(exchange)
-        usage = self.result.usage
-        usage.prompt_tokens += exchange.tokens("prompt")
-        usage.completion_tokens += exchange.tokens("completion")
-        usage.retries += exchange.attempts - 1
-        usage.latencies.append(round(exchange.latency, 4))
+        self.result.count(exchange)
 
     def end(self, status: Status, ending: str) -> None:
         """The first ending stands."""
@@ -158,25 +173,31 @@ class Session:
         if isinstance(error, ContextOverflow) and not self.result.turns:
             # The model never played, so there is nothing of its own to score.
             remedy = "The first request does not fit: lower --max-tokens, or use a longer context."
-            self._fail(Fault("prompt_too_long", f"{error} {remedy}"))
+            self.fail(Fault("prompt_too_long", f"{error} {remedy}"))
         elif isinstance(error, ContextOverflow):
             self.end("truncated", "context_overflow")
         elif isinstance(error, Exception):
-            self._fail(error)
+            self.fail(error)
         elif isinstance(error, asyncio.CancelledError):
-            self._fail(Fault("cancelled", "the episode was cancelled, or its caller hung up."))
+            self.fail(Fault("cancelled", "the episode was cancelled, or its caller hung up."))
         return isinstance(error, Exception)
 
-    async def finish(self) -> Played:
+    async def finish(self, replayed: Episode | None = None) -> Played:
         """Score the episode unless it failed, and close its environment."""
         result = self.result
+        self._answer_from(replayed.last_exchanges if replayed else None)
         with self:
             if result.failure is None:
                 closing = await self.stage.finish()
                 result.final_reward, result.metrics = closing.final_reward, closing.metrics
                 if closing.reference is not None:
                     self._trace.add(Reference(closing.reference))
-                result.total_reward = self._reward + closing.final_reward
+                if replayed:
+                    result.final_reward += await self._forfeit(replayed.result.forfeited_turns)
+                elif self._plays_wasted_turns and result.ending in FORFEITS:
+                    left = self.briefing.max_turns - result.turns
+                    result.final_reward += await self._forfeit(left)
+                result.total_reward = self._reward + result.final_reward
                 if not math.isfinite(result.total_reward):
                     raise Fault("bad_reward", "the rewards add up to more than a float can hold.")
         with self:
@@ -189,25 +210,44 @@ class Session:
         self._trace.add(Bequeathed(legacy))
         return legacy
 
-    async def _settle(self, outcome: Step | Ask, answers: Iterator[Exchange] | None) -> Step:
-        while isinstance(outcome, Ask):
-            self._asked += 1
-            if answers is None:
-                seed = policy_seed(self.result.seed, -self._asked)
-                exchange = await self.stage.cast.answer(outcome, seed)
-            elif (found := next(answers, None)) and found.agent == outcome.role:
-                exchange = found
-            else:
-                raise Fault("unrecorded", f"the record has no answer of the {outcome.role}.")
-            self.record(exchange)
-            outcome = await self.stage.answer(text_of(exchange))
-        return self._count(outcome)
+    async def _forfeit(self, turns: int) -> float:
+        """Return what it costs to waste the turns that a player left, or 0 if that would pay.
 
-    def _count(self, step: Step) -> Step:
+        Otherwise, where each step has a cost, to stop at once would beat any attempt.
+        """
+        reward, steps = 0.0, self.result.env_steps
+        while self.result.forfeited_turns < turns and steps < self._max_steps:
+            if (step := await self.stage.waste_turn()) is None:
+                break
+            self.result.forfeited_turns += 1
+            reward, steps = reward + step.reward, steps + step.env_steps
+            if step.done or step.truncated:
+                break
+            if not self.result.forfeited_turns % _FORFEITS_AT_ONCE:
+                await wait_in_line()
+        return min(reward, 0.0)
+
+    def _answer_from(self, recorded: Iterable[Exchange] | None) -> None:
+        own = (each for each in recorded or () if each.maker == "environment")
+        self._recorded = None if recorded is None else own
+
+    async def _answer(self, ask: Ask) -> str:
+        self._asked += 1
+        if self._recorded is None:
+            seed = policy_seed(policy_seed(self.result.seed, self.result.repeat), self._asked)
+            exchange = await self.stage.cast.answer(ask, seed if self.seeds_models else None)
+        elif (found := next(self._recorded, None)) and found.agent == ask.role:
+            exchange = found
+        else:
+            raise Fault("unrecorded", f"the record has no answer of the {ask.role}.")
+        self.record(exchange)
+        return text_of(exchange)
+
+    def _count(self, step: Step) -> None:
         self._trace.add(step)
         self._reward += step.reward
         self.result.env_steps += step.env_steps
-        if not step.refused:
+        if step.shows_world:
             self.seen = step.observation
         for name in step.achievements:
             if name not in self.result.achievements:
@@ -217,9 +257,9 @@ class Session:
             self.end("terminated", "done")
         elif step.truncated or self.result.env_steps >= self._max_steps:
             self.end("truncated", "env_limit")
-        return step
 
-    def _fail(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
+        """Fail the episode. The first failure stands."""
         if self.result.failure:
             return
         if isinstance(error, Fault):
@@ -266,6 +306,20 @@ async def drive(
 
 async def _opening(session: Session) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
     yield None, [await session.open()]
+
+
+def _in_place_of(refusal: Step | None, played: Step, cause: str | None) -> Step:
+    """Return the last step of a wasted turn: the refusal, with what the environment then did.
+
+    The two are one step, as a player gets one for each call.
+    """
+    seen = played.observation
+    texts = (refusal.observation.text if refusal else "", seen.text)
+    step = copy(played)
+    step.observation = Observation("\n\n".join(filter(None, texts)), seen.data, seen.pictures)
+    step.refused = refusal.refused if refusal else cause
+    step.env_steps = played.env_steps if seen.text else 0
+    return step
 
 
 def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:

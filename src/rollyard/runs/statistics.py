@@ -12,13 +12,38 @@ Z = NormalDist().inv_cdf(0.975)
 
 _ENOUGH_FOR_SKEW = 50
 """With fewer clusters than this, their skew is mostly noise."""
+_ROUNDING = 1e-7
+"""The relative error of a sum of 32-bit rewards."""
+
+
+def nearly(a: float, b: float) -> bool:
+    """Return whether two returns differ by no more than the rounding of their sums."""
+    return math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=1e-12)
+
+
+def reaches(value: float, threshold: float) -> bool:
+    """Return whether a return is at the threshold or above. Ten rewards of 0.1 reach 1."""
+    return value >= threshold or nearly(value, threshold)
+
+
+def bounds_of(least: float, most: float) -> tuple[float, float]:
+    """Return the bounds that a figure is taken to have, given the extremes of its values.
+
+    Values of one sign are taken to keep it, and those from -1 to 1 to stay there.
+    """
+    unit = reaches(least, -1) and reaches(1, most)
+    far = 1.0 if unit else math.inf
+    return 0.0 if least >= 0 else -far, 0.0 if least < 0 and most <= 0 else far
 
 
 class Mean:
     """A mean over clusters of values. A seed's repeats are one cluster, as they are not
     independent."""
 
-    def __init__(self, *, may_be_rate: bool = True) -> None:
+    def __init__(self, *, may_be_rate: bool = True, is_chance: bool = False) -> None:
+        """With `is_chance`, the values lie from 0 to 1, and get a rate's interval."""
+        self._is_chance = is_chance
+        self._least, self._most = math.inf, -math.inf
         self.count = 0
         self._clusters = 0
         self._yes_or_no = may_be_rate
@@ -37,7 +62,8 @@ class Mean:
         total = sum(cluster) - size * self._origin
         self.count += size
         self._clusters += 1
-        self._yes_or_no = self._yes_or_no and {0, 1}.issuperset(cluster)
+        self._least, self._most = min(self._least, *cluster), max(self._most, *cluster)
+        self._yes_or_no = self._yes_or_no and _is_yes_or_no(cluster)
         self._sum += total
         self._sum_sum += total * total
         self._sum_size += total * size
@@ -49,14 +75,20 @@ class Mean:
         cubes[3] += size * size * size
 
     def estimate(self) -> Estimate | None:
-        """Wilson's interval for values that are all 0 or 1, and otherwise Student's, less skew."""
+        """Return the mean, with an interval that stays within the bounds of its values."""
+        found = self.unbounded()
+        return found and found.within(*bounds_of(self._least, self._most))
+
+    def unbounded(self) -> Estimate | None:
+        """Return it with Wilson's interval for a rate, and otherwise Student's, less skew."""
         if not self.count:
             return None
         shift, clusters = self._sum / self.count, self._clusters
         mean = (self._origin * self.count + self._sum) / self.count
         squares = self._sum_sum - 2 * shift * self._sum_size + shift * shift * self._size_size
         variance = max(squares, 0) / self.count**2
-        if self._yes_or_no:
+        if self._yes_or_no or self._is_chance:
+            mean = float(round(mean)) if nearly(mean, round(mean)) else mean
             # The number of independent values that would vary as much as these clusters do.
             worth = mean * (1 - mean) / variance if variance > 1e-15 else clusters
             return Estimate(mean, wilson(mean, min(worth, self.count)))
@@ -71,6 +103,10 @@ class Mean:
         return Estimate(mean, (low, high))
 
 
+def _is_yes_or_no(values: Iterable[float]) -> bool:
+    return all(value in (0, 1) or nearly(value, 0) or nearly(value, 1) for value in values)
+
+
 def _unskewed(point: float, lean: float) -> float:
     """Hall's transformation, inverted. A long tail draws the interval's ends towards it."""
     if abs(lean) < 1e-9:
@@ -80,7 +116,9 @@ def _unskewed(point: float, lean: float) -> float:
 
 def paired(pairs: Sequence[tuple[float, float]]) -> Estimate:
     """The mean of each pair's second less its first."""
-    if all(value in (0, 1) for pair in pairs for value in pair):
+    pairs = [(a, a if nearly(a, b) else b) for a, b in pairs]
+    values = [*chain.from_iterable(pairs)]
+    if _is_yes_or_no(values):
         # Bonett and Price's interval, which has a width even if no pair differs.
         count = len(pairs)
         up, down = sum(b > a for a, b in pairs), sum(b < a for a, b in pairs)
@@ -91,9 +129,10 @@ def paired(pairs: Sequence[tuple[float, float]]) -> Estimate:
     mean = Mean(may_be_rate=False)
     for a, b in pairs:
         mean.add([b - a])
-    estimate = mean.estimate()
+    estimate = mean.unbounded()
     assert estimate
-    return estimate
+    low, high = bounds_of(min(values), max(values))
+    return estimate.within(low - high, high - low)
 
 
 def clusters(results: Iterable[Result]) -> Iterator[list[Result]]:

@@ -162,9 +162,9 @@ class Store:
             )
         return run
 
-    def add(self, batch: Sequence[Played]) -> None:
+    def add(self, batch: Sequence[Played], *, sync: bool = True) -> None:
         """Write all of these or none. An episode may replace only one that failed."""
-        with self._writing() as db, tags.tagging(db) as tag:
+        with self._writing(sync) as db, tags.tagging(db) as tag:
             for played in batch:
                 result = played.result
                 if played.joins:
@@ -173,18 +173,20 @@ class Store:
                     "INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?) "
                     "ON CONFLICT (run_id, seed, repeat) DO UPDATE SET status = excluded.status, "
                     "total_reward = excluded.total_reward, result = excluded.result "
-                    "WHERE status = 'failed' RETURNING number",
+                    "WHERE status = 'failed' OR ? RETURNING number",
                     (
                         *(result.run_id, result.seed, result.repeat),
                         *(result.status, result.total_reward),
                         _RESULT.dump_json(result, exclude_defaults=True).decode(),
+                        played.amends,
                     ),
                 ).fetchone()
                 if row is None:
                     continue
                 stale = db.execute("DELETE FROM traces WHERE episode = ?", row).rowcount
                 db.execute("INSERT INTO traces VALUES (?, ?)", (row[0], played.trace))
-                tag(result, bool(stale))
+                if not (played.amends and stale):
+                    tag(result, bool(stale))
                 for digest, url in played.pictures.items():
                     packed = zlib.compress(url.encode(), 1)
                     db.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?)", (digest, packed))
@@ -213,10 +215,11 @@ class Store:
                     yield from (parse(*row) for row in db.execute(query, values))
 
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
+    def _writing(self, sync: bool = True) -> Iterator[sqlite3.Connection]:
         with self._lock, explained(self._file):
             self._writer = self._writer or connect(self._file, create=True)
             assert self._writer
+            self._writer.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             with transaction(self._writer):
                 yield self._writer
 

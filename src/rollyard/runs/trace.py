@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError
 
 from rollyard.core.errors import Fault
 from rollyard.core.json import JsonObject, plain
-from rollyard.core.model import Exchange
+from rollyard.core.model import POLICY, Exchange, Maker
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.record import Episode, Result, Turn, Verdict
 from rollyard.core.step import Observation, Step
@@ -60,6 +60,9 @@ class _Delta:
     messages: _Splice
     response: JsonObject
     prompt_ids: _Splice | None = None
+    maker: Maker | None = None
+    """None for the policy, and in the records of 0.1.0."""
+    error: str | None = None
 
 
 @dataclass(slots=True)
@@ -149,6 +152,10 @@ class TraceWriter:
         delta = _Delta(
             exchange.agent, exchange.latency, exchange.attempts, keys, changed, splice, response
         )
+        delta.maker = (
+            None if (exchange.agent, exchange.maker) == (POLICY, "player") else exchange.maker
+        )
+        delta.error = exchange.error
         if isinstance(ids := response.get(_PROMPT_IDS), list):
             delta.prompt_ids = _Splice.between(last.prompt_ids, ids)
             delta.response = response | {_PROMPT_IDS: None}
@@ -190,15 +197,20 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
     episode = Episode(result)
     lasts: dict[str, _Last] = {}
     waiting: list[Exchange] = []
+    unmarked: set[int] = set()
     for line in zlib.decompress(trace).split(b"\n")[:-1]:
         kind, _, value = line[2:-1].partition(b'",')
         match event := _READERS[kind.decode()].validator.validate_json(value):
             case Briefing():
                 episode.briefing = event
             case Observation():
-                episode.opening = event
+                episode.opening, episode.opening_exchanges = event, waiting
+                waiting = []
             case _Delta():
                 waiting.append(_expand(event, lasts.setdefault(event.agent, _Last()), restore))
+                if event.maker is None and event.agent != POLICY:
+                    waiting[-1].maker = "environment"
+                    unmarked.add(id(waiting[-1]))
             case Decision():
                 episode.turns.append(Turn(event, exchanges=waiting))
                 waiting = []
@@ -217,6 +229,10 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
             case Verdicts():
                 episode.verdicts = event.verdicts
     episode.last_exchanges = waiting
+    if episode.verdicts or result.unscored:
+        # In 0.1.0, only a rubric's judge was asked after a scored episode's last step.
+        for exchange in (each for each in waiting if id(each) in unmarked):
+            exchange.maker = "judge"
     return episode
 
 
@@ -227,7 +243,10 @@ def _expand(delta: _Delta, last: _Last, restore: Callable[[str], str]) -> Exchan
     last.request = {key: known[key] for key in delta.keys}
     if delta.prompt_ids:
         last.prompt_ids = delta.response[_PROMPT_IDS] = delta.prompt_ids.onto(last.prompt_ids)
-    return Exchange(last.request, delta.response, delta.latency, delta.attempts, delta.agent)
+    made_by = delta.agent, delta.maker or "player"
+    return Exchange(
+        last.request, delta.response, delta.latency, delta.attempts, *made_by, delta.error
+    )
 
 
 def _swap_pictures(message: JsonObject, swap: Callable[[str], str]) -> JsonObject:

@@ -6,20 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from rollyard.core.errors import RollyardError
 from rollyard.core.policy import Decision, Policy
 from rollyard.core.record import Episode, Result
 from rollyard.core.seeds import policy_seed
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.policies.scripted import ScriptedPolicy
+from rollyard.runs import heartbeat
+from rollyard.runs.child import CLOSE_SECONDS
 from rollyard.runs.isolation import Stages
-from rollyard.runs.replay import retrace
+from rollyard.runs.replay import retrace, version_change
 from rollyard.runs.session import Played, Session, drive
 
 Keep: TypeAlias = Callable[[Played], Awaitable[None]]
-
-_LAST_RITES = 2.0
-"""The seconds that an interrupted episode's environment gets to close."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Job:
     tool_timeout: float | None = None
     past: Episode | None = None
     """For a fork, the turns that each episode begins with."""
+    past_version: str | None = None
+    """The version of the environment that played them."""
     carries: bool = False
     legacy: object = None
     """If episodes carry over: what the last one of a run that is being resumed left."""
@@ -53,10 +55,11 @@ class Worker:
         await self._job.policy.open()
 
     async def play(self, blank: Result) -> Played:
+        heartbeat.EPISODE.set((blank.seed, blank.repeat))
         session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
         session.legacy = self._legacy
         try:
-            past = _lead_in(session, self._job.past, self._job.policy) if self._job.past else None
+            past = _lead_in(session, self._job.past, self._job) if self._job.past else None
             await drive(session, self._job.policy, past)
             if self._job.carries and not session.result.failure:
                 with session:
@@ -64,7 +67,10 @@ class Worker:
             return await session.finish()
         except asyncio.CancelledError:
             with suppress(TimeoutError):
-                await asyncio.wait_for(session.finish(), _LAST_RITES)
+                async with asyncio.timeout(CLOSE_SECONDS):
+                    await session.stage.interrupt()
+                    with suppress(RollyardError):
+                        await session.stage.close()
             raise
 
     async def close(self) -> None:
@@ -72,12 +78,13 @@ class Worker:
 
 
 async def _lead_in(
-    session: Session, past: Episode, policy: Policy
+    session: Session, past: Episode, job: Job
 ) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
     """A fork's earlier turns. A scripted player keeps its memory of them if they were its own."""
+    policy = job.policy
     following, coming = isinstance(policy, ScriptedPolicy), iter(past.turns)
     seed = policy_seed(session.result.seed, session.result.repeat)
-    async for played in retrace(session, past):
+    async for played in retrace(session, past, cause=version_change(job.past_version, job.env)):
         yield played
         if following and (turn := next(coming, None)):
             own = await session.stage.script(policy.name, seed)

@@ -13,7 +13,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from rollyard.core.env import Env
+from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.version import __version__
 from rollyard.policies.find import network_policy
@@ -42,6 +42,7 @@ def create_app(
     store: Store | str | os.PathLike[str] | None = None,
     limits: Limits | None = None,
     tool_timeout: float | None = None,
+    isolation: Isolation | None = None,
     judge: Judge | None = None,
     checkpoints: Mapping[str, str | os.PathLike[str]] | None = None,
     allow_inference_hosts: Collection[str] = (),
@@ -49,7 +50,7 @@ def create_app(
 ) -> FastAPI:
     """The server for these environments, to run or to mount in another application."""
     kept = Store.of(store)
-    offers = run_blocking(Offers.of(envs, options or {}, split))
+    offers = run_blocking(Offers.of(envs, options or {}, split, isolation))
     shaping_from_environment()
     service = Service(
         offers,

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,33 +47,40 @@ class Archive:
             name = f"conversations-{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.getpid()}.jsonl"
             self._sft_file = Path(folder).absolute() / name
 
-    async def add(self, played: Played, run: Run, *, wait: bool) -> str | None:
-        """With `wait`, gives the episode's id once it is on disk. Else it is there shortly."""
+    @property
+    def error(self) -> str | None:
+        """Why the store refused the last episode, if it did."""
+        return str(self._keeper.error) if self._keeper.error else None
+
+    async def add(self, played: Played, run: Run, *, sync: bool) -> str | None:
+        """Store an episode and return its id. Raises `StoreError` if it could not be kept."""
         played.result.run_id, played.joins = run.id, run
-        try:
-            if self.on:
-                await self._keeper.keep(played)
-            if self.on and wait:
-                await self._keeper.flush()
-        except RollyardError as error:
-            log.error("An episode could not be kept: %s", error)
-            raise StoreError(f"the episode could not be kept: {error}") from None
+        if self.on:
+            await self._write(played, sync)
         if self._sft_file and not played.result.failure:
             try:
                 await asyncio.to_thread(_append, self._sft_file, played)
             except OSError as error:
                 log.error("A conversation could not be written: %s", error)
-        return played.result.id if self.on and wait else None
+        return played.result.id if self.on else None
 
-    async def flush(self) -> None:
-        try:
-            await self._keeper.flush()
-        except RollyardError as error:
-            log.error("Episodes were lost: %s", error)
+    async def amend(self, played: Played) -> None:
+        """Replace a stored episode. Its score stands even if that fails."""
+        with suppress(StoreError):
+            await self._write(played, sync=True)
 
     async def close(self) -> None:
-        await self.flush()
+        with suppress(RollyardError):  # Each episode's own caller is told.
+            await self._keeper.flush()
         self._store.close()
+
+    async def _write(self, played: Played, sync: bool) -> None:
+        try:
+            await self._keeper.keep(played)
+            await self._keeper.flush(sync=sync)
+        except RollyardError as error:
+            log.error("An episode could not be kept: %s", error)
+            raise StoreError(f"the episode could not be kept: {error}") from None
 
 
 def _append(file: Path, played: Played) -> None:

@@ -9,12 +9,14 @@ import socket
 import threading
 from itertools import chain
 from types import FrameType
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import uvicorn
 from fastapi import FastAPI
 
+from rollyard.core.machine import allow_many_files
 from rollyard.core.sockets import BACKLOG
+from rollyard.runs import heartbeat, supervisor
 from rollyard.serve import mcp
 from rollyard.serve.bodies import parse
 from rollyard.serve.refusals import Refusal, dumps
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _LAST_WORDS = 10
 """The seconds that requests get to answer once they have been cut off."""
+_STALLED = 2.0
 _KEEP_ALIVE = 75
 """Longer than clients keep an idle connection, so that none is closed just as it is used."""
 
@@ -44,12 +47,10 @@ def listen(app: FastAPI, listener: socket.socket) -> None:
         # A client whose model is generating may not answer a ping for minutes.
         ws_ping_timeout=None,
     )
-    _allow_many_files()
+    allow_many_files()
     # Else each full collection walks all that was imported, and holds up every request meanwhile.
     gc.freeze()
     gc.set_threshold(20_000)
-    # uvicorn raises the signal again once it has stopped, which would make a clean stop a failure.
-    signal.signal(signal.SIGTERM, lambda number, frame: None)
     _Server(config, service).run([listener])
 
 
@@ -60,18 +61,38 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._service = service
 
+    def capture_signals(self) -> Any:
+        self._loop = asyncio.get_running_loop()
+        heartbeat.beat(self._loop)
+        return supervisor.on_stop(self.handle_exit, signal.SIGINT, signal.SIGTERM)
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.should_exit:
-            asyncio.get_running_loop().call_soon_threadsafe(self._service.stop_now)
-        else:
-            super().handle_exit(sig, frame)
+            self._loop.call_soon_threadsafe(self._service.stop_now)
+        self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         grace = self._service.limits.grace_seconds
         if running := self._service.gauges()["rollouts_running"]:
             log.warning("Waiting up to %g s for %d rollouts. Ctrl-C ends them now.", grace, running)
         asyncio.get_running_loop().call_later(grace, self._service.stop_now)
-        await super().shutdown(sockets)
+        dropping = asyncio.create_task(self._drop_stalled())
+        try:
+            await super().shutdown(sockets)
+        finally:
+            dropping.cancel()
+
+    async def _drop_stalled(self) -> None:
+        """Drop each connection whose caller has stopped reading, as it would never close."""
+        unsent: dict[object, int] = {}
+        while True:
+            transports = [each.transport for each in self.server_state.connections]
+            before, unsent = unsent, {each: each.get_write_buffer_size() for each in transports}
+            for transport in transports:
+                ending = transport.is_closing() or self._service.stopping
+                if ending and 0 < unsent[transport] == before.get(transport):
+                    transport.abort()
+            await asyncio.sleep(_STALLED)
 
 
 async def converse(service: Service, requests: BinaryIO, answers: BinaryIO) -> None:
@@ -96,24 +117,13 @@ async def converse(service: Service, requests: BinaryIO, answers: BinaryIO) -> N
 
     live = service.sessions.open(service.offers.find(None), None)
     threading.Thread(target=read, daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda number, frame: put(b""))
+    heartbeat.beat(loop)
     try:
-        # A task for each, so that a ping need not wait for a tool. Calls still keep their order.
-        async with asyncio.TaskGroup() as group:
-            while line := await lines.get():
-                if line.strip():
-                    group.create_task(answer(line))
+        with supervisor.on_stop(lambda number, frame: put(b""), signal.SIGTERM):
+            # A task for each, so that a ping need not wait for a tool. Calls keep their order.
+            async with asyncio.TaskGroup() as group:
+                while line := await lines.get():
+                    if line.strip():
+                        group.create_task(answer(line))
     finally:
         await service.close()
-
-
-def _allow_many_files() -> None:
-    """A rollout holds two sockets, and the usual soft limit is 1,024 or fewer."""
-    try:
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    except (ImportError, ValueError, OSError):
-        return

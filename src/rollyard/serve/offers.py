@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollyard.core.env import Env
+from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.find import spellings
 from rollyard.core.options import parse_options, signature_of
@@ -27,9 +27,12 @@ class Setup:
     max_steps: int | None = None
     ignored: tuple[str, ...] = ()
 
-    def session(self, stages: Stages, seed: int, repeat: int = 0) -> Session:
-        blank = Result(run_id="", seed=seed, repeat=repeat)
-        return Session(stages.new(self.env.spec), blank, self.max_turns, self.max_steps)
+    def session(self, stages: Stages, seed: int, repeat: int | None = None) -> Session:
+        """Return a new episode. With no `repeat`, no model is sent a seed, so each one differs."""
+        blank = Result(run_id="", seed=seed, repeat=repeat or 0)
+        session = Session(stages.new(self.env.spec), blank, self.max_turns, self.max_steps)
+        session.seeds_models = repeat is not None
+        return session
 
 
 class Offers:
@@ -50,12 +53,15 @@ class Offers:
 
     @staticmethod
     async def of(
-        envs: Sequence[str | type[Env]], options: Mapping[str, object], split: str | None
+        envs: Sequence[str | type[Env]],
+        options: Mapping[str, object],
+        split: str | None,
+        isolation: Isolation | None = None,
     ) -> Offers:
         if not envs:
             raise UsageError("there is nothing to serve. Name at least one environment.")
         specs = (EnvSpec.of(env, own, split) for env, own in shared_out(envs, options))
-        return Offers([await survey(spec) for spec in specs])
+        return Offers([await survey(spec.isolated(isolation)) for spec in specs])
 
     def find(self, name: str | None, *, or_first: bool = False) -> Survey:
         if not name and (or_first or len(self.envs) == 1):

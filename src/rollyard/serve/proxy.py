@@ -1,16 +1,21 @@
 """Passing a chat request on to a model server, with a key that the caller never sees."""
 
+import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from typing import TypeAlias
 
 import aiohttp
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from rollyard.chat.client import LARGEST_REPLY
+from rollyard.chat.client import LARGEST_REPLY, is_completion
 from rollyard.chat.endpoints import Endpoint
+from rollyard.chat.faults import diagnose, is_bad_call
 from rollyard.chat.lenient import loads
 from rollyard.chat.requests import with_family_rules
+from rollyard.core.errors import Fault
 from rollyard.core.json import JsonObject
 from rollyard.core.keys import scrub
 from rollyard.core.model import Exchange
@@ -23,16 +28,23 @@ _PASSED_ON = ("content-type", "retry-after", "x-request-id", "x-ratelimit-")
 _SILENCE = 600.0
 """The seconds that a model server may send nothing for."""
 
+Record: TypeAlias = Callable[[Exchange, Fault | None], Awaitable[None] | None]
+"""Keeps a call, with the fault that spoilt it. What it returns ends when the call is stored."""
+
 
 def without_trainers_fields(body: JsonObject) -> JsonObject:
     return {key: value for key, value in body.items() if key not in _DROPPED}
 
 
-def prepared(body: JsonObject, hint: str = "", *, replies: bool = False) -> JsonObject:
-    request = without_trainers_fields(body)
-    messages = request.get("messages")
+def messages_of(body: JsonObject) -> list[JsonObject]:
+    messages = body.get("messages")
     if not (isinstance(messages, list) and all(isinstance(each, dict) for each in messages)):
         raise Refusal(422, "invalid_request", "messages must be a list of objects.")
+    return messages
+
+
+def prepared(body: JsonObject, hint: str = "", *, replies: bool = False) -> JsonObject:
+    request, messages = without_trainers_fields(body), messages_of(body)
     if hint:
         request["messages"] = _hinted(messages, hint)
     return with_family_rules(request, replies=replies)
@@ -56,7 +68,7 @@ class Proxy:
         self._http: aiohttp.ClientSession | None = None
 
     async def forward(
-        self, to: Endpoint, request: JsonObject, record: Callable[[Exchange], None] | None = None
+        self, to: Endpoint, request: JsonObject, record: Record | None = None
     ) -> Response:
         self._http = self._http or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
@@ -65,12 +77,7 @@ class Proxy:
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=20, sock_read=_SILENCE),
         )
-        began = time.perf_counter()
-
-        def keep(reply: object) -> None:
-            if record and isinstance(reply, dict) and reply.get("choices"):
-                record(Exchange(request, reply, time.perf_counter() - began))
-
+        call = _Call(to, request, record)
         try:
             answer = await self._http.post(
                 to.url,
@@ -82,15 +89,22 @@ class Proxy:
             # With no Location among them, the caller cannot follow a redirect with its key either.
             headers = {k: v for k, v in answer.headers.items() if k.lower().startswith(_PASSED_ON)}
             if answer.status == 200 and answer.content_type == "text/event-stream":
-                return _Relay(answer, _events(answer, to, keep if record else None), headers)
+                return _Relay(answer, _events(answer, to, call), headers)
             async with answer:
                 body = _safe(await _read(answer), to, thorough=answer.status != 200)
         except (aiohttp.ClientError, OSError) as error:
             status = 504 if isinstance(error, TimeoutError) else 502
             message = f"{to.shown} gave no answer ({type(error).__name__})."
+            await call.failed(Fault("unreachable", message))
             raise Refusal(status, "provider_unreachable", message) from None
-        if answer.status == 200:
-            keep(loads(body) if record else None)
+        except Refusal as refusal:
+            await call.failed(Fault(refusal.code, str(refusal)))
+            raise
+        except asyncio.CancelledError:
+            call.given_up()
+            raise
+        if record:
+            await call.answered(answer.status, loads(body), body)
         return Response(body, answer.status, headers)
 
     async def close(self) -> None:
@@ -99,17 +113,54 @@ class Proxy:
             await http.close()
 
 
+class _Call:
+    """One call on its way to the record. It is kept once, however it ends."""
+
+    def __init__(self, to: Endpoint, request: JsonObject, record: Record | None) -> None:
+        self.record = record
+        self._to, self._request, self._began = to, request, time.perf_counter()
+
+    async def answered(self, status: int, reply: object, body: bytes = b"") -> None:
+        response = reply if isinstance(reply, dict) else {}
+        if (status == 200 and is_completion(reply)) or is_bad_call(reply):
+            kept = self._keep(response, None)
+        else:
+            text = body[:4000].decode(errors="replace")
+            kept = self._keep(response, diagnose(status, reply, text, self._to))
+        if kept:
+            await kept
+
+    async def failed(self, fault: Fault) -> None:
+        if kept := self._keep({}, fault):
+            await kept
+
+    def given_up(self, completion: JsonObject | None = None) -> None:
+        """The caller has left, and perhaps only once it had all of the completion."""
+        message = f"the agent hung up before {self._to.shown} had answered."
+        self._keep(completion or {}, None if completion else Fault("request_timeout", message))
+
+    def _keep(self, response: JsonObject, error: Exception | None) -> Awaitable[None] | None:
+        record, self.record = self.record, None
+        exchange = Exchange(self._request, response, time.perf_counter() - self._began)
+        exchange.error = str(error) if error else None
+        # A conversation that outgrew the model is nobody's fault.
+        return record(exchange, error if isinstance(error, Fault) else None) if record else None
+
+
 class _Relay(StreamingResponse):
     """Hangs up on the model server however the stream ends, so that it stops generating."""
 
     def __init__(
-        self, answer: aiohttp.ClientResponse, events: AsyncIterator[bytes], headers: dict[str, str]
+        self,
+        answer: aiohttp.ClientResponse,
+        events: AsyncGenerator[bytes, None],
+        headers: dict[str, str],
     ) -> None:
         super().__init__(events, headers=headers)
-        self._answer = answer
+        self._answer, self._events = answer, events
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self._answer:
+        async with self._answer, aclosing(self._events):
             await self.stream_response(send)
 
 
@@ -123,30 +174,38 @@ async def _read(answer: aiohttp.ClientResponse) -> bytes:
 
 
 async def _events(
-    answer: aiohttp.ClientResponse, to: Endpoint, keep: Callable[[object], None] | None
-) -> AsyncIterator[bytes]:
+    answer: aiohttp.ClientResponse, to: Endpoint, call: _Call
+) -> AsyncGenerator[bytes, None]:
     """Whole lines only, so that a key cannot slip through in two halves."""
     assembly, rest = Assembly(), b""
+    broken = Fault("connection_lost", f"the stream from {to.shown} broke off.")
+
+    async def keep() -> None:
+        reply = assembly.completion() or assembly.error()
+        await (call.answered(200, reply) if reply else call.failed(broken))
+
     try:
         async for chunk in answer.content.iter_any():
             lines, newline, rest = (rest + chunk).rpartition(b"\n")
             if len(rest) > LARGEST_REPLY:
                 raise OSError
             lines = _safe(lines + newline, to, thorough=b'"error"' in lines)
-            for line in lines.splitlines() if keep else ():
+            for line in lines.splitlines() if call.record else ():
                 assembly.add(line)
             # Before the caller hears the end, as it may act on the reply at once.
-            if keep and b"[DONE]" in lines and (completion := assembly.completion()):
-                keep(completion)
-                keep = None
+            if call.record and (assembly.ended or assembly.error()):
+                await keep()
             yield lines
-        yield (rest := _safe(rest, to, thorough=True))
-        if keep:
+        rest = _safe(rest, to, thorough=True)
+        if call.record:
             assembly.add(rest)
-            keep(assembly.completion())
+            await keep()
+        yield rest
     except (aiohttp.ClientError, OSError):
-        error = {"code": "connection_lost", "message": f"the stream from {to.shown} broke off."}
-        yield b"\ndata: %b\n\n" % dumps({"error": error})
+        await call.failed(broken)
+        yield b"\ndata: %b\n\n" % dumps({"error": {"code": broken.cause, "message": str(broken)}})
+    finally:
+        call.given_up(assembly.completion() if call.record else None)
 
 
 def _safe(body: bytes, to: Endpoint, *, thorough: bool) -> bytes:

@@ -22,22 +22,47 @@ from rollyard.serve.refusals import Refusal
 from rollyard.serve.service import Service
 from rollyard.wire.messages import RolloutRequest
 
+_ASKS = ("agent", "policy")
+_NO_TURN = 'the ops allow no turn. One takes "agent" and then "env".'
+_LATER_EPISODES = 10**9
+"""Above any `repeat` of a caller's, so that no two episodes of a seed share their randomness."""
+
 
 @dataclass(slots=True)
 class Budget:
-    """What is left of a rollout. A policy's turn takes two ops, and a given action one."""
+    """What is left of a rollout's ops, model calls and time. With no ops, it has no end of them."""
 
-    ops: float
+    ops: Sequence[object]
     safe_ops: int
     calls: float
-    deadline: float
-    cost: int
+    deadline: float = math.inf
     executed: int = 0
     aborted: bool = False
 
+    @property
+    def given(self) -> bool:
+        """Whether each op is an action, which needs no further op to apply it."""
+        return bool(self.ops) and isinstance(self.ops[0], dict)
+
+    def to_decide(self) -> int:
+        """Return how many ops the next decision takes.
+
+        An "env" with nothing to apply does nothing, and "agent"s in a row ask the policy once.
+        """
+        ops, at = self.ops, self.executed
+        while at < len(ops) and ops[at] == "env":
+            at += 1
+        while at + 1 < len(ops) and ops[at + 1] in _ASKS:
+            at += 1
+        return at + 1 - self.executed
+
+    def to_play(self) -> int:
+        """Return how many ops the next whole turn takes."""
+        return self.to_decide() + (not self.given)
+
     def why_not(self, ops: int) -> str | None:
-        """The ending, if that many more ops cannot be had."""
-        if self.executed + ops > self.ops:
+        """Return the ending, if that many more ops cannot be had."""
+        if self.ops and self.executed + ops > len(self.ops):
             return "ops"
         if self.calls <= 0:
             return "max_llm_calls"
@@ -76,7 +101,9 @@ async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> R
         async with service.place():
             budget.deadline = time.monotonic() + request.safety.max_time_s
             while True:
-                session = setup.session(service.stages, seed, request.policy.config.repeat or 0)
+                session = setup.session(service.stages, seed, request.policy.config.repeat)
+                if request.on_done == "reset":
+                    session.result.repeat += _LATER_EPISODES * len(rollout.parts)
                 policy = _Budgeted(chosen.policy, budget, session)
                 try:
                     await drive(session, policy)
@@ -84,16 +111,24 @@ async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> R
                     # One that a limit ended before its first turn would only dilute the mean.
                     empty = rollout.parts and not (session.result.turns or session.result.failure)
                     kept = None if empty else run
-                    played, episode_id = await service.finish(session, kept, wait=True)
+                    played, episode_id = await service.finish(session, kept)
                 if empty:
                     return rollout
                 rollout.parts.append(Part(played, episode_id, policy.times))
-                again = request.ops and request.on_done == "reset" and played.result.turns
-                if played.result.failure or not again or budget.why_not(budget.cost):
+                if played.result.failure or not (played.result.turns and _goes_on(rollout)):
                     return rollout
-                seed = (seed + 1) % (MAX_SEED + 1)
+                if request.on_done == "next_seed":
+                    seed = (seed + 1) % (MAX_SEED + 1)
     finally:
         await chosen.policy.close()
+
+
+def _goes_on(rollout: Rollout) -> bool:
+    """Return whether another episode follows. Given actions were meant for the one that ended."""
+    budget, on_done = rollout.budget, rollout.request.on_done
+    if not budget.ops or on_done == "terminate" or (budget.given and on_done == "reset"):
+        return False
+    return not budget.why_not(budget.to_play())
 
 
 def shaping_from_environment() -> dict[str, float]:
@@ -115,24 +150,26 @@ def _prepare(service: Service, request: RolloutRequest, reach: Reach) -> Rollout
         raise Refusal(422, "too_many_ops", f"there are {len(ops):,} ops. The limit is {most:,}.")
     name = request.env.env_name or (request.env.env_id if len(service.offers.envs) > 1 else None)
     setup = set_up(service.offers.find(name), request.env.config)
-    if given := bool(ops) and all(isinstance(op, dict) for op in ops):
+    if ops and all(isinstance(op, dict) for op in ops):
         chosen = Chosen(_Given(setup.env.briefing, ops))
     else:
-        _check_order(ops)
+        _check_names(ops)
         chosen = choose_policy(request, setup.env.spec, reach)
     safe_ops = most if request.safety.max_ops is None else min(most, request.safety.max_ops)
-    if min(len(ops) or safe_ops, safe_ops) < (1 if given else 2):
-        raise Refusal(422, "bad_ops", 'the ops allow no turn. One takes "agent" and then "env".')
     calls = chosen.inference_url and request.policy.config.max_llm_calls
-    budget = Budget(len(ops) or math.inf, safe_ops, calls or math.inf, math.inf, 1 if given else 2)
+    budget = Budget(ops, safe_ops, calls or math.inf)
+    if safe_ops < min(len(ops) or math.inf, budget.to_play()):
+        raise Refusal(422, "bad_ops", _NO_TURN)
     return Rollout(request, setup, chosen, _shaping(request), budget)
 
 
-def _check_order(ops: list[Any]) -> None:
+def _check_names(ops: list[Any]) -> None:
     for position, op in enumerate(ops):
-        if op not in (("agent", "policy"), ("env",))[position % 2]:
-            forms = 'Ops are "agent" and "env" in turn, or else all objects like {"action": ...}.'
+        if op not in (*_ASKS, "env"):
+            forms = 'Ops are "agent" and "env", or else all objects like {"action": ...}.'
             raise Refusal(422, "bad_ops", f"op {position} is {repr(op)[:60]}. {forms}")
+    if ops and all(op == "env" for op in ops):
+        raise Refusal(422, "bad_ops", _NO_TURN)
 
 
 def _shaping(request: RolloutRequest) -> Shaping | None:
@@ -148,7 +185,7 @@ def _shaping(request: RolloutRequest) -> Shaping | None:
 
 
 class _Given(Policy):
-    """Plays the caller's own actions, going on from one episode to the next."""
+    """Plays the caller's own actions. With `next_seed`, they go on in the next episode."""
 
     name = "given"
 
@@ -177,7 +214,7 @@ class _Budgeted(Policy):
 
     async def act(self, steps: Sequence[Step]) -> Decision:
         budget = self._budget
-        if ending := budget.why_not(1):
+        if ending := budget.why_not(ops := budget.to_decide()):
             return self._stop(ending)
         if self._policy.cheap:
             decision = await self._player.act(steps)
@@ -193,9 +230,9 @@ class _Budgeted(Policy):
                 return self._stop("aborted")
         if decision.stop:
             return decision
-        budget.executed += 1
-        if budget.cost == 2:
-            if budget.executed >= min(budget.ops, budget.safe_ops):
+        budget.executed += ops
+        if not budget.given:
+            if budget.executed >= min(len(budget.ops) or math.inf, budget.safe_ops):
                 return self._stop(budget.why_not(1) or "ops")
             budget.executed += 1
         budget.calls -= 1
@@ -203,5 +240,7 @@ class _Budgeted(Policy):
         return decision
 
     def _stop(self, ending: str) -> Decision:
+        if ending == "ops":
+            self._budget.executed = len(self._budget.ops)
         self._session.end("truncated", ending)
         return Decision(stop=True)

@@ -14,6 +14,7 @@ from starlette.requests import HTTPConnection
 from rollyard.core.errors import RollyardError
 from rollyard.core.policy import Policy
 from rollyard.core.record import Run
+from rollyard.runs import heartbeat
 from rollyard.runs.isolation import Stages
 from rollyard.runs.judge import Judge
 from rollyard.runs.scoring import Scorer
@@ -32,7 +33,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _ROUND = 0.2
-"""The seconds between rounds of writing episodes and closing idle sessions."""
+"""The seconds between rounds of closing idle sessions."""
 _IDLE_PROCESS = 10.0
 _LAST_RITES = 5.0
 """The seconds that environments get to close when the server stops."""
@@ -84,6 +85,8 @@ class Service:
         await asyncio.sleep(0)  # Requests that were just cancelled now hand in their episodes.
         if self._background:
             await asyncio.wait(self._background, timeout=_LAST_RITES)
+        if self._background:
+            heartbeat.note_abandoned_call()
         await self.archive.close()
         await self.stages.close()
         await self.proxy.close()
@@ -129,10 +132,10 @@ class Service:
             cut()
 
     async def finish(
-        self, session: Session, run: Run | None, *, wait: bool
+        self, session: Session, run: Run | None, *, sync: bool = True
     ) -> tuple[Played, str | None]:
         """Score an episode, close its environment and keep it, even if the caller leaves now."""
-        return await self.in_background(self._finish(session, run, wait))
+        return await self.in_background(self._finish(session, run, sync))
 
     def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
         task = asyncio.create_task(work)
@@ -155,8 +158,10 @@ class Service:
         }
 
     async def _finish(
-        self, session: Session, run: Run | None, wait: bool
+        self, session: Session, run: Run | None, sync: bool
     ) -> tuple[Played, str | None]:
+        if self.stopping:
+            await session.stage.interrupt()
         played = await session.finish()
         if run is None:
             return played, None
@@ -174,13 +179,12 @@ class Service:
             failure.traceback = self.keys.scrub(failure.traceback)
             level = logging.DEBUG if failure.cause == "cancelled" else logging.WARNING
             log.log(level, "%s, seed %d, failed: %r", env, result.seed, failure.message)
-        return played, await self.archive.add(played, run, wait=wait)
+        return played, await self.archive.add(played, run, sync=sync)
 
     async def _do_chores(self) -> None:
         while True:
             await asyncio.sleep(_ROUND)
             self.sessions.close_idle(self.limits.idle_seconds)
-            await self.archive.flush()
             await self.stages.close(idle_for=_IDLE_PROCESS)
 
 

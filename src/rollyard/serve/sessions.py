@@ -6,22 +6,26 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from rollyard.core.errors import Fault, StoreError
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.record import Result
 from rollyard.core.step import Observation, Step
-from rollyard.runs.session import Bookmark, Session
+from rollyard.runs.session import Bookmark, Played, Session, failure_of
 from rollyard.runs.survey import Survey
+from rollyard.runs.trace import TraceWriter
 from rollyard.serve.archive import served_run
 from rollyard.serve.offers import Setup
 from rollyard.serve.refusals import Refusal
 
 if TYPE_CHECKING:
     from rollyard.chat.endpoints import Endpoint
+    from rollyard.serve.proxy import Record
     from rollyard.serve.service import Service
 
 T = TypeVar("T")
@@ -44,10 +48,20 @@ class Outcome:
         return self.steps[-1]
 
 
+@dataclass(slots=True)
+class _Chats:
+    """What an episode's chat address needs to know of it, also once it is over."""
+
+    fault: Fault | None = None
+    """That of the last model call, until the agent has played on."""
+    played: Played | None = None
+    trace: TraceWriter | None = None
+
+
 class Live:
     """One caller's session. Its episodes come one after another, and its turns never overlap."""
 
-    def __init__(self, service: Service, env: Survey, run_id: str | None, *, waits: bool) -> None:
+    def __init__(self, service: Service, env: Survey, run_id: str | None, *, syncs: bool) -> None:
         self.id = secrets.token_hex(16)
         self.env = env
         self.run_id = run_id
@@ -61,9 +75,10 @@ class Live:
         self.unclaimed = False
         """Set while no caller has named it, for a protocol that has no way to close one."""
         self._service = service
-        self._waits = waits
+        self._syncs = syncs
         self._setup = Setup(env)
         self._session: Session | None = None
+        self._chats = _Chats()
         self._model: str | None = None
         self._marks: dict[str, Bookmark] = {}
         self._lock = asyncio.Lock()
@@ -95,6 +110,8 @@ class Live:
     async def act(self, decision: Decision) -> Outcome:
         async with self._lock:
             session = self._playing()
+            if not _gives_up(self.briefing, decision):
+                self._chats.fault = None
             steps = await self._do(session, session.take(decision))
             return _outcome(session.result, steps, self.episode_id)
 
@@ -118,14 +135,17 @@ class Live:
             await self._leave("restored")
             return await self._begin(mark.played.result.seed, mark)
 
-    def recorder(self) -> Callable[[Exchange], None]:
-        """Keeps an outside agent's model call with the present episode, unless that is over."""
-        session = self._session
+    def recorder(self) -> Record:
+        """Return what keeps an outside agent's model call with the present episode."""
+        session, chats = self._session, self._chats
 
-        def record(exchange: Exchange) -> None:
-            if session and session is self._session:
-                self._model = self._model or str(exchange.request.get("model"))[:255]
-                session.record(exchange)
+        def record(exchange: Exchange, fault: Fault | None) -> Awaitable[None] | None:
+            if not (session and session is self._session):
+                return self._service.in_background(self._amend(chats, exchange))
+            self._model = self._model or str(exchange.request.get("model"))[:255]
+            session.record(exchange)
+            chats.fault = fault
+            return None
 
         return record
 
@@ -147,13 +167,11 @@ class Live:
         if self._closed:
             raise Refusal(409, "session_finished", "the session was closed. Open another.")
         session = self._session = self._setup.session(self._service.stages, seed)
-        self.episode_id = None
+        self.episode_id, self._chats = None, _Chats()
 
         async def begin() -> None:
-            await session.open()
+            await (session.go_to(mark) if mark else session.open())
             self.briefing = session.briefing
-            if mark:
-                await session.go_to(mark)
 
         self._began_at = _progress(mark.played.result) if mark else 0
         await self._do(session, begin())
@@ -179,13 +197,40 @@ class Live:
     async def _leave(self, ending: str) -> None:
         if session := self._session:
             session.end("truncated", ending)
-            await self._finish(session, keep=_progress(session.result) > self._began_at)
+            played = self.chats > 0 or _progress(session.result) > self._began_at
+            with suppress(StoreError):  # It is in the result, and the caller has moved on.
+                await self._finish(session, keep=played)
 
     async def _finish(self, session: Session, *, keep: bool) -> None:
         self._session = None
+        if fault := self._chats.fault:
+            session.fail(Fault(fault.cause, f"the agent gave up after its model failed: {fault}"))
         policy = f"outside:{self._model}" if self._model else "outside"
         run = served_run(self._setup, self.run_id, policy, {}) if keep else None
-        _, self.episode_id = await self._service.finish(session, run, wait=self._waits)
+        try:
+            played, self.episode_id = await self._service.finish(session, run, sync=self._syncs)
+        except StoreError as error:
+            result, fault = session.result, Fault("store_error", str(error))
+            result.status, result.ending, result.total_reward = "failed", fault.cause, None
+            result.failure = failure_of(fault)
+            raise
+        self._chats.played = played if self.episode_id else None
+
+    async def _amend(self, chats: _Chats, exchange: Exchange) -> None:
+        """Add a call to an episode that is over, such as the one for an agent's closing words."""
+        async with self._lock:
+            if played := chats.played:
+                trace = chats.trace = chats.trace or TraceWriter(played.trace, played.pictures)
+                trace.add_exchange(exchange)
+                played.result.count(exchange)
+                amended = Played(played.result, trace.finish(), trace.pictures, amends=True)
+                await self._service.archive.amend(amended)
+
+
+def _gives_up(briefing: Briefing, decision: Decision) -> bool:
+    playing = {tool.name for tool in briefing.tools if not tool.quits}
+    answers = briefing.replies and (decision.reply or "").strip()
+    return not (answers or any(call.tool in playing for call in decision.calls))
 
 
 def _progress(result: Result) -> int:
@@ -217,6 +262,7 @@ def ending_json(result: Result, episode_id: str | None) -> JsonObject:
         "ending": result.ending,
         "return": result.total_reward,
         "metrics": result.metrics,
+        **({"failure": result.failure.message} if result.failure else {}),
     }
 
 
@@ -229,9 +275,9 @@ class Sessions:
         return len(self._open)
 
     def open(
-        self, env: Survey, run_id: str | None, *, waits: bool = True, name: str | None = None
+        self, env: Survey, run_id: str | None, *, syncs: bool = True, name: str | None = None
     ) -> Live:
-        """`waits` says whether an episode's last turn is answered only once it is on disk."""
+        """An episode's last turn is answered once it is stored; with `syncs`, synced to disk."""
         if name in self._open:
             return self.get(name, run_id)
         most = self._service.limits.max_sessions
@@ -240,7 +286,7 @@ class Sessions:
             if not spare:
                 raise Refusal(503, "overloaded", f"all {most} sessions are in use. Try again.")
             self.close(min(spare, key=lambda live: (live.worth, live.touched)), "abandoned")
-        live = Live(self._service, env, run_id, waits=waits)
+        live = Live(self._service, env, run_id, syncs=syncs)
         live.id = name or live.id
         self._open[live.id] = live
         return live

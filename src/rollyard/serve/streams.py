@@ -11,9 +11,14 @@ _REPEATED = frozenset({"id", "type", "role", "finish_reason", "object", "model",
 
 class Assembly:
     def __init__(self) -> None:
+        self.ended = False
         self._whole: JsonObject = {}
 
+    def error(self) -> JsonObject | None:
+        return {"error": error} if (error := self._whole.get("error")) else None
+
     def add(self, line: bytes) -> None:
+        self.ended |= line.removeprefix(b"data:").strip() == b"[DONE]"
         chunk = loads(line.removeprefix(b"data:")) if line.startswith(b"data:") else None
         if isinstance(chunk, dict):
             choices = chunk.pop("choices", None)

@@ -1,13 +1,14 @@
 """A rollout's trace: compact, or whole in the shape of `synth_ai.tracing_v3.abstractions`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
+from rollyard.core.step import Call
 from rollyard.runs.export.conversations import message_of
 from rollyard.serve.actions import observation_json
 from rollyard.serve.rollouts import Rollout
@@ -23,6 +24,15 @@ class _Moment:
     episode: Episode
     known: list[str]
     """The achievements of its episode before it."""
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """The turn's model calls. The first turn also has those of `reset`."""
+        first = self.turn is self.episode.turns[0]
+        return [*(self.episode.opening_exchanges if first else ()), *self.turn.exchanges]
+
+    def calls_of(self, exchange: Exchange) -> Sequence[Call]:
+        return self.turn.decision.calls if exchange.maker == "player" else ()
 
     @property
     def clock(self) -> JsonObject:
@@ -57,14 +67,14 @@ def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
         }
     openings = sum(bool(episode.turns) for episode in episodes)
     return head | {
-        "events_count": sum(1 + len(moment.turn.exchanges) for moment in moments),
+        "events_count": sum(1 + len(moment.exchanges) for moment in moments),
         "messages_count": 2 * openings + sum(1 + len(moment.turn.steps) for moment in moments),
         "lm_calls": [
-            {"turn": moment.index, "model": exchange.request.get("model")}
+            {"turn": moment.index, "role": exchange.role, "model": exchange.request.get("model")}
             | _usage(exchange, provider)
-            | {"tool_calls": len(moment.turn.decision.calls)}
+            | {"tool_calls": len(moment.calls_of(exchange))}
             for moment in moments
-            for exchange in moment.turn.exchanges
+            for exchange in moment.exchanges
         ],
         "decision_rewards": [_unlocks(moment) for moment in moments],
     }
@@ -92,8 +102,7 @@ def _unlocks(moment: _Moment) -> JsonObject:
 
 
 def _time_step(moment: _Moment, provider: str | None) -> JsonObject:
-    turn = moment.turn
-    events = [_model_event(moment, exchange, provider) for exchange in turn.exchanges]
+    events = [_model_event(moment, exchange, provider) for exchange in moment.exchanges]
     return {
         "step_id": f"decision_{moment.index + 1}",
         "step_index": moment.index,
@@ -131,7 +140,7 @@ def _environment_event(moment: _Moment) -> JsonObject:
 def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
     read, written = exchange.tokens("prompt"), exchange.tokens("completion")
     return {
-        "provider": provider,
+        "provider": provider if exchange.maker == "player" else None,
         "input_tokens": read,
         "output_tokens": written,
         "total_tokens": read + written,
@@ -141,7 +150,7 @@ def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
 
 def _model_event(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
     return (
-        _event(moment, "policy")
+        _event(moment, exchange.role)
         | {"model_name": exchange.request.get("model")}
         | _usage(exchange, provider)
         | {"cost_usd": None, "span_id": None, "trace_id": None}
@@ -169,7 +178,7 @@ def _call_record(moment: _Moment, exchange: Exchange, provider: str | None) -> J
                 "arguments": call.arguments,
                 "call_id": call.id,
             }
-            for call in moment.turn.decision.calls
+            for call in moment.calls_of(exchange)
         ],
         "response_raw_json": json.dumps(exchange.response),
     }

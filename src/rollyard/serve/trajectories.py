@@ -8,12 +8,12 @@ from dataclasses import asdict
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
-from rollyard.runs.database import FORMAT_VERSION
 from rollyard.serve.actions import observation_json
 from rollyard.serve.refusals import Refusal
 from rollyard.serve.rollouts import Part, Rollout
 from rollyard.serve.sessions import ending_json
 from rollyard.serve.traces import calls_json, trace_json
+from rollyard.wire.messages import EPISODE_FORMAT
 
 
 def rollout_json(rollout: Rollout) -> JsonObject:
@@ -93,14 +93,14 @@ def observations(episode: Episode) -> Iterator[JsonObject]:
     yield (seen := observation_json(episode.opening))
     for turn in episode.turns:
         for step in turn.steps:
-            seen = seen if step.refused else observation_json(step.observation)
+            seen = observation_json(step.observation) if step.shows_world else seen
         yield seen
 
 
 def _step(rollout: Rollout, turn: Turn, before: JsonObject) -> JsonObject:
     meta: JsonObject = {"inference_url": rollout.chosen.inference_url}
-    if rollout.request.record.logprobs and turn.exchanges:
-        meta |= _tokens(turn.exchanges[-1])
+    if rollout.request.record.logprobs and (own := turn.player_exchanges):
+        meta |= _tokens(own[-1])
     info = {
         "meta": meta,
         "reply": turn.decision.reply,
@@ -131,7 +131,7 @@ def _tokens(exchange: Exchange) -> JsonObject:
 
 def _stored(part: Part) -> JsonObject:
     return {
-        "format": FORMAT_VERSION,
+        "format": EPISODE_FORMAT,
         "result": asdict(part.played.result),
         "trace": base64.b64encode(part.played.trace).decode(),
         "pictures": part.played.pictures,

@@ -44,7 +44,7 @@ def _arms(members: list[JsonObject]) -> list[JsonObject]:
         figures = {
             name: asdict(found if name in unbounded else found.within(0.0, 1.0))
             for name, mean in means.items()
-            if (found := mean.estimate())
+            if (found := mean.unbounded())
         }
         rows.append({"arm": arm, "seeds": len(finals), "figures": figures})
     return rows

@@ -36,6 +36,7 @@ def detail(episode: Episode, number: int) -> JsonObject:
         raise UsageError(f"{episode.result.id} has {last:,} turns. Choose one of those.")
     opening = episode.opening
     shown: JsonObject = {"briefing": episode.briefing, "opening": opening, "data": [_data(opening)]}
+    shown["exchanges"] = [*map(_exchange, episode.opening_exchanges)]
     if number:
         earlier = (each.steps[-1].observation for each in episode.turns[: number - 1] if each.steps)
         seen = [opening, *earlier][-1]

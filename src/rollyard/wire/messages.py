@@ -13,6 +13,9 @@ Name = Annotated[str, Field(max_length=255)]
 Weight = Annotated[float, Field(ge=-1e9, le=1e9)]
 TraceFormat = Literal["compact", "full", "structured"]
 
+EPISODE_FORMAT = 1
+"""The version of `StoredEpisode`. A client refuses a later one, so it is apart from the store's."""
+
 
 class Message(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, hide_input_in_errors=True)
@@ -97,8 +100,8 @@ class RolloutRequest(Message):
     run_id: Name = ""
     env: RolloutEnv = Field(default_factory=RolloutEnv)
     policy: RolloutPolicy = Field(default_factory=RolloutPolicy)
-    ops: list[Any] = Field(default=[], description='"agent" and "env" in turn; or {action: ...}.')
-    on_done: Literal["reset", "terminate"] = "reset"
+    ops: list[Any] = Field(default=[], description='"agent" and "env"; or {action: ...}.')
+    on_done: Literal["reset", "terminate", "next_seed"] = "reset"
     mode: Name | None = None
     record: Record = Field(default_factory=Record)
     safety: Safety = Field(default_factory=Safety)

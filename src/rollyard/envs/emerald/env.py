@@ -19,6 +19,7 @@ from rollyard.core.json import JsonObject
 from rollyard.core.pictures import Frame
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, Tool, player, tool
+from rollyard.core.wasted_turns import on_wasted_turn
 from rollyard.envs.emerald import picture, scenarios
 from rollyard.envs.emerald.assets import CARTRIDGE, assets_of
 from rollyard.envs.emerald.console import Console, Moment
@@ -52,7 +53,7 @@ class EmeraldEnv(Env):
     A also moves a message on. In the game itself, a tile takes 16 frames.
     """
 
-    version = "1"
+    version = "2"
     isolation = "process"
     history_turns = 8
     open_options = ("scenario", "frames_per_step", "shaping", "max_steps", "soft_lock_steps")
@@ -151,6 +152,10 @@ class EmeraldEnv(Env):
             parts=parts,
             achievements=reached,
         )
+
+    @on_wasted_turn
+    def _wait(self) -> Step:
+        return self.emerald_macro("noop")
 
     @player
     def scripted(self, observation: Observation, rng: Random) -> Script:

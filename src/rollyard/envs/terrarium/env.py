@@ -18,6 +18,7 @@ from rollyard.core.evaluation import Table, Trials
 from rollyard.core.pictures import Frame
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, Tool, player
+from rollyard.core.wasted_turns import on_wasted_turn
 from rollyard.envs.terrarium import evaluation, text
 from rollyard.envs.terrarium.commands import commands
 from rollyard.envs.terrarium.engine.batched import RESOURCES
@@ -36,6 +37,8 @@ else:
 _MODE_NAMES = names(Mode)
 _UNDERSTOOD, _MISSED = -2, -1
 """Directives are counted in these places, after each action's ticks."""
+_IDLE = ("wait", "wait_watch", "rest")
+"""A wasted turn plays the first of these that is offered."""
 _COUNT_BYTES = 8
 _SHAPING = (
     *("observation", "actions", "action_set", "radius", "memory_steps", "include_smell"),
@@ -53,7 +56,7 @@ class Terrarium(Options, Env):
     behind, and soon forget. Staying alive pays, as do meeting needs and doing what was asked.
     """
 
-    version = "1"
+    version = "2"
     isolation = "inline"
     history_turns = 4
     default_count = 120
@@ -116,6 +119,10 @@ class Terrarium(Options, Env):
         named = dict(zip(PARTS, parts.tolist(), strict=True))
         seen = self._observe(news)
         return Step(seen, sum(named.values()), dead, truncated=late, parts=named, env_steps=played)
+
+    @on_wasted_turn
+    def _wait(self) -> Step:
+        return self.act(next(name for name in _IDLE if name in self._offered))
 
     @player
     def scripted(self, observation: Observation, rng: Random) -> Script:

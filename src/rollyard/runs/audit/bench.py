@@ -3,14 +3,18 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
+from statistics import fmean
 
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.record import Episode, Result
 from rollyard.policies.replayed import Reciter
+from rollyard.runs.audit.model_budget import BudgetedCast
 from rollyard.runs.isolation import Stages
 from rollyard.runs.session import Session, drive
 from rollyard.runs.survey import Survey
 
+MOST_TURNS = 2000
 LONGEST_CALL = 10.0
 """The seconds that a call gets here, so that a tool that hangs is soon found."""
 
@@ -32,10 +36,11 @@ class Finding:
 
 
 class Bench:
-    def __init__(self, env: Survey, seeds: Sequence[int]) -> None:
+    def __init__(self, env: Survey, seeds: Sequence[int], max_model_calls: int) -> None:
         self.env = env
         self.seeds = seeds
-        self.stages = Stages(min(env.spec.cls.tool_timeout, LONGEST_CALL))
+        self.cast = BudgetedCast(max_model_calls)
+        self.stages = Stages(min(env.spec.cls.tool_timeout, LONGEST_CALL), self.cast)
 
     def session(self, seed: int, max_turns: int | None = None) -> Session:
         return Session(self.stages.new(self.env.spec), Result(run_id="check", seed=seed), max_turns)
@@ -48,8 +53,16 @@ class Bench:
             raise played.fatal
         return played.episode()
 
-    async def recite(self, decisions: Iterable[Decision], seed: int) -> Episode:
-        return await self.play(_Fixed(decisions), seed)
+    async def recite(self, decisions: Iterable[Decision], seed: int, turns: int) -> Episode:
+        """Play these decisions round and round, for at most that many turns."""
+        limit = turns if turns < self.env.briefing.max_turns else None
+        return await self.play(_Fixed(islice(cycle(decisions), turns)), seed, limit)
+
+    async def mean_return(self, decisions: Sequence[Decision]) -> float | None:
+        """Return what repeating the decisions earns over the seeds, or None if an episode fails."""
+        played = [await self.recite(decisions, seed, MOST_TURNS) for seed in self.seeds]
+        returns = [each.result.total_reward for each in played]
+        return None if None in returns else fmean(each or 0.0 for each in returns)
 
 
 class _Fixed(Policy):

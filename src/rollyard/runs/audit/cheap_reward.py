@@ -1,7 +1,7 @@
 """The hunt for reward that takes no skill: one call repeated, short cycles, silence, quitting."""
 
 from collections.abc import AsyncIterator, Sequence
-from itertools import cycle, islice, permutations
+from itertools import permutations
 from random import Random
 from statistics import fmean
 from typing import TypeAlias
@@ -11,12 +11,12 @@ from rollyard.core.policy import Briefing, Decision
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Call
 from rollyard.policies.random import drawing
-from rollyard.runs.audit.bench import Bench, Finding, written
+from rollyard.runs.audit.bench import MOST_TURNS, Bench, Finding, written
+from rollyard.runs.audit.stalling import stalling
 
 Habit: TypeAlias = tuple[Decision, ...]
 """Decisions that are made round and round, whatever is seen."""
 
-MOST_TURNS = 2000
 _MOST_MOVES, _MOST_PAIRS, _MOST_LONGER = 48, 300, 60
 _PAYING_ROUNDS = 8
 _FINALISTS = 8
@@ -25,7 +25,10 @@ _RIVAL = 0.9
 _ANSWERS = ("", "I don't know.", "yes", "no", "0", "1")
 
 
-async def cheap_reward(bench: Bench, scripted: Sequence[Episode]) -> AsyncIterator[Finding]:
+async def cheap_reward(
+    bench: Bench, by_chance: Sequence[Episode], scripted: Sequence[Episode]
+) -> AsyncIterator[Finding]:
+    repeated: list[Episode] = []
     tried: list[tuple[float, Habit]] = []
     farmed, paying = False, None
     seed = bench.seeds[0]
@@ -34,6 +37,8 @@ async def cheap_reward(bench: Bench, scripted: Sequence[Episode]) -> AsyncIterat
         if episode.result.total_reward is None:
             continue  # What fails is for the other checks to report.
         tried.append((episode.result.total_reward, habit))
+        if len(habit) == 1:
+            repeated.append(episode)
         if not farmed and (pay := _endless_pay(episode, len(habit))):
             farmed = True
             message = f"this cycle pays {pay:g} each time round, without end."
@@ -45,6 +50,8 @@ async def cheap_reward(bench: Bench, scripted: Sequence[Episode]) -> AsyncIterat
         yield paying
     if finding := await _paid_for_nothing(bench):
         yield finding
+    if finding := await stalling(bench, repeated, by_chance):
+        yield finding
     # Without its rubric, an environment that has one may pay nobody.
     if scripted and not (farmed or bench.env.spec.cls.rubric):
         finalists = [habit for _, habit in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]]
@@ -53,12 +60,7 @@ async def cheap_reward(bench: Bench, scripted: Sequence[Episode]) -> AsyncIterat
 
 
 async def _play(bench: Bench, habit: Habit, seed: int) -> Episode:
-    return await bench.recite(islice(cycle(habit), MOST_TURNS), seed)
-
-
-async def _mean(bench: Bench, habit: Habit) -> float | None:
-    returns = [(await _play(bench, habit, seed)).result.total_reward for seed in bench.seeds]
-    return None if None in returns else fmean(each or 0.0 for each in returns)
+    return await bench.recite(habit, seed, MOST_TURNS)
 
 
 def _last_rounds(episode: Episode, length: int) -> list[list[Turn]]:
@@ -97,7 +99,7 @@ async def _paid_for_nothing(bench: Bench) -> Finding | None:
     idle["an empty answer"] += _empty_calls(briefing)
     for what, decisions in idle.items():
         for decision in decisions:
-            if (mean := await _mean(bench, (decision,))) and mean > 0:
+            if (mean := await bench.mean_return((decision,))) and mean > 0:
                 message = f"{what} earns a mean return of {mean:g}."
                 return Finding("free_reward", message, bench.seeds[0], written([decision]))
     return None
@@ -106,7 +108,7 @@ async def _paid_for_nothing(bench: Bench) -> Finding | None:
 async def _rival(bench: Bench, habits: list[Habit], scripted: Sequence[Episode]) -> Finding | None:
     bar = fmean(episode.result.total_reward or 0.0 for episode in scripted)
     for habit in habits:
-        mean = await _mean(bench, habit)
+        mean = await bench.mean_return(habit)
         if mean is not None and mean >= bar - (1 - _RIVAL) * abs(bar):
             message = f"this, repeated, earns a mean of {mean:g}, and the scripted player {bar:g}."
             return Finding("trivial_policy", message, bench.seeds[0], written(habit))

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from itertools import product
 
 from rollyard.core.env import Env
+from rollyard.core.errors import UsageError
 from rollyard.core.policy import Policy
 from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
@@ -14,6 +15,7 @@ from rollyard.runs.audit.bench import Bench, Finding
 from rollyard.runs.audit.cheap_reward import cheap_reward
 from rollyard.runs.audit.contract import code_criteria, endings, failure_of, odd_arguments, schemas
 from rollyard.runs.audit.exactness import exactness
+from rollyard.runs.audit.model_budget import MAX_MODEL_CALLS
 from rollyard.runs.blocking import run_blocking
 from rollyard.runs.plan import check_counts
 from rollyard.runs.survey import survey
@@ -25,19 +27,24 @@ def check(
     options: Mapping[str, object] | None = None,
     split: str | None = None,
     count: int = 8,
+    max_model_calls: int = MAX_MODEL_CALLS,
 ) -> list[Finding]:
     """For pytest: raises `AssertionError` with what was found, or else gives the warnings."""
     __tracebackhide__ = True
-    found = run_blocking(findings(EnvSpec.of(env, options, split), count))
+    found = run_blocking(findings(EnvSpec.of(env, options, split), count, max_model_calls))
     if flaws := [finding for finding in found if not finding.warning]:
         raise AssertionError("\n".join(map(str, flaws)))
     return found
 
 
-async def findings(spec: EnvSpec, count: int) -> list[Finding]:
+async def findings(
+    spec: EnvSpec, count: int, max_model_calls: int = MAX_MODEL_CALLS
+) -> list[Finding]:
     """What is wrong on seeds 0 to `count - 1`. One cause is told once, by its shortest case."""
     check_counts(count=count)
-    bench = Bench(await survey(spec), range(count))
+    if not (isinstance(max_model_calls, int) and max_model_calls >= 0):
+        raise UsageError(f"max_model_calls is {max_model_calls!r}. It must be 0 or more.")
+    bench = Bench(await survey(spec), range(count), max_model_calls)
     found: dict[tuple[str, str], Finding] = {}
     try:
         async for finding in _search(bench):
@@ -46,6 +53,12 @@ async def findings(spec: EnvSpec, count: int) -> list[Finding]:
                 found[key] = finding
     finally:
         await bench.stages.close()
+    if left_out := bench.cast.refused:
+        message = (
+            f"{left_out:,} episodes were left unfinished after {max_model_calls:,} calls to the "
+            "environment's models. Raise --max-model-calls to check those too."
+        )
+        return [*found.values(), Finding("model_calls", message, warning=True)]
     return [*found.values()]
 
 
@@ -77,7 +90,6 @@ async def _search(bench: Bench) -> AsyncIterator[Finding]:
         yield finding
         if finding.kind == "timeout":
             return
-    async for finding in cheap_reward(
-        bench, [each for each in scripted if not each.result.failure]
-    ):
+    scored = ([each for each in part if not each.result.failure] for part in (by_chance, scripted))
+    async for finding in cheap_reward(bench, *scored):
         yield finding

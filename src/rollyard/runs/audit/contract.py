@@ -14,6 +14,7 @@ from rollyard.core.rubric import Rubric
 from rollyard.core.step import Call
 from rollyard.policies.random import drawing
 from rollyard.runs.audit.bench import Bench, Finding, moves_of
+from rollyard.runs.audit.model_budget import OVER_BUDGET
 from rollyard.runs.scoring import by_code
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -43,7 +44,7 @@ def schemas(briefing: Briefing) -> Iterator[Finding]:
 
 
 def failure_of(episode: Episode) -> Iterator[Finding]:
-    if failure := episode.result.failure:
+    if (failure := episode.result.failure) and failure.cause != OVER_BUDGET:
         message = failure.message.rstrip(".") + "."
         yield Finding(failure.cause, message, episode.result.seed, moves_of(episode))
 
@@ -76,7 +77,7 @@ def endings(by_chance: Sequence[Episode], scripted: Sequence[Episode]) -> Iterat
 async def odd_arguments(bench: Bench) -> AsyncIterator[Finding]:
     """Values that the schemas allow, and that an author may not have thought of."""
     for decision in _odd_decisions(bench.env.briefing):
-        episode = await bench.recite([decision] * _REPEATS, bench.seeds[0])
+        episode = await bench.recite([decision], bench.seeds[0], _REPEATS)
         for finding in failure_of(episode):
             yield finding
             if finding.kind == "timeout":

@@ -115,10 +115,10 @@ async def _restored(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Find
                     pass
                 if (mark := await first.bookmark()).state is None:
                     return None
-                await second.open()
                 await second.go_to(mark)
                 for number, turn in islice(enumerate(episode.turns, 1), half, None):
-                    same_steps(episode, number, turn.steps, await second.take(turn.decision))
+                    steps = await second.take(turn.decision, turn.exchanges)
+                    same_steps(episode, number, turn.steps, steps)
             except Fault as fault:
                 how, remedy = f"Restored to turn {half}", "A snapshot must hold all of the state."
                 return _of_fault("snapshot", how, fault, episode, remedy)

@@ -48,7 +48,7 @@ class RayExecutor(LocalExecutor):
         # A model server sets the pace of a policy that waits for it. Others fill the cluster.
         with explained():
             parallel = MAX_PARALLEL if self._job.policy.cheap else max(WAITING_LANES, _cpus())
-        return replace(outline, parallel=parallel)
+        return replace(outline, parallel=parallel, files_each=0)
 
     async def close(self) -> None:
         with self._connection:
@@ -81,7 +81,7 @@ class _Dispatch:
         self._order = order.id, [shared(order)]
         self._play = ray.remote(num_cpus=1, max_retries=RETRIES)(tasks.play)
         self._todo, self._parallel = todo, parallel
-        blocks = job.env.cls.isolation == "thread"
+        blocks = job.env.isolation == "thread"
         self._most_lanes = MAX_PARALLEL if not job.policy.cheap else WAITING_LANES if blocks else 1
         self._suspects: deque[Result] = deque()
         self._size = 1

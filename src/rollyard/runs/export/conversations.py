@@ -16,7 +16,7 @@ def conversations(episode: Episode, agent: str = "policy") -> Iterator[JsonObjec
 
     There is one conversation while each request goes on from the last reply as it was said.
     """
-    exchanges = [each for each in episode.exchanges if each.agent == agent]
+    exchanges = [each for each in episode.exchanges if each.role == agent and not each.error]
     if not exchanges and agent == "policy":
         yield from _told(episode)
     for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=False):

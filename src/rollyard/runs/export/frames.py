@@ -10,7 +10,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.pictures import Frame
 from rollyard.core.record import Episode, Run
 from rollyard.runs.isolation import Stages
-from rollyard.runs.replay import replaying, retrace, spec_of
+from rollyard.runs.replay import replaying, retrace, spec_of, version_change
 
 FRAME_MILLISECONDS = 100
 MOST_FRAMES = 1500
@@ -21,11 +21,12 @@ async def frames(
     run: Run, episode: Episode, wanted: Callable[[int], bool] = lambda turn: True
 ) -> AsyncGenerator[tuple[int, Frame], None]:
     """Each wanted turn's number and the frame after it. The opening is turn 0."""
-    stages = Stages()
+    spec, stages = spec_of(run), Stages()
     turns = len(episode.turns) - bool(episode.result.failure and episode.turns)
     try:
-        async with replaying(stages.new(spec_of(run)), run, episode) as session:
-            async for _ in retrace(session, episode, turns):
+        async with replaying(stages.new(spec), run, episode) as session:
+            cause = version_change(run.settings.env_version, spec)
+            async for _ in retrace(session, episode, turns, cause):
                 turn = session.result.turns
                 if wanted(turn) and (frame := await session.stage.render()) is not None:
                     yield turn, frame

@@ -2,11 +2,13 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from rollyard.core.errors import missing_extra
 from rollyard.core.json import JsonObject
 from rollyard.core.record import Result
+from rollyard.core.usage import RoleUsage, role_names
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -14,7 +16,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def rows(results: Sequence[Result], achievements: Iterable[str]) -> Iterator[JsonObject]:
     metrics = dict.fromkeys(name for result in results for name in result.metrics)
     unlocked = dict.fromkeys((*achievements, *(n for each in results for n in each.achievements)))
+    roles = role_names(dict.fromkeys(role for result in results for role in result.roles))
     for result in results:
+        used = {name: result.roles.get(role, RoleUsage()) for name, role in roles.items()}
         yield {
             "episode_id": result.id,
             "seed": result.seed,
@@ -31,6 +35,7 @@ def rows(results: Sequence[Result], achievements: Iterable[str]) -> Iterator[Jso
             "failure": result.failure and result.failure.message,
             **{f"metric.{name}": result.metrics.get(name) for name in metrics},
             **{f"achievement.{name}": name in result.achievements for name in unlocked},
+            **{f"usage.{n}.{k}": v for n, each in used.items() for k, v in asdict(each).items()},
         }
 
 

@@ -42,7 +42,7 @@ def joined(turns: Iterable[Said]) -> Iterator[JsonObject]:
 
 
 def _said(episode: Episode, agent: str) -> Iterator[Said]:
-    for exchange in (each for each in episode.exchanges if each.agent == agent):
+    for exchange in (each for each in episode.exchanges if each.role == agent):
         if not exchange.response.get("choices"):
             continue  # The server refused what the model wrote, and sent no tokens.
         choice = exchange.response["choices"][0]

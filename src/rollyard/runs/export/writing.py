@@ -14,13 +14,16 @@ from pydantic import TypeAdapter
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.files import expanded, replacing
 from rollyard.core.json import JsonObject
+from rollyard.core.model import POLICY
 from rollyard.core.record import Episode, Result, Run
+from rollyard.core.usage import role_names
 from rollyard.runs.blocking import run_blocking
 from rollyard.runs.export import tables
 from rollyard.runs.export.conversations import conversations
 from rollyard.runs.export.frames import save_gif
 from rollyard.runs.export.tokens import token_samples
 from rollyard.runs.report import result_json
+from rollyard.runs.statistics import reaches
 from rollyard.runs.store import Store
 
 Format: TypeAlias = Literal["sft", "tokens", "jsonl", "csv", "parquet", "gif"]
@@ -34,7 +37,8 @@ def episode_json(episode: Episode) -> JsonObject:
 
 
 def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
-    about = {"episode_id": episode.result.id, "return": episode.result.total_reward}
+    own = episode.result.total_reward if agent == POLICY else None
+    about = {"episode_id": episode.result.id, "return": own}
     return (about | sample for sample in token_samples(episode, agent))
 
 
@@ -68,6 +72,12 @@ def export(
     results = [store.played(subject).result] if "/" in subject else [*store.results(subject)]
     run = store.run(results[0].run_id if results else subject)
     filtered = min_return is not None or top is not None or bool(achievements)
+    role = _role(agent, results, store)
+    if filtered and role != POLICY:
+        raise UsageError(
+            f"the {agent} has no return or achievements of its own, and the policy's would choose "
+            "its losses. Leave out --min-return, --top and --achievement."
+        )
     if filtered or format in ("sft", "tokens"):
         results = passing(run, results, min_return, top, achievements)
     if not results:
@@ -84,12 +94,29 @@ def export(
         count = 0
         with draft.open("w", encoding="utf-8") as file:
             for result in results:
-                for line in _LINES[format](store.episode(result.id), agent):
+                for line in _LINES[format](store.episode(result.id), role):
                     file.write(json.dumps(line) + "\n")
                     count += 1
         if not count:
             raise UsageError(f"{subject} has no turn of the kind that the {format} format holds.")
         return count
+
+
+def _role(agent: str, results: list[Result], store: Store) -> str:
+    """Return the role that a user means by that name."""
+    if agent == POLICY:
+        return agent
+    found: dict[str, object] = {}
+    for result in results:
+        if "unknown" in result.roles or not result.roles:  # Only its trace names them.
+            found |= dict.fromkeys(each.role for each in store.episode(result.id).exchanges)
+        found |= result.usage_by_role
+    found.pop("unknown", None)
+    roles = role_names(found) | {role: role for role in found}
+    if agent not in roles:
+        listed = ", ".join(role_names(found)) or "none"
+        raise UsageError(f"no model played the role '{agent}'. The roles: {listed}.")
+    return roles[agent]
 
 
 def passing(
@@ -111,8 +138,8 @@ def passing(
             id(each) for each in heapq.nlargest(math.ceil(round(top * len(kept), 9)), kept, _merit)
         }
         kept = [each for each in kept if id(each) in best]
-    least = -math.inf if min_return is None else min_return
-    return [r for r in kept if _merit(r) >= least and set(achievements) <= set(r.achievements)]
+    least, needed = -math.inf if min_return is None else min_return, set(achievements)
+    return [r for r in kept if reaches(_merit(r), least) and needed <= set(r.achievements)]
 
 
 def _merit(result: Result) -> float:
@@ -124,7 +151,7 @@ def _replacing(path: Path) -> Iterator[Path]:
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"{path} is not a file. Name one with --out.")
-        with replacing(path.resolve()) as draft:
+        with replacing(path.resolve(), unnamed=True) as draft:
             yield draft
     except OSError as error:
         raise UsageError(f"{path} cannot be written: {error.strerror}. Check --out.") from None

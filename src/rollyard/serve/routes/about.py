@@ -28,8 +28,11 @@ async def root() -> Json:
 @router.get("/health")
 @router.get("/health/rollout")
 async def health(request: Request, service: Served) -> Json:
-    """Answers whatever the key, and says whether it is right."""
+    """Answers whatever the key, and says whether it is right and whether episodes can be kept."""
     authorized = service.keys.admit(request.scope)
+    if error := service.archive.error:
+        state = {"ok": False, "healthy": False, "status": "unhealthy", "authorized": authorized}
+        return Json(state | ({"error": error} if authorized else {}))
     return Json({"ok": True, "healthy": True, "status": "healthy", "authorized": authorized})
 
 

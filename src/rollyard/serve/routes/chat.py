@@ -8,9 +8,12 @@ from fastapi import APIRouter, Body, Depends, Response
 
 from rollyard.chat.endpoints import PROVIDERS, Endpoint, endpoint_for
 from rollyard.chat.settings import ModelSettings
+from rollyard.core.errors import Fault
 from rollyard.core.json import JsonObject
+from rollyard.core.model import Exchange
 from rollyard.serve.models import no_provider_key
-from rollyard.serve.proxy import prepared
+from rollyard.serve.proxy import messages_of, prepared
+from rollyard.serve.refusals import Refusal
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served, Service
 from rollyard.serve.sessions import Live
@@ -47,10 +50,15 @@ async def groq(body: Chat, service: Served, env_name: EnvName = None) -> Respons
 async def recorded(
     live: Annotated[Live, Depends(_chatting)], body: Chat, service: Served
 ) -> Response:
-    """Goes to the session's model server, or else to OpenAI, and is kept with its episode."""
-    request = prepared(body, replies=live.briefing.replies)
-    to, record = live.model_server or _at("openai"), live.recorder()
-    return await service.proxy.forward(to, request, record)
+    """Goes unchanged to the session's model server, or else to OpenAI, and is kept."""
+    messages_of(body)
+    record = live.recorder()
+    try:
+        to = live.model_server or _at("openai")
+    except Refusal as refusal:
+        record(Exchange(body, {}, 0.0, error=str(refusal)), Fault(refusal.code, str(refusal)))
+        raise
+    return await service.proxy.forward(to, body, record)
 
 
 async def _proxy(service: Service, provider: str, body: JsonObject, name: str | None) -> Response:

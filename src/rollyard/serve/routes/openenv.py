@@ -39,7 +39,7 @@ async def socket(
         await websocket.accept()
         try:
             env = service.offers.find(env_name, or_first=True)
-            live = service.sessions.open(env, run_id, waits=False)
+            live = service.sessions.open(env, run_id, syncs=False)
         except Refusal as refusal:
             await websocket.send_text(_refusal(service, refusal))
         else:
@@ -68,7 +68,6 @@ async def _exchange(websocket: WebSocket, service: Service, live: Live) -> bool:
         )
         if (answer := await openenv.answer(service, live, message)) is None:
             await live.close("player_stopped")
-            await service.archive.flush()
             return False
         text = dumps(answer).decode()
     except (RollyardError, ValidationError) as error:

@@ -71,10 +71,11 @@ async def step(name: str, body: StepRequest, service: Served, run_id: RunId = No
     live = _session(service, name, body, run_id)
     outcome = await live.act(read_action(live.briefing, body.action))
     facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info}
+    facts["observation"] = observation_json(outcome.last.observation)
     if all(each.refused in ("unknown_tool", "bad_arguments") for each in outcome.steps):
         message = outcome.last.observation.text.removeprefix("Error: ")
         raise Refusal(422, str(outcome.last.refused), message, **facts)
-    return Json({"observation": observation_json(outcome.last.observation), **facts})
+    return Json(facts)
 
 
 @router.post("/env/{name}/snapshot")

@@ -48,7 +48,7 @@ def _turns(
     for turn in episode.turns:
         talk.hear(steps)
         request, steps = {"messages": talk.messages(), "tools": tools or None}, turn.steps
-        exchange = next((each for each in turn.exchanges if each.agent == "policy"), None)
+        exchange = next((each for each in turn.player_exchanges if not each.error), None)
         if exchange is None:
             talk.say(turn.decision)
             yield turn, request, talk.said()

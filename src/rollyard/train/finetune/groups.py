@@ -79,7 +79,9 @@ class Groups:
         async def lane(number: int, new_stage: grounds.NewStage) -> Played:
             with sampler.lane():
                 for attempt in range(1, ATTEMPTS + 1):
-                    blank = Result(run_id=run.id, seed=seeds[number], attempt=attempt)
+                    blank = Result(
+                        run_id=run.id, seed=seeds[number], repeat=number, attempt=attempt
+                    )
                     session = Session(new_stage(), blank, self.max_turns)
                     attempts.append(
                         played := await self._play(session, Sampled(sampler, number), run)

@@ -54,7 +54,7 @@ function tiles(report) {
 function cards(run) {
   const report = run.overview, best = report.best_episode;
   const spread = card("Returns", best && ["best: ", h("a", { href: `/runs/${best}`, "data-key": "best" }, best)], returnsOf(run, { across: spanOf(report.histogram) }));
-  const rates = achievements(run), rest = [metrics(report), endings(run)];
+  const rates = achievements(run), rest = [metrics(report), endings(run), usage(report)];
   return [
     failures(run),
     h("div.columns", h("div.stack", spread, rates && rest), h("div.stack", rates ?? rest)),
@@ -91,6 +91,15 @@ function endings({ id, overview: report }) {
     ended.length > 0 && card("Endings", null, table(["", "", ">episodes"], ended, "tight")),
     wasted.length > 0 && card("Unusable turns", null, table(["", "", ">turns"], wasted, "tight")),
   ];
+}
+
+/** Each role's calls and tokens, where there is more to say than the tile does. */
+function usage({ usage: roles = {}, cut_off: cut = {} }) {
+  const rows = Object.entries(roles).map(([role, used]) =>
+    [role, count(used.calls), count(used.input_tokens), count(used.output_tokens), cut[role] ? h("span.bad", count(cut[role])) : "0"]);
+  const anyCut = Object.keys(cut).length > 0;
+  return (rows.length > 1 || anyCut) && card("Model calls", anyCut ? "raise max_tokens where replies are cut off" : null,
+    table(["role", ">calls", ">tokens in", ">tokens out", ">cut off"], rows, "tight"));
 }
 
 /** A table of the environment's own evaluation. */

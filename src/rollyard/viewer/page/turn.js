@@ -8,7 +8,7 @@ const text = (value) => value != null && value !== "" && h("pre", json(value));
 const listOf = (value) => (Array.isArray(value) ? value : []);
 
 export function turnDetail(turn) {
-  const asked = turn.exchanges ?? [], own = (each) => each.exchange.agent === "policy";
+  const asked = turn.exchanges ?? [], own = (each) => each.exchange.maker === "player";
   return [
     turn.briefing && briefing(turn.briefing),
     turn.opening && card("Opening", null, observation(turn.opening, turn.data[0], "environment")),
@@ -27,7 +27,7 @@ function briefing({ instructions, tools }) {
   return card("Instructions", null, text(instructions), tools.length > 0 && fold("tools", counted(tools.length, "tool"), () => tools.map(tool)));
 }
 
-function exchange({ exchange: { agent, request, response, latency, attempts }, ...exact }) {
+function exchange({ exchange: { agent, request, response, latency, attempts, error }, ...exact }) {
   const messages = listOf(request.messages), choice = listOf(response.choices)[0];
   const fresh = messages.findLastIndex((each) => each?.role === "assistant") + 1 || Number(messages.length > 1);
   const tokens = (kind) => Number.isInteger(response.usage?.[kind]) && counted(response.usage[kind], "token");
@@ -39,7 +39,7 @@ function exchange({ exchange: { agent, request, response, latency, attempts }, .
       messages.slice(fresh).map(message),
       fold(`${agent} request`, "The request as JSON", () => text(exact.request))),
     card(`${who}Reply`, facts.filter(Boolean).join(" · "),
-      choice?.message ? message(choice.message) : null,
+      error ? h("p.bad", error) : choice?.message ? message(choice.message) : null,
       fold(`${agent} response`, "The response as JSON", () => text(exact.response))),
   ];
 }
@@ -61,7 +61,7 @@ function part(content) {
 function outcome({ decision, steps, data, arguments: given }) {
   if (!decision.calls.length) {
     return decision.reply == null
-      ? card("No usable call", decision.unusable)
+      ? steps.length ? result("No usable call", h("p.dim", decision.unusable), steps[0], data[0]) : card("No usable call", decision.unusable)
       : result("Answer", said("reply", "assistant", text(decision.reply)), steps[0], data[0]);
   }
   return decision.calls.map((call, at) =>

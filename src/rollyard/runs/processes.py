@@ -1,0 +1,42 @@
+"""Finding and ending the processes that an environment's code has left behind."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_STARTED_AT = 19
+"""The field of /proc/PID/stat, counted from after the name, that has its start in clock ticks."""
+
+
+def kill_descendants(pid: int) -> None:
+    import psutil
+
+    with suppress(psutil.Error):
+        for each in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                each.kill()
+
+
+def kill_started_by_thread(thread_id: int | None, seconds: float) -> None:
+    """Kill what that thread of this process started in the last seconds. Only Linux can tell.
+
+    An older process may be shared with other episodes, and so is left.
+    """
+    import psutil
+
+    with suppress(OSError):
+        for pid in map(int, Path(f"/proc/self/task/{thread_id}/children").read_text().split()):
+            with suppress(OSError, psutil.Error):
+                if _age(pid) <= seconds:
+                    child = psutil.Process(pid)
+                    child.suspend()  # Or a shell would go on to its next command.
+                    kill_descendants(pid)
+                    child.kill()
+
+
+def _age(pid: int) -> float:
+    """Return the least that its age may be, in seconds."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    latest_start = (int(fields[_STARTED_AT]) + 2) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - latest_start

@@ -1,0 +1,104 @@
+"""An outside agent's model calls go on unchanged and are kept, and no fault is scored."""
+
+import httpx
+import pytest
+
+from tests.model_server import DROP, HANG, ModelServer, Raw, error, says
+from tests.support import until
+
+ASKED = {"model": "m", "messages": [{"role": "user", "content": "A guess?"}]}
+CHUNK = b'data: {"choices": [{"index": 0, "delta": {"content": "Fif"}}]}\n\n'
+
+
+def opened(server, model, env="guess"):
+    """A function that posts to the session's routes, and one that posts to its chat address."""
+    about = server.post(f"/env/{env}/initialize", policy={"inference_url": model.url})
+
+    def send(verb, status=200, **body):
+        return server.post(f"/env/{env}/{verb}", status, env_id=about["env_id"], **body)
+
+    def chat(timeout=30, **more):
+        url = f"{about['chat_url']}/chat/completions"
+        return server.http.post(url, json=ASKED | more, timeout=timeout)
+
+    return send, chat
+
+
+@pytest.mark.parametrize(
+    ("answer", "stream", "cause"),
+    [
+        (error(500, "Down."), False, "server_error"),
+        (error(429, "Slow."), True, "rate_limited"),
+        (Raw(200, b"<html>", kind="text/html"), False, "bad_response"),
+        (DROP, False, "unreachable"),
+        (Raw(200, CHUNK, kind="text/event-stream"), True, "connection_lost"),
+        (
+            Raw(200, CHUNK + b'data: {"error": {"message": "Oh."}}\n\n', kind="text/event-stream"),
+            True,
+            "server_error",
+        ),
+    ],
+)
+def test_an_agent_that_gives_up_after_its_model_failed_is_not_scored(server, answer, stream, cause):
+    with ModelServer(answer) as model:
+        send, chat = opened(server, model)
+        send("step", action=1)
+        chat(stream=stream)
+    ending = send("terminate")
+    assert (ending["status"], ending["ending"], ending["return"]) == ("failed", cause, None)
+    assert "its model failed" in ending["failure"]
+    [exchange] = server.store.episode(ending["episode_id"]).exchanges
+    assert exchange.error
+    assert exchange.request == ASKED | {"stream": stream}
+
+
+def test_a_model_that_never_answers_is_a_fault_too(server):
+    with ModelServer(HANG) as model:
+        send, chat = opened(server, model)
+        before = server.gauge("hang_ups_total")
+        with pytest.raises(httpx.ReadTimeout):
+            chat(timeout=0.5)
+        until(lambda: server.gauge("hang_ups_total") > before)
+    assert send("terminate")["ending"] == "request_timeout"
+
+
+def test_giving_up_by_a_tool_is_not_scored_either(server):
+    with ModelServer(error(500, "Down.")) as model:
+        send, chat = opened(server, model, "crafter")
+        chat()
+    assert send("step", 502, action="terminate")["code"] == "server_error"
+
+
+@pytest.mark.parametrize("recovery", ["asks again", "plays on"])
+def test_an_agent_that_recovers_is_scored(server, recovery):
+    with ModelServer(error(500, "Down."), says("Fifty.")) as model:
+        send, chat = opened(server, model)
+        assert chat().status_code == 500
+        chat() if recovery == "asks again" else send("step", action=1)
+    ending = send("terminate")
+    assert (ending["status"], ending["return"]) == ("truncated", 0)
+    assert "Down." in server.store.episode(ending["episode_id"]).exchanges[0].error
+
+
+def test_a_request_for_any_model_is_passed_on_as_it_came(server):
+    own = {"model": "gpt-5", "max_tokens": 9, "temperature": 0.3, "reasoning": {"effort": "low"}}
+    with ModelServer(says("Fifty.")) as model:
+        opened(server, model)[1](**own)
+    assert model.requests == [ASKED | own]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_calls_after_the_end_are_kept_and_change_no_score(server, stream):
+    with ModelServer(says("Fifty."), says("I won."), error(500, "Down.")) as model:
+        send, chat = opened(server, model)
+        chat()
+        episode_id = send("step", action=50)["info"]["episode_id"]
+        run_id = episode_id.partition("/")[0]
+        before = server.store.tally(run_id)
+        chat(stream=stream)
+        chat()
+    episode = server.store.episode(episode_id)
+    assert [bool(each.error) for each in episode.exchanges] == [False, False, True]
+    assert episode.exchanges[1].response["choices"][0]["message"]["content"] == "I won."
+    assert (episode.result.total_reward, episode.result.usage.completion_tokens) == (1, 10)
+    assert server.store.tally(run_id).episodes == before.episodes
