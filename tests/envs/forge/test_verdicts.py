@@ -85,6 +85,7 @@ CASES = {
     "operators": (POINT + "    def __mul__(s, k): return Point(s.x * k, s.y * k)\n    __rmul__ = __mul__\nf = Point", "assert 2 * f(1, 2) * 2 == f(4, 8)", "s.y * k>s.y"),
     "a mapping": ("from collections.abc import Mapping\nclass f(Mapping):\n def __getitem__(s, k): return 1\n def __iter__(s): yield 'a'\n def __len__(s): return 1", "assert f() == {'a': 1} and isinstance(f(), Mapping)", "'a'>'b'"),
     "a class of the test": ("def f(x): x.n += x.step(); return x", "class A:\n n = 1\n def step(self): return 2\na = A(); assert f(a) is a and a.n == 3", "+=>="),
+    "a dataclass of the test": ("import dataclasses as d\ndef f(p): return d.asdict(p)", "@d.dataclass\nclass P: x: int\nassert f(P(1)) == {'x': 1}", "asdict>astuple"),
     "a class of the setup": ("def f(n): n.left = Node(0); return Node(n.value, n)", "n = Node(1); m = f(n); assert type(m) is type(n.left) is Node and m.children[0] is n", "value, n>value, n.left", NODE),
     "a dataclass of the setup": ("def f(p): return frozenset([Point(p.y, p.x)])", "assert f(Point(1, 2)) == {Point(2, 1)}", "p.y, p.x>p.x, p.y", POINT),
     "an exception of the setup": ("def f(): raise Bad(LIMIT, math.pi)", raising("f()", "Bad", "e.args[0] == 3"), "Bad>Exception", "import math\nLIMIT = 3\nclass Bad(Exception): pass"),

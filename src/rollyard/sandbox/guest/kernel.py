@@ -40,7 +40,7 @@ _NARROW_CALLS = {
 }
 _IOCTL, _SET_NONBLOCKING = (16, 29), 0x5421
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
-_LOAD, _IF_EQUAL, _IF_ANY, _RETURN = 0x20, 0x15, 0x45, 0x06
+_LOAD, _JUMP, _IF_EQUAL, _IF_ANY, _RETURN = 0x20, 0x05, 0x15, 0x45, 0x06
 _ALLOW, _REFUSE = 0x7FFF0000, 0x50000 | errno.EPERM
 
 
@@ -73,9 +73,10 @@ class Filter:
         column, architecture = _MACHINES[machine]
         allow, refuse = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _REFUSE)
         steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), refuse, (_LOAD, 0, 0, 0)]
-        for numbers in _CALLS.values():
-            if (number := numbers[column]) is not None:
-                steps += [(_IF_EQUAL, 0, 1, number), allow]
+        # All jump to one `allow`, as each child pays for the filter's length when it is applied.
+        numbers = [n for pair in _CALLS.values() if (n := pair[column]) is not None]
+        steps += [(_IF_EQUAL, len(numbers) - at, 0, n) for at, n in enumerate(numbers)]
+        steps += [(_JUMP, 0, 0, 1), allow]
         for narrow, argument, bits in _NARROW_CALLS.values():
             if (number := narrow[column]) is not None:
                 steps += [(_IF_EQUAL, 0, 4, number), (_LOAD, 0, 0, 16 + 8 * argument)]

@@ -27,7 +27,7 @@ _INPUTS = frozenset(
     )
 )
 """Methods whose arguments are never an expected answer."""
-_DESCRIPTIVE = ("__name__", "__qualname__", "__doc__", "__module__")
+_DESCRIPTIVE = ("__name__", "__qualname__", "__doc__", "__module__", "__dataclass_fields__")
 _STREAMS = ("stdin", "stdout", "stderr")
 _IMMUTABLE = (bool, int, float, str, bytes, tuple, type(None))
 _ONE_BY_ONE = 1000
