@@ -43,7 +43,7 @@ def run(*args: object) -> Cost:
         )
         while process.poll() is None:
             try:
-                family = [process, *process.children()]
+                family = [process, *process.children(recursive=True)]
                 memory = max(memory, sum(each.memory_info().rss for each in family))
             except psutil.NoSuchProcess:
                 pass

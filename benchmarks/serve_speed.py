@@ -174,7 +174,8 @@ async def soak() -> AsyncIterator[Row]:
                 await in_lanes(16, sessions, session)
                 await in_lanes(100, hang_ups, hang_up)
             await asyncio.sleep(6)
-            return server.memory_info().rss / 1e6, server.num_fds(), server.num_threads()
+            [worker] = server.children()
+            return worker.memory_info().rss / 1e6, worker.num_fds(), worker.num_threads()
 
         # A server that has served nothing has not yet opened its store or filled its pools.
         before, after = await wear(1000, 100), await wear(20_000, 1000)

@@ -30,6 +30,7 @@ SLOWEST = [
     *("test_checkpoints", "test_forge", "test_language_real", "test_guards", "test_world"),
     *("test_finetune", "test_store", "test_docs", "test_files", "test_sessions", "test_same_game"),
     *("test_rollouts", "test_scripted", "test_replay", "test_evaluate", "test_runs"),
+    *("test_supervisor", "test_wasted_turns", "test_verdicts", "test_roles"),
 ]
 """Files that go first, so that no worker is left to finish a long one alone."""
 

@@ -179,7 +179,7 @@ def test_running_out_of_threads_names_the_remedy(monkeypatch):
 
     def start_few(thread):
         episodes.extend([thread] * (thread.name == "rollyard-episode"))
-        if len(episodes) > 3:
+        if len(episodes) > 3:  # From then on, for any thread.
             raise RuntimeError("can't start new thread")
         start(thread)
 

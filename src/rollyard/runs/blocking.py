@@ -3,9 +3,9 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from rollyard.runs import heartbeat, supervisor
@@ -23,9 +23,7 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         return _on_another_thread(work)
     on_main = threading.current_thread() is threading.main_thread()
     ours = supervisor.is_worker() or signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    with asyncio.Runner() as runner:
-        loop = runner.get_loop()
-        loop.set_default_executor(_Threads(_MOST_THREADS))
+    with _new_loop() as loop:
         heartbeat.beat(loop)
         task = loop.create_task(work)
         if not (on_main and ours):
@@ -47,11 +45,18 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
             raise KeyboardInterrupt from None
 
 
-class _Threads(ThreadPoolExecutor):
-    """The threads of `asyncio.to_thread`, which are not waited for: a tool may have hung one."""
+@contextmanager
+def _new_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """Give a loop that ends without the threads of `asyncio.to_thread`, as one may be hung."""
+    with asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+        loop.shutdown_default_executor = _nothing  # type: ignore[method-assign]
+        yield loop
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        super().shutdown(wait=False, cancel_futures=True)
+
+async def _nothing(timeout: float | None = None) -> None:
+    pass
 
 
 def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:

@@ -145,7 +145,9 @@ def _has_json() -> bool:
 
 def _open(file: Path, create: bool, locking: str, mode: str = "") -> sqlite3.Connection | None:
     uri = f"{file.absolute().as_uri()}?{mode}"
-    db = sqlite3.connect(uri, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+    db = sqlite3.connect(
+        uri, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+    )
     ready = False
     try:
         db.execute(f"PRAGMA locking_mode = {locking}")
