@@ -27,7 +27,9 @@ CLOSE_SECONDS = 10.0
 """How long the environments of interrupted episodes get to close."""
 
 _CREATE, _PING = "__init__", "__ping__"
-_NOTICE_SECONDS = 1.0
+_STOP_SIGNALS, _STOP_SECONDS = 6, 0.25
+_CLOSING = 2**32 - 1
+"""The number of the one message that answers no call: the child has begun to close."""
 _HEADER = 12
 """Eight bytes of length, and four of the number that pairs an answer with its call."""
 
@@ -36,6 +38,7 @@ class Child:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
         self._numbers = itertools.count()
+        self._closing = False
         self._waiting: dict[int, asyncio.Future[bytes | None]] = {}
         self._listener = asyncio.create_task(self._listen())
 
@@ -77,7 +80,7 @@ class Child:
         assert self._process.stdin
         answer = None
         if self.alive:
-            number = next(self._numbers) % 2**32
+            number = next(self._numbers) % _CLOSING
             self._process.stdin.write(_framed(number, (method, args)))
             self._waiting[number] = asyncio.get_running_loop().create_future()
             answer = await self._waiting[number]
@@ -96,11 +99,15 @@ class Child:
     async def stop(self) -> None:
         """Have it cancel its calls and close its object, and kill it if it does not."""
         try:
-            if self.alive and sys.platform != "win32":
+            # More than once, as a call may have begun just after the first.
+            for _ in range(_STOP_SIGNALS if sys.platform != "win32" else 0):
                 with suppress(ProcessLookupError):
-                    os.kill(self._process.pid, signal.SIGTERM)
-                if await self.responds(_NOTICE_SECONDS):
+                    if self._process.returncode is None:
+                        os.kill(self._process.pid, signal.SIGTERM)
+                await asyncio.wait([self._listener], timeout=_STOP_SECONDS)
+                if self._closing or not self.alive:
                     await asyncio.wait([self._listener], timeout=CLOSE_SECONDS)
+                    break
         finally:
             await self.kill()
 
@@ -119,8 +126,9 @@ class Child:
             while True:
                 header = await self._process.stdout.readexactly(_HEADER)
                 answer = await self._process.stdout.readexactly(int.from_bytes(header[:8]))
-                waiter = self._waiting.pop(int.from_bytes(header[8:]))
-                if not waiter.done():
+                if (number := int.from_bytes(header[8:])) == _CLOSING:
+                    self._closing = True
+                elif not (waiter := self._waiting.pop(number)).done():
                     waiter.set_result(answer)
         _kill(self._process.pid)
         await self._process.wait()
@@ -163,14 +171,12 @@ class _Server:
         self._requests = requests
         self._answers = answers
         self._target: object = None
-        self._ping = cloudpickle.dumps((_PING, ()))
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> None:
         loop, stopping = asyncio.get_running_loop(), asyncio.Event()
 
         def stop(number: int, frame: object) -> None:
-            signal.signal(signal.SIGTERM, lambda number, frame: None)
             loop.call_soon_threadsafe(stopping.set)
             if is_watched():
                 raise Interrupted
@@ -179,6 +185,8 @@ class _Server:
         threading.Thread(target=self._read, args=(loop,), daemon=True).start()
         try:
             await stopping.wait()
+            signal.signal(signal.SIGTERM, lambda number, frame: None)
+            self._send(_framed(_CLOSING, None))
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -197,9 +205,6 @@ class _Server:
         _kill(os.getpid())
 
     def _begin(self, number: int, body: bytes) -> None:
-        if body == self._ping:  # Not a task, so that stopping cannot cancel it.
-            self._send(_framed(number, (None, None)))
-            return
         task = asyncio.create_task(self._answer(number, body))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -209,6 +214,8 @@ class _Server:
             method, args = pickle.loads(body)
             if method == _CREATE:
                 self._target, value = args[0](*args[1:]), None
+            elif method == _PING:
+                value = None
             else:
                 value = await getattr(self._target, method)(*args)
             answer = _framed(number, (value, None))
