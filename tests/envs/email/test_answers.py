@@ -49,8 +49,6 @@ def assert_agreement(rows, verdicts, share):
 
 @pytest.mark.parametrize("name", ["answers.jsonl", "answers_heldout.jsonl"])
 def test_the_judge_agrees_with_the_labels_of_naturally_worded_answers(name):
-    if name == "answers_heldout.jsonl" and not (HERE / name).exists():
-        pytest.skip("there are no held-out answers")
     rows = answers(name)
     kinds = Counter(row["kind"] for row in rows)
     assert min(kinds[each] for each in ("right", "wrong", "hedged", "qualified", "abstaining")) > 4
