@@ -38,7 +38,8 @@ class Parcel:
         if not address:
             raise UsageError(f"{spec.name} cannot be sent to another machine. Put it in a file.")
         if path := file_in(address):
-            root = package.parent if (package := package_of(path)) else path.parent
+            package = package_of(path)
+            root = (package or path).parent
             files = {
                 f"env/{each.relative_to(root).as_posix()}": each for each in _own(path, package)
             }
