@@ -79,6 +79,7 @@ def test_ops_may_come_in_any_order(server, ops, asked, turns):
         reply = server.rollout("ThreadDice", policy=at(model), ops=ops.split(), record=record)
     assert (model.count, reply["metrics"]["num_steps"]) == (asked, turns)
     assert (reply["ops_executed"], reply["aborted"]) == (len(ops.split()), False)
+    assert (reply["metrics"]["details"]["episodes"][0]["episode_id"] is None) == (not turns)
 
 
 def test_a_step_limit_truncates_even_inside_a_call(server):
@@ -248,3 +249,31 @@ def test_a_rollout_that_outlasts_the_server_is_answered_and_kept(tmp_path, grace
         server.process.wait(30)
     endings = [r.ending for run in server.store.runs() for r in server.store.results(run.id)]
     assert sorted(endings) == ["abandoned", "cancelled"]
+
+
+@pytest.mark.parametrize("name", ["Authorization", "authorization", "AUTHORIZATION"])
+@pytest.mark.parametrize("proxied", [False, True])
+def test_an_authorization_header_wins_over_an_api_key(server, provider, name, proxied):
+    def sent(api_key, header):
+        config = at(model, api_key=api_key, extra_headers={name: header})
+        server.rollout("quiz", policy=config | ({"inference_url": "/proxy"} if proxied else {}))
+        assert KEY not in str(model.headers)
+        return {k.lower(): v for k, v in model.headers[-1].items()}["authorization"]
+
+    provider.key = None
+    with ModelServer(says("4")) as other:
+        model = provider if proxied else other
+        assert sent("sk-Key123456789", "Bearer sk-Header123456") == "Bearer sk-Header123456"
+        assert sent(KEY, "Bearer sk-Header123456") == "Bearer sk-Header123456"
+        for useless in (f"Bearer {KEY}", " "):
+            assert sent("sk-Key123456789", useless) == "Bearer sk-Key123456789"
+
+
+def test_a_callers_header_pays_for_a_provider_that_the_server_has_no_key_for(tmp_path):
+    with (
+        ModelServer(calls(("roll", {"bonus": 0})), key="sk-Header123456") as model,
+        serving(tmp_path, "tests.support:Dice", GROQ_BASE_URL=model.url) as server,
+    ):
+        headers = {"Authorization": "Bearer sk-Header123456"}
+        config = {"model": "m", "provider": "groq", "api_key": KEY, "extra_headers": headers}
+        assert server.rollout(None, policy=config, ops=TURN)["metrics"]["num_steps"] == 1

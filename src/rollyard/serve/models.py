@@ -100,9 +100,16 @@ def model_settings(
         if config.api_key and reach.keys.is_in(config.api_key.get_secret_value()):
             del given["api_key"]
         headers = {name: value for name, value in headers.items() if not reach.keys.is_in(value)}
+    authorization = {k: v for k, v in headers.items() if k.lower() == "authorization"}
+    if config.api_key and "api_key" in given and authorization:
+        # synth-ai's scripts send both. The header wins, unless it is blank or holds our own key.
+        if all(value.strip() and not reach.keys.is_in(value) for value in authorization.values()):
+            del given["api_key"]
+        else:
+            headers = {name: value for name, value in headers.items() if name not in authorization}
     if proxied:
         model, extra = rest if named == proxied else model, without_trainers_fields(extra)
-        if not ("api_key" in given or PROVIDERS[proxied].key()):
+        if not ("api_key" in given or authorization or PROVIDERS[proxied].key()):
             raise no_provider_key(proxied)
     if config.repeat is None:
         extra.setdefault("seed", None)
