@@ -115,3 +115,31 @@ def test_episodes_are_the_same_at_any_parallelism_and_in_another_process():
     together = cli_json("eval", "crafter", "--count", 64, "--parallel", 64)
     assert comparable(together["run_id"]) == comparable(alone.run.id)
     assert together["metrics"]["score"] == alone.metrics["score"].value
+
+
+def test_the_return_can_be_the_count_of_achievements():
+    plain, counted = (
+        evaluate("crafter", "random", seeds="0-3", options=options).results()
+        for options in ({}, {"reward": "achievements"})
+    )
+    counts = [len(result.achievements) for result in plain]
+    assert [result.total_reward for result in counted] == counts
+    assert [result.total_reward for result in plain] != counts
+    env, _ = started(reward="achievements")
+    assert "Each achievement pays 1, once.\n" in env.instructions()
+    with pytest.raises(UsageError, match="trains on the game's reward"):
+        env.controls().batch(1)
+
+
+def test_the_semantic_map_is_the_gymnasium_views_and_is_there_only_if_asked_for():
+    env, seen = started(2, semantic=True)
+    plain, rng = gymnasium.make("rollyard/Crafter-v0", semantic=True), random.Random(0)
+    _, info = plain.reset(seed=2)
+    for action in rng.choices([1, 1, 1, 4, 4, 5], k=40):
+        assert seen.data["semantic_map"] == info["semantic"].tolist()
+        x, y = info["player_pos"]
+        near = info["semantic"][x - 3 : x + 4, y - 3 : y + 4]
+        assert seen.data["semantic_map_patch7"] == near.T.tolist()
+        seen, info = env.interact([ACTION_NAMES[action]]).observation, plain.step(action)[-1]
+    assert "semantic_map" not in started(2)[1].data
+    assert {"reward", "semantic"} <= {*env.open_options}

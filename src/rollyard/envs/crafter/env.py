@@ -2,20 +2,25 @@
 
 import json
 import math
+import re
 from collections import deque
 from collections.abc import Mapping
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, Field
 
 from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
+from rollyard.core.errors import UsageError
+from rollyard.core.json import JsonObject
 from rollyard.core.pictures import Frame
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, player, tool
 from rollyard.envs.crafter import text
-from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, OFFSETS, Action
+from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, OFFSETS, SIZE, Action
+from rollyard.envs.crafter.engine.symbolic import _SEMANTIC_CODES
 from rollyard.envs.crafter.game import Game, load_kernels
 from rollyard.envs.crafter.scripted import play
 from rollyard.envs.crafter.views import Batch
@@ -32,12 +37,22 @@ PICTURE_SIZE = 288
 MOST_ACTIONS = 200
 
 _ACTIONS = dict(zip(text.ACTION_NAMES, Action, strict=True))
+_HEALTH_PAYS = re.compile(r"; each point of health.*?pays 0\.1\.", re.DOTALL)
 
 
 def _odd(size: int) -> int:
     if size % 2 == 0:
         raise ValueError("it must be odd, so that the player is in the middle")
     return size
+
+
+def _semantic_maps(game: Game) -> JsonObject:
+    """Return the original's codes: of the world, by [x][y]; and of the 7×7 view, by [y][x]."""
+    (x, y), view = game.position, game.view(2 * SIZE + 1, 2 * SIZE + 1)
+    occupants = _SEMANTIC_CODES[view.occupants]
+    codes = np.where(occupants, occupants, view.materials)
+    world, near = codes[SIZE - y : 2 * SIZE - y, SIZE - x : 2 * SIZE - x], slice(SIZE - 3, SIZE + 4)
+    return {"semantic_map": world.T.tolist(), "semantic_map_patch7": codes[near, near].tolist()}
 
 
 class Crafter(Env):
@@ -56,7 +71,10 @@ class Crafter(Env):
     version = "1"
     isolation = "inline"
     achievements = ACHIEVEMENT_NAMES
-    open_options = ("max_steps", "view", "image", "stop_at_achievements", "observation")
+    open_options = (
+        *("max_steps", "view", "image", "stop_at_achievements", "observation"),
+        *("reward", "semantic"),
+    )
 
     def __init__(
         self,
@@ -67,16 +85,23 @@ class Crafter(Env):
         | Annotated[list[AchievementName], Field(min_length=1)]
         | None = None,
         observation: Literal["symbolic", "pixels"] = "symbolic",
+        reward: Literal["game", "achievements"] = "game",
+        semantic: bool = False,
     ) -> None:
         self.observation = observation
         self.max_steps = self.max_turns = max_steps
         self.view = view
         self.image = image
         self.goal = stop_at_achievements
+        self._counts_achievements = reward == "achievements"
+        self._semantic = semantic
         load_kernels(frames=image)
 
     def instructions(self) -> str:
-        return f"{super().instructions()}\n\n{text.recipes()}"
+        rules = super().instructions()
+        if self._counts_achievements:
+            rules = _HEALTH_PAYS.sub(".", rules)
+        return f"{rules}\n\n{text.recipes()}"
 
     def reset(self, seed: int) -> Observation:
         self.game = Game(seed)
@@ -117,7 +142,7 @@ class Crafter(Env):
         done = game.dead or self._goal_met()
         return Step(
             self._observe(news),
-            reward,
+            len(gained) if self._counts_achievements else reward,
             done,
             truncated=not done and game.steps >= self.max_steps,
             achievements=gained,
@@ -146,8 +171,14 @@ class Crafter(Env):
         calls = [Call("interact", {"actions": [name]}) for name in text.ACTION_NAMES]
         options: Any = {"observation": self.observation}
         pixels = self.observation == "pixels"
+
+        def batch(count: int) -> Batch:
+            if self._counts_achievements:
+                raise UsageError("a network trains on the game's reward. Leave out reward.")
+            return Batch(count, "SameStep", 1, max_steps=self.max_steps, **options)
+
         return Controls(
-            batch=lambda count: Batch(count, "SameStep", 1, max_steps=self.max_steps, **options),
+            batch=batch,
             sense=lambda: Senses(self.game.frame() if pixels else self.game.symbols(), None, calls),
             actions_of=lambda call: [_ACTIONS[name] for name in call.arguments["actions"]],
             options=options,
@@ -187,6 +218,8 @@ class Crafter(Env):
             "daylight": round(game.daylight, 2),
             "local_map": cells,
         }
+        if self._semantic:
+            data |= _semantic_maps(game)
         lines = "".join(f"{line}.\n" for line in news)
         state = text.state(game, cells, self.unlocked, self.calls)
         return Observation(lines + state, data, [self.render()] if self.image else ())
