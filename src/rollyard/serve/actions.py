@@ -80,6 +80,9 @@ def _call(briefing: Briefing, action: Any) -> Call:
 def _written_call(briefing: Briefing, action: JsonObject) -> Call:
     written = action["function"] if isinstance(action.get("function"), dict) else action
     name, given = _first(written, _NAME_KEYS), _first(written, _ARGUMENT_KEYS)
+    if "metadata" in action and not any(_fits(tool, action) for tool in briefing.tools):
+        # OpenEnv's and synth-ai's actions may carry the caller's own notes.
+        action = {key: value for key, value in action.items() if key != "metadata"}
     fitting = [tool for tool in briefing.tools if _fits(tool, action)]
     if len(fitting) == 1 and given is None:
         return Call(fitting[0].name, action)

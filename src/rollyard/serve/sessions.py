@@ -54,6 +54,7 @@ class _Chats:
 
     fault: Fault | None = None
     """That of the last model call, until the agent has played on."""
+    unanswered: int = 0
     played: Played | None = None
     trace: TraceWriter | None = None
 
@@ -72,6 +73,7 @@ class Live:
         self.on_expiry: Callable[[], object] | None = None
         self.touched = time.monotonic()
         self.chats = 0
+        self.has_socket = False
         self.unclaimed = False
         """Set while no caller has named it, for a protocol that has no way to close one."""
         self._service = service
@@ -100,6 +102,13 @@ class Live:
     def busy(self) -> bool:
         return self._lock.locked() or self.chats > 0
 
+    @property
+    def episode_return(self) -> float | None:
+        """The sum of the present episode's rewards; or the return of the one that has ended."""
+        if self._session:
+            return self._session._reward
+        return self.result.total_reward if self.result else None
+
     async def start(self, setup: Setup, seed: int) -> Observation:
         async with self._lock:
             await self._leave("player_stopped")
@@ -110,9 +119,7 @@ class Live:
     async def act(self, decision: Decision) -> Outcome:
         async with self._lock:
             session = self._playing()
-            if not _gives_up(self.briefing, decision):
-                self._chats.fault = None
-            steps = await self._do(session, session.take(decision))
+            steps = await self._do(session, self._play(session, decision))
             return _outcome(session.result, steps, self.episode_id)
 
     async def snapshot(self) -> str:
@@ -138,13 +145,18 @@ class Live:
     def recorder(self) -> Record:
         """Return what keeps an outside agent's model call with the present episode."""
         session, chats = self._session, self._chats
+        chats.unanswered += 1
 
-        def record(exchange: Exchange, fault: Fault | None) -> Awaitable[None] | None:
+        def record(exchange: Exchange, error: Exception | None) -> Awaitable[None] | None:
+            chats.unanswered -= 1
             if not (session and session is self._session):
                 return self._service.in_background(self._amend(chats, exchange))
             self._model = self._model or str(exchange.request.get("model"))[:255]
             session.record(exchange)
-            chats.fault = fault
+            chats.fault = error if isinstance(error, Fault) else None
+            # An overflow is nobody's fault; but with no turn played, there is nothing to score.
+            if error and not (chats.fault or session.result.turns):
+                chats.fault = Fault("prompt_too_long", str(error))
             return None
 
         return record
@@ -154,6 +166,12 @@ class Live:
             self._closed = True
             self._marks.clear()
             await self._leave(ending)
+
+    async def _play(self, session: Session, decision: Decision) -> list[Step]:
+        steps = await session.take(decision)
+        if not (_gives_up(self.briefing, decision) or all(step.refused for step in steps)):
+            self._chats.fault = None
+        return steps
 
     def _playing(self) -> Session:
         if self._session:
@@ -197,7 +215,9 @@ class Live:
     async def _leave(self, ending: str) -> None:
         if session := self._session:
             session.end("truncated", ending)
-            played = self.chats > 0 or _progress(session.result) > self._began_at
+            if self._chats.unanswered:
+                self._chats.fault = Fault("request_timeout", "it had not answered yet.")
+            played = self._chats.fault is not None or _progress(session.result) > self._began_at
             with suppress(StoreError):  # It is in the result, and the caller has moved on.
                 await self._finish(session, keep=played)
 

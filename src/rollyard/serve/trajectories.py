@@ -7,13 +7,17 @@ from dataclasses import asdict
 
 from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
-from rollyard.core.record import Episode, Turn
+from rollyard.core.record import Episode, Result, Turn
 from rollyard.serve.actions import observation_json
 from rollyard.serve.refusals import Refusal
 from rollyard.serve.rollouts import Part, Rollout
 from rollyard.serve.sessions import ending_json
 from rollyard.serve.traces import calls_json, trace_json
+from rollyard.wire.additions import Additions
 from rollyard.wire.messages import EPISODE_FORMAT
+
+_PLAYED_OUT = ("done", "env_limit", "max_turns")
+"""The endings of an episode that could not have gone on, whatever ops were left."""
 
 
 def rollout_json(rollout: Rollout) -> JsonObject:
@@ -32,8 +36,14 @@ def rollout_json(rollout: Rollout) -> JsonObject:
     shaped = (
         [s for each in results for s in rollout.shaping.rewards(each)] if rollout.shaping else []
     )
+    added = [_details(rollout, result) for result in results]
     details = {
-        "episodes": [ending_json(part.played.result, part.episode_id) for part in parts],
+        # Where episodes differ, the first that has a field gives it.
+        **{name: value for each in reversed(added) for name, value in each.items()},
+        "episodes": [
+            ending_json(part.played.result, part.episode_id) | each
+            for part, each in zip(parts, added, strict=True)
+        ],
         "achievements": unlocked,
     }
     has_achievements = unlocked or rollout.setup.env.spec.cls.achievements
@@ -67,8 +77,15 @@ def rollout_json(rollout: Rollout) -> JsonObject:
     }
 
 
+def _details(rollout: Rollout, result: Result) -> JsonObject:
+    env, asked = rollout.setup.env, rollout.request.env
+    seeded = asked.seed is not None or asked.config.seed is not None
+    return Additions.of(env.spec).details(result, env.tasks or (), seeded=seeded)
+
+
 def _trajectory(rollout: Rollout, part: Part, episode: Episode) -> JsonObject:
-    seen = [*observations(episode)]
+    additions = Additions.of(rollout.setup.env.spec)
+    seen = [*map(additions.observation, observations(episode))]
     steps = [
         _step(rollout, turn, before) for turn, before in zip(episode.turns, seen, strict=False)
     ]
@@ -76,13 +93,24 @@ def _trajectory(rollout: Rollout, part: Part, episode: Episode) -> JsonObject:
     if steps:
         steps[-1]["reward"] += result.end_reward
         steps[-1] |= {"done": True, "truncated": result.status == "truncated"}
+    step_count, episode_return = 0, 0.0
+    for step, turn in zip(steps, episode.turns, strict=True):
+        step_count += step["info"]["env_steps"]
+        episode_return += step["reward"]
+        step["info"] |= {"step_count": step_count, "episode_return": episode_return}
+        step["info"] |= additions.step_info(turn.decision.calls, turn.steps)
     policy = rollout.request.policy
     return {
         "env_id": part.episode_id or f"{rollout.setup.env.spec.name}/{result.seed}",
         "policy_id": policy.policy_id or policy.policy_name or rollout.chosen.policy.name,
         "inference_url": rollout.chosen.inference_url,
         "length": len(steps),
-        "final": {"observation": seen[-1], "seed": result.seed},
+        "final": {
+            "observation": seen[-1],
+            "seed": result.seed,
+            "reward": result.total_reward,
+            "done": result.ending in _PLAYED_OUT,
+        },
         "steps": steps,
     }
 

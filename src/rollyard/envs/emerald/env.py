@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from rollyard.core.env import Env, describe
 from rollyard.core.errors import UsageError
@@ -21,10 +21,11 @@ from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, Tool, player, tool
 from rollyard.core.wasted_turns import on_wasted_turn
 from rollyard.envs.emerald import picture, scenarios
+from rollyard.envs.emerald.additions import EmeraldAdditions
 from rollyard.envs.emerald.assets import CARTRIDGE, assets_of
 from rollyard.envs.emerald.console import Console, Moment
 from rollyard.envs.emerald.emulator import find_core
-from rollyard.envs.emerald.macros import MOST_FRAMES, Macro, keys_of
+from rollyard.envs.emerald.macros import MOST_FRAMES, USUAL_FRAMES, Macro, frames_for, keys_of
 from rollyard.envs.emerald.observation import observe
 from rollyard.envs.emerald.progress import STEP, Progress, Shaping, legacy_parts
 from rollyard.envs.emerald.scenarios import Scenario
@@ -57,10 +58,11 @@ class EmeraldEnv(Env):
     isolation = "process"
     history_turns = 8
     open_options = ("scenario", "frames_per_step", "shaping", "max_steps", "soft_lock_steps")
+    __rollyard_additions__ = EmeraldAdditions
 
     scenario: str | None = None
     scenarios: Path | None = None
-    frames_per_step: Frames = 6
+    frames_per_step: Frames = USUAL_FRAMES
     shaping: Shaping = "default"
     max_steps: Count | None = None
     soft_lock_steps: Count | None = None
@@ -126,10 +128,12 @@ class EmeraldEnv(Env):
         return seen
 
     @tool
-    def emerald_macro(self, macro: Macro, frames: Frames | None = None) -> Step:
+    def emerald_macro(
+        self, macro: Macro, frames: NonNegativeInt | None = None, metadata: object = None
+    ) -> Step:
         """Hold a key for some frames, and let it go. `mash_a` presses A again and again."""
         console, progress, task = self._playing(), self._progress, self._task
-        console.play(keys := keys_of(macro, frames or self.frames_per_step))
+        console.play(keys := keys_of(macro, frames_for(frames, self.frames_per_step)))
         progress.steps += 1
         progress.frames += len(keys)
         paid, reached, moved = progress.advance(console.game, task)
@@ -215,12 +219,16 @@ class EmeraldEnv(Env):
 
 @cache
 def _with_default(plain: Tool, frames: int) -> Tool:
-    """The tool, with a schema that gives `frames_per_step` as the default of `frames`."""
+    """Return the tool as a model is shown it, with `frames_per_step` as the default of `frames`.
+
+    The tool takes more than this schema, for synth-ai's callers: any frames, and their `metadata`.
+    """
     if plain.name != "emerald_macro":
         return plain
     shown, schema = Tool(plain.method), plain.schema
     count = {"type": "integer", "minimum": 1, "maximum": MOST_FRAMES, "default": frames}
     properties = schema.parameters["properties"] | {"frames": count}
+    properties.pop("metadata", None)
     shown.signature = plain.signature
     shown.schema = replace(schema, parameters=schema.parameters | {"properties": properties})
     return shown

@@ -19,7 +19,7 @@ Macro = Literal[
     "mash_a",
 ]
 
-MOST_FRAMES = 120
+USUAL_FRAMES, MOST_FRAMES = 6, 120
 
 _KEYS: dict[Macro, int] = {
     "step_up": UP,
@@ -33,6 +33,11 @@ _KEYS: dict[Macro, int] = {
     "open_menu": START,
     "close_menu": B,
 }
+
+
+def frames_for(asked: int | None, default: int | None) -> int:
+    """Return the frames that a macro is given: the default for none or 0, and at most 120."""
+    return min(asked or default or USUAL_FRAMES, MOST_FRAMES)
 
 
 def keys_of(macro: Macro, frames: int) -> list[int]:

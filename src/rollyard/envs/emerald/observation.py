@@ -1,5 +1,6 @@
 """The game's state as an agent is shown it."""
 
+import re
 from functools import lru_cache
 
 from rollyard.core.json import JsonObject
@@ -9,6 +10,7 @@ from rollyard.envs.emerald.game import BADGES, Game, Member, Save
 
 _PLAYER = ("name", "map_id", "location", "position", "facing", "badges", "money", "game_time")
 _NO_GAME = "State: title. No game has begun."
+_BADGES_LINE = re.compile(r"^State: .*\nBadges: (.*)\. Money: ", re.MULTILINE)
 
 
 def observe(game: Game, png: bytes | None, *notes: str) -> Observation:
@@ -25,6 +27,15 @@ def observe(game: Game, png: bytes | None, *notes: str) -> Observation:
     if game.message and game.mode in ("dialog", "title"):
         lines.append(f"Last message: {game.message}")
     return Observation("\n".join((*lines, *notes)), data, (png,) if png else ())
+
+
+def badges_in(text: str) -> list[str]:
+    """Return the names of the badges that an observation's text lists.
+
+    Its data holds only their count, and to add to that would stop stored episodes from replaying.
+    """
+    found = _BADGES_LINE.search(text)
+    return [name for name in found[1].split(", ") if name in BADGES] if found else []
 
 
 def _player(save: Save, facing: str | None) -> JsonObject:

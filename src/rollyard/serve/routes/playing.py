@@ -6,6 +6,8 @@ from dataclasses import asdict
 from fastapi import APIRouter, Request
 
 from rollyard.chat.endpoints import endpoint_for
+from rollyard.core.json import JsonObject
+from rollyard.core.step import Observation
 from rollyard.runs.pace import wait_in_line
 from rollyard.serve.actions import observation_json, read_action
 from rollyard.serve.models import model_settings
@@ -16,6 +18,7 @@ from rollyard.serve.routes.parameters import RunId
 from rollyard.serve.service import Served, Service, own_url
 from rollyard.serve.sessions import Live, ending_json
 from rollyard.serve.trajectories import rollout_json
+from rollyard.wire.additions import Additions
 from rollyard.wire.messages import (
     InitializeRequest,
     RestoreRequest,
@@ -52,16 +55,20 @@ async def initialize(
     live = service.sessions.open(setup.env, run_id)
     live.model_server = model_server
     seen = await live.start(setup, body.env_config.seed or body.seed or 0)
+    assert live.result
+    additions = Additions.of(setup.env.spec)
+    seeded = body.env_config.seed is not None or body.seed is not None
     address = f"{own_url(request)}/sessions/{live.id}"
     return Json(
         {
             "env_id": live.id,
-            "observation": observation_json(seen),
+            "observation": _shown(live, seen),
             "instructions": live.briefing.instructions,
             "tools": [asdict(tool) for tool in live.briefing.tools],
             "mcp_url": f"{address}/mcp",
             "chat_url": f"{address}/v1",
             "ignored_config": setup.ignored,
+            "details": additions.details(live.result, setup.env.tasks or (), seeded=seeded),
         }
     )
 
@@ -69,9 +76,12 @@ async def initialize(
 @router.post("/env/{name}/step")
 async def step(name: str, body: StepRequest, service: Served, run_id: RunId = None) -> Json:
     live = _session(service, name, body, run_id)
-    outcome = await live.act(read_action(live.briefing, body.action))
-    facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info}
-    facts["observation"] = observation_json(outcome.last.observation)
+    outcome = await live.act(decision := read_action(live.briefing, body.action))
+    assert live.result
+    so_far = {"step_count": live.result.env_steps, "episode_return": live.episode_return}
+    added = Additions.of(live.env.spec).step_info(decision.calls, outcome.steps)
+    facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info | so_far | added}
+    facts["observation"] = _shown(live, outcome.last.observation)
     if all(each.refused in ("unknown_tool", "bad_arguments") for each in outcome.steps):
         message = outcome.last.observation.text.removeprefix("Error: ")
         raise Refusal(422, str(outcome.last.refused), message, **facts)
@@ -86,8 +96,9 @@ async def snapshot(name: str, body: SessionRequest, service: Served, run_id: Run
 
 @router.post("/env/{name}/restore")
 async def restore(name: str, body: RestoreRequest, service: Served, run_id: RunId = None) -> Json:
-    seen = await _session(service, name, body, run_id).restore(body.snapshot_id)
-    return Json({"env_id": body.env_id, "observation": observation_json(seen)})
+    live = _session(service, name, body, run_id)
+    seen = await live.restore(body.snapshot_id)
+    return Json({"env_id": body.env_id, "observation": _shown(live, seen)})
 
 
 @router.post("/env/{name}/terminate")
@@ -95,6 +106,10 @@ async def terminate(name: str, body: SessionRequest, service: Served, run_id: Ru
     live = _session(service, name, body, run_id)
     await service.sessions.close(live, "player_stopped")
     return Json({"ok": True, **(ending_json(live.result, live.episode_id) if live.result else {})})
+
+
+def _shown(live: Live, seen: Observation) -> JsonObject:
+    return Additions.of(live.env.spec).observation(observation_json(seen))
 
 
 def _session(service: Service, name: str, body: SessionRequest, run_id: str | None) -> Live:
