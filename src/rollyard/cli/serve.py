@@ -52,6 +52,9 @@ def serve(
     cors_origin: Annotated[
         list[str] | None, flag("Let pages from this origin call.", metavar="ORIGIN")
     ] = None,
+    open_metadata: Annotated[
+        bool, flag("Answer /metadata and /schema without a key.", "--open-metadata")
+    ] = False,
     max_body_bytes: Annotated[Number, flag("The largest request. [default: 8388608]")] = None,
     max_depth: Annotated[Number, flag("The deepest nesting of JSON. [default: 64]")] = None,
     max_ops: Annotated[Number, flag("The most ops in a rollout. [default: 100000]")] = None,
@@ -95,6 +98,7 @@ def serve(
         "isolation": isolation,
         "allow_inference_hosts": allow_inference_host or (),
         "cors_origins": cors_origin or (),
+        "open_metadata": open_metadata,
     }
     if not stdio:
         _on_port(envs, host, port, settings)

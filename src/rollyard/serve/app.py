@@ -47,6 +47,7 @@ def create_app(
     checkpoints: Mapping[str, str | os.PathLike[str]] | None = None,
     allow_inference_hosts: Collection[str] = (),
     cors_origins: Sequence[str] = (),
+    open_metadata: bool = False,
 ) -> FastAPI:
     """The server for these environments, to run or to mount in another application."""
     kept = Store.of(store)
@@ -77,11 +78,12 @@ def create_app(
         app.include_router(routes.router)
     for kind in (RollyardError, ValidationError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Gate, service=service)
+    origins = [cors_origins] if isinstance(cors_origins, str) else cors_origins
+    app.add_middleware(Gate, service=service, origins=origins, open_metadata=open_metadata)
     if cors_origins:
         app.add_middleware(
             CORSMiddleware,
-            allow_origins=cors_origins,
+            allow_origins=origins,
             allow_methods=["*"],
             allow_headers=["*"],
             expose_headers=["Mcp-Session-Id"],

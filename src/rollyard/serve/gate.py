@@ -1,17 +1,23 @@
-"""What every request passes through: the key, the body's limits, then a watch on the caller."""
+"""The checks on every request: its origin, its key, its body's limits, and its caller's leaving."""
 
 import asyncio
 import codecs
+from collections.abc import Collection
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rollyard.runs.pace import wait_in_line
 from rollyard.serve.bodies import check_size, parse
-from rollyard.serve.refusals import Refusal
+from rollyard.serve.jsonrpc import INVALID_REQUEST, failure
+from rollyard.serve.origins import is_foreign
+from rollyard.serve.refusals import Json, Refusal
 from rollyard.serve.service import Service
 
 OPEN_PATHS = frozenset({"/", "/health", "/health/rollout", "/docs", "/openapi.json"})
 """Every other path needs the key, whether or not a route has it."""
+
+METADATA_PATHS = frozenset({"/metadata", "/schema"})
+"""Those that an operator may open too, for OpenEnv's validator."""
 
 STATELESS_PATHS = frozenset(
     {"/rollout", "/info", "/task_info", "/actions", "/schema", "/metadata", "/metrics"}
@@ -24,11 +30,18 @@ _NO_SESSIONS = (
     "sessions. Use the app's other address for this."
 )
 _NO_KEY = "the key is missing or wrong. Send it as X-API-Key, or as Authorization: Bearer."
+_FOREIGN = "a page from this Origin may not call. Start the server with --cors-origin ORIGIN."
+_EMPTY = "the message is empty. Send initialize, with the server's key."
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
+    def __init__(
+        self, app: ASGIApp, service: Service, origins: Collection[str], open_metadata: bool
+    ) -> None:
         self._app = app
+        self._origins = origins
+        self._open_metadata = open_metadata
+        self._open_paths = OPEN_PATHS | METADATA_PATHS if open_metadata else OPEN_PATHS
         self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -38,7 +51,7 @@ class Gate:
         # Here and not at start-up, as an app that is mounted in another is never started.
         service.wake()
         path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
-        if path in OPEN_PATHS and scope["type"] == "http":
+        if path in self._open_paths and scope["type"] == "http":
             return await self._app(scope, receive, send)
 
         async def counted(message: Message) -> None:
@@ -48,7 +61,13 @@ class Gate:
             await send(message)
 
         try:
+            speaks_mcp = scope["type"] == "websocket" or path.endswith("/mcp")
+            if speaks_mcp and is_foreign(scope, self._origins):
+                raise Refusal(403, "foreign_origin", _FOREIGN)
             if not service.keys.admit(scope):
+                if self._open_metadata and path == "/mcp" and await self._is_probe(scope, receive):
+                    answer = Json(failure(None, INVALID_REQUEST, _EMPTY))
+                    return await answer(scope, receive, counted)
                 raise Refusal(401, "unauthorised", _NO_KEY)
             if service.stateless and path not in STATELESS_PATHS:
                 raise Refusal(409, "no_sessions", _NO_SESSIONS)
@@ -63,6 +82,15 @@ class Gate:
             )
         await wait_in_line()
         return await self._while_caller_stays(scope, body, receive, counted)
+
+    async def _is_probe(self, scope: Scope, receive: Receive) -> bool:
+        """Return whether the body is the `{}` of OpenEnv's validator. A longer one is not read."""
+        if scope.get("method") != "POST" or (b"content-length", b"2") not in scope["headers"]:
+            return False
+        try:
+            return await self._read(scope, receive) == b"{}"
+        except Refusal:
+            return False
 
     async def _read(self, scope: Scope, receive: Receive) -> bytes:
         limits, headers = self._service.limits, dict(scope["headers"])

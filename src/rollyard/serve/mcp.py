@@ -11,19 +11,21 @@ from rollyard.core.pictures import data_url
 from rollyard.core.policy import ToolSchema
 from rollyard.core.step import Call, Observation
 from rollyard.core.version import __version__
+from rollyard.runs.survey import Survey
 from rollyard.serve.actions import decision_for, tools_of
+from rollyard.serve.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, NO_METHOD, params_of, success
+from rollyard.serve.jsonrpc import PARSE_ERROR as PARSE_ERROR
+from rollyard.serve.jsonrpc import failure as failure
+from rollyard.serve.mcp_versions import VERSIONS, WITH_SESSIONS, is_stateless, refusal_of
 from rollyard.serve.offers import set_up
 from rollyard.serve.refusals import Refusal
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import Live
 from rollyard.wire.messages import EnvConfig
 
-VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
-"""Those with sessions, which an episode needs. A newer client falls back to them."""
-
-PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602
-
 _LARGEST_BATCH = 100
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+"""The tools and the instructions may change with each reset."""
 
 RESET = ToolSchema(
     "reset",
@@ -40,10 +42,6 @@ async def reset(service: Service, live: Live, asked: JsonObject) -> tuple[Observ
     config = EnvConfig.model_validate(fields)
     seed = secrets.randbits(31) if config.seed is None else config.seed
     return await live.start(set_up(env, config), seed), seed
-
-
-def failure(request_id: object, code: int, message: str) -> JsonObject:
-    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
 
 
 async def answer(
@@ -66,33 +64,57 @@ async def _answer(service: Service, live: Live, message: Any, resets: bool) -> J
         return failure(None, INVALID_REQUEST, "a message must be one JSON-RPC object.")
     if "id" not in message or "method" not in message:
         return None
-    params = message.get("params") or {}
-    match message["method"], params:
+    if is_stateless(message) and (refusal := refusal_of(message)):
+        return refusal
+    return await respond(service, live, message, resets=resets)
+
+
+async def respond(
+    service: Service, live: Live, request: JsonObject, *, resets: bool = True
+) -> JsonObject:
+    """Return the answer to one request that has an id and a method, in that request's revision."""
+    params, stateless = params_of(request), is_stateless(request)
+    match request["method"], params:
         case "initialize", _:
-            result = _introduction(live, params.get("protocolVersion"))
+            asked = params.get("protocolVersion")
+            version = asked if asked in WITH_SESSIONS else WITH_SESSIONS[0]
+            result = {"protocolVersion": version, "serverInfo": _server(live.env), **_offer(live)}
+        case "server/discover", _:
+            result = {"supportedVersions": VERSIONS, **_offer(live), **_UNCACHED}
         case "ping", _:
             result = {}
         case "tools/list", _:
             tools = (*(RESET,) * resets, *tools_of(live.briefing))
-            result = {"tools": [*map(_tool_json, tools)]}
+            result = {"tools": [*map(_tool_json, tools)], **(_UNCACHED if stateless else {})}
         case "tools/call", {"name": str(name)} if isinstance(params.get("arguments") or {}, dict):
             result = await _call(service, live, Call(name, params.get("arguments") or {}), resets)
         case "tools/call", _:
-            return failure(
-                message["id"], INVALID_PARAMS, "give a name, and an object of arguments."
-            )
+            said = "give a name, and an object of arguments."
+            return failure(request["id"], INVALID_PARAMS, said)
         case _:
-            return failure(message["id"], NO_METHOD, "this server offers only tools.")
-    return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+            return failure(request["id"], NO_METHOD, "this server offers only tools.")
+    return success(request["id"], complete(live.env, result) if stateless else result)
 
 
-def _introduction(live: Live, version: object) -> JsonObject:
-    return {
-        "protocolVersion": version if version in VERSIONS else VERSIONS[0],
-        "capabilities": {"tools": {}},
-        "serverInfo": {"name": f"rollyard {live.env.spec.name}", "version": __version__},
-        "instructions": live.briefing.instructions,
-    }
+def complete(env: Survey, result: JsonObject) -> JsonObject:
+    """Return a result with the fields that the stateless revision asks of each."""
+    meta = {"io.modelcontextprotocol/serverInfo": _server(env)}
+    return result | {"resultType": "complete", "_meta": meta}
+
+
+def error_result(service: Service, error: RollyardError | ValidationError) -> JsonObject:
+    """Return a refusal as a tool's result, which the model gets to read."""
+    refusal = Refusal.of(error)
+    said = Observation(f"Error: {service.keys.scrub(str(refusal))}")
+    return _result(said, {"error": refusal.code}) | {"isError": True}
+
+
+def _server(env: Survey) -> JsonObject:
+    return {"name": f"rollyard {env.spec.name}", "version": __version__}
+
+
+def _offer(live: Live) -> JsonObject:
+    return {"capabilities": {"tools": {}}, "instructions": live.briefing.instructions}
 
 
 def _tool_json(tool: ToolSchema) -> JsonObject:
@@ -106,9 +128,7 @@ async def _call(service: Service, live: Live, call: Call, resets: bool) -> JsonO
             return _result(seen, {"reward": None, "done": False, "info": {"seed": seed}})
         outcome = await live.act(decision_for(live.briefing, call))
     except (RollyardError, ValidationError) as error:
-        refusal = Refusal.of(error)
-        said = Observation(f"Error: {service.keys.scrub(str(refusal))}")
-        return _result(said, {"error": refusal.code}) | {"isError": True}
+        return error_result(service, error)
     facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info}
     result = _result(outcome.last.observation, facts)
     if outcome.done:

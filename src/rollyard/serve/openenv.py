@@ -18,6 +18,8 @@ _ERROR_CODES = {
     "overloaded": "CAPACITY_REACHED",
     "not_started": "SESSION_ERROR",
     "session_finished": "SESSION_ERROR",
+    "unknown_session": "SESSION_ERROR",
+    "session_in_use": "SESSION_ERROR",
 }
 
 

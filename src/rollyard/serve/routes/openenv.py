@@ -1,4 +1,4 @@
-"""OpenEnv: its websocket, with one session for each socket, and its HTTP routes."""
+"""OpenEnv: its websocket, with one socket for each session, and its HTTP routes."""
 
 import time
 from contextlib import suppress
@@ -33,28 +33,53 @@ class Action(Named):
 @router.websocket("/ws")
 @router.websocket("/env/{env_name}/ws")
 async def socket(
-    websocket: WebSocket, service: Served, env_name: str | None = None, run_id: RunId = None
+    websocket: WebSocket,
+    service: Served,
+    env_name: str | None = None,
+    session_id: str | None = None,
+    run_id: RunId = None,
 ) -> None:
+    """With `session_id`, it joins a session that is open, and leaves it open."""
     with suppress(WebSocketDisconnect):
         await websocket.accept()
         try:
-            env = service.offers.find(env_name, or_first=True)
-            live = service.sessions.open(env, run_id, syncs=False)
+            live = _session(service, env_name, session_id, run_id)
         except Refusal as refusal:
             await websocket.send_text(_refusal(service, refusal))
         else:
+            ending = "abandoned"
             try:
-                await _converse(websocket, service, live)
+                if await _converse(websocket, service, live):
+                    ending = "player_stopped"
             finally:
-                await service.sessions.close(live, "abandoned")
+                if not session_id:
+                    await service.sessions.close(live, ending)
         with suppress(RuntimeError):  # A server that is stopping has closed it already.
             await websocket.close()
 
 
-async def _converse(websocket: WebSocket, service: Service, live: Live) -> None:
-    async with service.cut_off() as live.on_expiry:
-        while await _exchange(websocket, service, live):
-            pass
+def _session(
+    service: Service, env_name: str | None, session_id: str | None, run_id: str | None
+) -> Live:
+    env = service.offers.find(env_name, or_first=True)
+    if not session_id:
+        return service.sessions.open(env, run_id, syncs=False)
+    if (live := service.sessions.get(session_id, run_id)).has_socket:
+        raise Refusal(409, "session_in_use", "this session has a websocket. Close that one first.")
+    return live
+
+
+async def _converse(websocket: WebSocket, service: Service, live: Live) -> bool:
+    """Answer the socket's messages, and return whether its caller asked to close."""
+    before, live.has_socket = live.on_expiry, True
+    try:
+        async with service.cut_off() as live.on_expiry:
+            while await _exchange(websocket, service, live):
+                pass
+            return True
+    finally:
+        live.on_expiry, live.has_socket = before, False
+    return False
 
 
 async def _exchange(websocket: WebSocket, service: Service, live: Live) -> bool:
@@ -67,7 +92,6 @@ async def _exchange(websocket: WebSocket, service: Service, live: Live) -> bool:
             received.get("bytes") or (received.get("text") or "").encode(), service.limits
         )
         if (answer := await openenv.answer(service, live, message)) is None:
-            await live.close("player_stopped")
             return False
         text = dumps(answer).decode()
     except (RollyardError, ValidationError) as error:

@@ -1,0 +1,65 @@
+"""Stateless MCP at an address that names no session: `reset` gives an id for each call."""
+
+from rollyard.core.json import JsonObject
+from rollyard.core.policy import Briefing
+from rollyard.runs.survey import Survey
+from rollyard.serve import mcp
+from rollyard.serve.actions import tools_of
+from rollyard.serve.jsonrpc import params_of, success
+from rollyard.serve.refusals import Refusal
+from rollyard.serve.service import Service
+from rollyard.serve.sessions import Live
+
+
+async def answer(
+    service: Service, env: Survey, run_id: str | None, request: JsonObject
+) -> JsonObject:
+    """Return the answer to a stateless request whose form has been checked."""
+    handle, params = _handle_name(env.briefing), params_of(request)
+    name, arguments = params.get("name"), params.get("arguments") or {}
+    if request["method"] != "tools/call" or not (type(name) is str and type(arguments) is dict):
+        said = await mcp.respond(service, Live(service, env, run_id, syncs=False), request)
+        for tool in said.get("result", {}).get("tools", ()):
+            tool["inputSchema"] = _taking(handle, tool)
+        return said
+    arguments, resets = dict(arguments), name == mcp.RESET.name
+    given = arguments.pop(handle, None)
+    try:
+        if given:
+            live = service.sessions.get(str(given), run_id)
+        elif resets:
+            live = service.sessions.open(env, run_id)
+        else:
+            raise Refusal(422, "not_started", f"call reset first, and pass on its {handle}.")
+    except Refusal as error:
+        return success(request["id"], mcp.complete(env, mcp.error_result(service, error)))
+    played = request | {"params": params | {"arguments": arguments}}
+    started = False
+    try:
+        said = await mcp.respond(service, live, played)
+        started = resets and "result" in said and not said["result"].get("isError")
+    finally:
+        if not (given or started):  # Nobody was told its id.
+            service.sessions.close(live, "abandoned")
+    if started:
+        said["result"]["structuredContent"][handle] = live.id
+        note = f"Pass {handle}={live.id} in each call."
+        said["result"]["content"].append({"type": "text", "text": note})
+    return said
+
+
+def _handle_name(briefing: Briefing) -> str:
+    """Return `env_id`, with underscores added while a tool has an argument of that name."""
+    name = "env_id"
+    while any(name in tool.parameters.get("properties", ()) for tool in tools_of(briefing)):
+        name += "_"
+    return name
+
+
+def _taking(handle: str, tool: JsonObject) -> JsonObject:
+    schema: JsonObject = tool["inputSchema"]
+    resets = tool["name"] == mcp.RESET.name
+    about = "Leave it out, unless an earlier reset gave one." if resets else "As reset gave it."
+    properties = schema.get("properties", {}) | {handle: {"type": "string", "description": about}}
+    required = [*schema.get("required", ()), *(() if resets else (handle,))]
+    return schema | {"properties": properties, "required": required}
