@@ -83,7 +83,8 @@ def test_a_seed_and_its_calls_give_the_same_episode_through_every_door(server):
     ]
     assert [step["done"] for step in steps] == [False] * 4 + [True]
     assert (len(seen["tools"]), seen["state"]["step_count"]) == (2, 5)
-    [run] = [run for run in server.store.runs() if run.id.startswith("served-crafter")]
+    unnamed = [run for run in server.store.runs() if run.id.startswith("served-crafter")]
+    [run] = [run for run in unnamed if run.settings.policy == "outside"]
     assert server.store.episode(f"{run.id}/11").turns == local.turns
 
 
