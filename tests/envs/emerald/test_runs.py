@@ -74,7 +74,8 @@ def test_check_passes_the_default_reward():
 
 def test_check_flags_legacy_shaping():
     async def first_finding():
-        return await anext(cheap_reward(Bench(await survey(spec), [0], max_model_calls=0), []))
+        bench = Bench(await survey(spec), [0], max_model_calls=0)
+        return await anext(cheap_reward(bench, [], []))
 
     spec = EnvSpec.of(Inline, {"shaping": "legacy"})
     found = asyncio.run(first_finding())
