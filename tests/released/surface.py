@@ -26,7 +26,14 @@ from rollyard.train.recipe import Recipe
 from tests.support import GUESS, ROOT
 
 INTERNAL = (
-    *("Judge.", "envs.forge.ForgeEnv.", "Report.returns", "Seat.record", "Step.refusal"),
+    *(
+        "Judge.",
+        "envs.forge.ForgeEnv.",
+        "Report.returns",
+        "Seat.record",
+        "Result.count",
+        "Step.refusal",
+    ),
     *("Store.of", "Store.tags", "Store.tally", "Store.trainings"),
     *("Seat.sense", "Tasks.split"),
 )

@@ -47,6 +47,10 @@ class Stuck(Env):
                 subprocess.run(["sh", "-c", "sleep 600 & echo $! > sleeper; wait"], check=False)
             case "sleep":
                 time.sleep(600)
+            case "exit":
+                os._exit(0)
+            case "system":
+                os.system("sleep 600")
             case "segfault":
                 os.kill(os.getpid(), signal.SIGSEGV)
         return Step("Done.", reward=1.0, done=True)

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -71,17 +72,23 @@ def test_a_worker_process_that_freezes_is_replaced_under_evaluate():
     assert (report.episodes, report.failed, [*report.failures]) == (200, 1, ["timeout"])
 
 
-def test_a_crash_in_c_code_fails_only_its_episode():
-    report = cli_json("eval", STUCK, "--set", "how=segfault", "--count", 3, status=1)
+@pytest.mark.parametrize("how", ["segfault", "exit"])
+def test_a_crash_in_c_code_fails_only_its_episode(how):
+    report = cli_json("eval", STUCK, "--set", f"how={how}", "--count", 3, status=1)
     assert outcomes(report) == {0: 1, 1: "crash", 2: 1}
 
 
-def test_a_timed_out_tools_subprocess_is_ended_and_its_environment_closed():
-    options = {"how": "subprocess"}
-    report = evaluate(Stuck, "random", seeds=[1], options=options, tool_timeout=1)
-    assert [*report.failures] == ["timeout"]
-    until(lambda: not left_running(), 5)
-    assert unclosed() == []
+@pytest.mark.parametrize(("how", "isolation"), [("subprocess", "thread"), ("system", "inline")])
+def test_a_timed_out_tools_subprocess_is_ended_and_its_environment_closed(how, isolation):
+    # In a fresh process, with no supervisor, and with nothing that the tests have imported.
+    script = (
+        f"import rollyard; print(*rollyard.evaluate({STUCK!r}, 'random', seeds=[1], tool_timeout=1,"
+        f"options={{'how': {how!r}}}, isolation={isolation!r}).failures)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment(), capture_output=True, timeout=60
+    )
+    assert (done.stdout.strip(), unclosed(), left_running()) == (b"timeout", [], [])
 
 
 @pytest.mark.parametrize(
@@ -123,7 +130,7 @@ def test_a_signal_ends_a_frozen_run():
     process = started("eval", STUCK, "--set", "how=power", "--seeds", 1)
     until(Path("stuck").exists)
     process.send_signal(signal.SIGINT)
-    process.communicate(timeout=30)
+    assert "stuck in C code" in process.communicate(timeout=30)[1]
     assert (process.returncode, left_running()) == (130, [])
 
 

@@ -35,6 +35,7 @@ def scores(said, names=("right",), quoted=()):
         '{"right": {"reason": "It agrees.", "score": 1,},}',
         "{'right': {'reason': \"It's so.\", 'score': 1}}",
         '{"right": {"score": 1}}',
+        'It returns {"total": total}, then {\'k\': v} and {"a", "b"}.\n' + GOOD,
         '{"right": 1}',
         '{"reason": "It agrees.", "score": 1}',
         '{"scores": {"right": {"reasoning": "It agrees.", "score": 1}}}',

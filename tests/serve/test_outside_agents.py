@@ -1,5 +1,7 @@
 """An outside agent's model calls go on unchanged and are kept, and no fault is scored."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
 
@@ -60,6 +62,34 @@ def test_a_model_that_never_answers_is_a_fault_too(server):
             chat(timeout=0.5)
         until(lambda: server.gauge("hang_ups_total") > before)
     assert send("terminate")["ending"] == "request_timeout"
+
+
+def test_leaving_while_the_model_has_not_answered_is_not_scored(server):
+    with ModelServer(says("Late."), delay=1.0) as model, ThreadPoolExecutor() as pool:
+        send, chat = opened(server, model)
+        pool.submit(chat)
+        until(lambda: model.count)
+        ending = send("terminate")
+    assert (ending["ending"], ending["return"]) == ("request_timeout", None)
+    assert len(server.store.episode(ending["episode_id"]).exchanges) == 1
+
+
+@pytest.mark.parametrize(("turns", "status"), [(0, "failed"), (1, "truncated")])
+def test_an_overflow_fails_the_episode_only_if_the_model_never_played(server, turns, status):
+    with ModelServer(error(400, "maximum context length is 9")) as model:
+        send, chat = opened(server, model)
+        for _ in range(turns):
+            send("step", action=1)
+        chat()
+    assert send("terminate")["status"] == status
+
+
+def test_a_refused_call_is_no_recovery(server):
+    with ModelServer(error(500, "Down.")) as model:
+        send, chat = opened(server, model)
+        chat()
+    send("step", 422, action={"tool_name": "guess", "arguments": {"number": ""}})
+    assert send("terminate")["return"] is None
 
 
 def test_giving_up_by_a_tool_is_not_scored_either(server):

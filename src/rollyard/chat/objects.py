@@ -17,17 +17,17 @@ _LAST_COMMA = re.compile(r",(\s*[}\]])")
 
 
 def own_objects(
-    said: str, field: str, quoted: Collection[JsonObject] = ()
+    said: str, fields: Collection[str], quoted: Collection[JsonObject] = ()
 ) -> list[JsonObject] | None:
     """Return the objects in a reply, less those that it only `quoted`. Keys are in lower case.
 
-    It is None if `field` also stands in an object that cannot be read, as that may be the verdict.
+    It is None if one of `fields` is a key of an object that cannot be read: it may be the verdict.
     """
     found, rest = [], said
     for text, value in _objects(said):
         rest = rest.replace(text, "", 1)
         found.append(value)
-    if re.search(rf"""["']{re.escape(field)}["']\s*:""", rest, re.I) or _START.search(rest):
+    if re.search(rf"""["']({"|".join(map(re.escape, fields))})["']\s*:""", rest, re.I):
         return None
     alone = len(found) == 1 and not rest.strip().strip("`").removeprefix("json").strip()
     return found if alone else [each for each in found if each not in quoted]

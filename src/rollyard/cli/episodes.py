@@ -25,7 +25,9 @@ def print_episode(episode: Episode, as_json: bool) -> None:
     for position, turn in enumerate(episode.turns, 1):
         out.print(f"turn {position}", style="bold")
         _print_turn(out, turn)
-    _print_said(out, [each for each in episode.last_exchanges if each.maker != "judge"])
+    if later := [each for each in episode.last_exchanges if each.maker != "judge"]:
+        out.print("after the last turn", style="bold")
+        _print_said(out, later)
     print_outcome(out, episode)
 
 
@@ -50,16 +52,20 @@ def print_outcome(out: Console, episode: Episode) -> None:
 
 def _print_turn(out: Console, turn: Turn) -> None:
     decision = turn.decision
-    _print_said(out, turn.exchanges, decision.reply)
+    _print_said(out, turn.player_exchanges, decision.reply)
+    asked = [each for each in turn.exchanges if each.maker != "player"]
     moves = [f"{c.tool}({json.dumps(c.arguments, ensure_ascii=False)})" for c in decision.calls]
     moves = moves or ([] if decision.reply is None else [decision.reply])
     for position, move in enumerate(moves):
         _text(out, move, "  > ", "cyan")
+        if not position:
+            _print_said(out, asked)
         for step in turn.steps[position : position + 1]:
             print_step(out, step)
     if decision.unusable:
         _text(out, f"unusable: {decision.unusable}", "  ", "red")
     for step in turn.steps[len(moves) :]:
+        _print_said(out, asked)
         print_step(out, step)
 
 
@@ -68,7 +74,7 @@ def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = Non
         own = exchange.maker == "player"
         margin = "  | " if own else f"  {one_line(exchange.agent)} | "
         if exchange.error:
-            _text(out, exchange.error, margin, "red")
+            _text(out, f"the call of {exchange.agent} failed: {exchange.error}", "  ", "red")
         elif (said := _said(exchange)) and not (own and said == reply):
             _text(out, said, margin, "dim")
         if exchange.cut_off:

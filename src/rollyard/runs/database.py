@@ -117,7 +117,9 @@ def connect(file: Path, *, create: bool) -> sqlite3.Connection | None:
 
 
 @contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
+def transaction(db: sqlite3.Connection, *, sync: bool = True, wait: bool = True) -> Iterator[None]:
+    db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+    db.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000 * wait:.0f}")
     db.execute("BEGIN IMMEDIATE")
     try:
         yield

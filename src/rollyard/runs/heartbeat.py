@@ -15,8 +15,8 @@ from typing import Any
 
 _BEAT_SECONDS = 0.1
 _SLOTS = 8192
-_HEADER = struct.Struct("Q120s")
-"""A count that rises while the worker runs, and the id of its run."""
+_HEADER = struct.Struct("QQ112s")
+"""A count that rises while the worker runs, whether it has come to its end, and its run's id."""
 _SLOT = struct.Struct("QdqQ96s")
 """The fields of a `RunningCall`. The thread is 0 between calls."""
 
@@ -47,8 +47,12 @@ class Board:
         return self.words[0]
 
     @property
+    def ended(self) -> bool:
+        return bool(self.words[1])
+
+    @property
     def run_id(self) -> str | None:
-        return _text(_HEADER.unpack_from(self.memory)[1]) or None
+        return _text(_HEADER.unpack_from(self.memory)[2]) or None
 
     def calls(self) -> list[RunningCall]:
         slots = _SLOT.iter_unpack(self.memory[_HEADER.size :])
@@ -107,7 +111,13 @@ def beat(loop: asyncio.AbstractEventLoop) -> None:
 
 def name_run(run_id: str) -> None:
     if _board:
-        _HEADER.pack_into(_board.memory, 0, _board.beats, run_id.encode())
+        _HEADER.pack_into(_board.memory, 0, _board.beats, False, run_id.encode())
+
+
+def note_end() -> None:
+    """Show that the worker exits of its own accord, and not at the word of some C code."""
+    if _board:
+        _board.words[1] = True
 
 
 def note_abandoned_call() -> None:

@@ -16,13 +16,13 @@ _PAUSE = 0.1
 _BACKLOG = 8 << 20
 """The bytes that may wait for the disk before the players are made to."""
 _RESULT_BYTES = 4 << 10
+_SMALL = 64 << 10
 
 
 @dataclass(slots=True)
 class _Batch:
     episodes: list[Played] = field(default_factory=list)
     size: int = 0
-    sync: bool = False
     error: RollyardError | None = None
 
 
@@ -52,13 +52,24 @@ class Keeper:
             await asyncio.sleep(_PAUSE)
             await self.flush()
 
-    async def flush(self, *, sync: bool = True) -> None:
-        """Wait until all that was kept so far is on disk.
+    def commit_now(self, played: Played) -> bool:
+        """Commit a small episode on this thread, with no sync, and return whether that worked.
 
-        Without `sync` it is committed, and so outlasts this process, but not yet a power cut.
+        Handing it to the store's thread would cost more than the write. This never waits for it.
         """
+        if self._writing.locked() or played.pictures or len(played.trace) > _SMALL:
+            return False
+        try:
+            self._store.add([played], sync=False, wait=False)
+        except RollyardError:
+            return False
+        self.error = None
+        self._report(played.result)
+        return True
+
+    async def flush(self) -> None:
+        """Wait until all that was kept so far is on disk."""
         batch = self._batch
-        batch.sync |= sync and bool(batch.episodes)
         # A write goes on to its end, and is reported, even if the run is cancelled.
         await asyncio.shield(self._write(batch))
         if batch.error:
@@ -69,7 +80,7 @@ class Keeper:
             if batch is not self._batch or not batch.episodes:
                 return
             self._batch = _Batch()
-            add = partial(self._store.add, batch.episodes, sync=batch.sync)
+            add = partial(self._store.add, batch.episodes)
             try:
                 await asyncio.get_running_loop().run_in_executor(self._thread, add)
             except RollyardError as error:

@@ -11,6 +11,8 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
+from rollyard.runs.processes import kill_started_by_thread
+
 _TICKS = 8
 
 
@@ -97,7 +99,8 @@ class _Watchdog:
     """Interrupts a call on the event loop, which no timer on the loop that it blocks could do."""
 
     def __init__(self) -> None:
-        self.deadlines: dict[int, float] = {}
+        self.deadlines: dict[int, tuple[float, float]] = {}
+        """When each thread's call began, and its limit."""
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._can_wake = False
@@ -105,11 +108,11 @@ class _Watchdog:
     def arm(self, seconds: float) -> None:
         if self._thread is None:
             self._start()
-        self.deadlines[threading.get_ident()] = time.monotonic() + seconds
+        self.deadlines[threading.get_ident()] = time.monotonic(), seconds
 
     def disarm(self) -> bool:
         """Whether it had gone off."""
-        if self.deadlines.pop(threading.get_ident(), 0.0):
+        if self.deadlines.pop(threading.get_ident(), None) is not None:
             return False
         with self._lock:
             raise_in(threading.get_ident(), None)
@@ -128,9 +131,12 @@ class _Watchdog:
         while True:
             time.sleep(0.25)
             with self._lock:
-                for thread, deadline in list(self.deadlines.items()):
-                    if deadline < time.monotonic() and self.deadlines.pop(thread, 0.0):
+                for thread, (began, seconds) in list(self.deadlines.items()):
+                    overdue = began + seconds < time.monotonic()
+                    if overdue and self.deadlines.pop(thread, None) is not None:
                         raise_in(thread, Overdue)
+                        ids = {each.ident: each.native_id for each in threading.enumerate()}
+                        kill_started_by_thread(ids.get(thread), time.monotonic() - began)
                         if self._can_wake:
                             signal.pthread_kill(thread, signal.SIGURG)
 

@@ -1,6 +1,7 @@
 """Finding and ending the processes that an environment's code has left behind."""
 
 import os
+import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,20 +24,17 @@ def kill_started_by_thread(thread_id: int | None, seconds: float) -> None:
 
     An older process may be shared with other episodes, and so is left.
     """
-    import psutil
-
-    with suppress(OSError):
+    with suppress(AttributeError, OSError):
+        since = time.clock_gettime(time.CLOCK_BOOTTIME) - seconds
         for pid in map(int, Path(f"/proc/self/task/{thread_id}/children").read_text().split()):
-            with suppress(OSError, psutil.Error):
-                if _age(pid) <= seconds:
-                    child = psutil.Process(pid)
-                    child.suspend()  # Or a shell would go on to its next command.
+            with suppress(OSError):
+                if _latest_start(pid) >= since:
+                    os.kill(pid, signal.SIGSTOP)  # Or a shell would go on to its next command.
                     kill_descendants(pid)
-                    child.kill()
+                    os.kill(pid, signal.SIGKILL)
 
 
-def _age(pid: int) -> float:
-    """Return the least that its age may be, in seconds."""
+def _latest_start(pid: int) -> float:
+    """Return the latest that it may have started, in seconds since the boot."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    latest_start = (int(fields[_STARTED_AT]) + 2) / os.sysconf("SC_CLK_TCK")
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - latest_start
+    return (int(fields[_STARTED_AT]) + 2) / os.sysconf("SC_CLK_TCK")

@@ -20,7 +20,10 @@ def as_step(value: object, culprit: str, *, numbers: bool = False) -> Step:
     None is a forgotten `return`, and a tuple Gymnasium's form, so neither is taken.
     """
     if isinstance(value, Step):
-        step = value
+        step, seen = value, value.observation
+        usual = type(seen) is Observation and type(seen.text) is str and not step.parts
+        if usual and math.isfinite(step.reward):
+            return step
     elif isinstance(value, str | Observation) or _is_data(value, numbers):
         step = Step(value)  # type: ignore[arg-type]
     else:

@@ -86,7 +86,8 @@ class Session:
         self._recorded: Iterator[Exchange] | None = None
         self._asked = 0
         self._trace = TraceWriter()
-        self._reward = 0.0
+        self.reward = 0.0
+        """What its turns have earned so far."""
         self._fatal: RollyardError | None = None
         self._began = time.perf_counter()
 
@@ -111,7 +112,7 @@ class Session:
 
     async def bookmark(self) -> Bookmark:
         played = Played(deepcopy(self.result), self._trace.finish(), dict(self._trace.pictures))
-        return Bookmark(played, self._reward, deepcopy(self.seen), await self.stage.snapshot())
+        return Bookmark(played, self.reward, deepcopy(self.seen), await self.stage.snapshot())
 
     async def go_to(self, mark: Bookmark) -> None:
         """Open this session as the episode that was bookmarked. It must have the same seed."""
@@ -124,7 +125,7 @@ class Session:
                 raise Fault("not_exact", "playing the same calls again led to another state.")
         else:
             await self.stage.restore(mark.state)
-        self.result, self._reward, self.seen = deepcopy(mark.played.result), mark.reward, mark.seen
+        self.result, self.reward, self.seen = deepcopy(mark.played.result), mark.reward, mark.seen
         self._trace = TraceWriter(mark.played.trace, mark.played.pictures)
 
     async def take(
@@ -197,7 +198,7 @@ class Session:
                 elif self._plays_wasted_turns and result.ending in FORFEITS:
                     left = self.briefing.max_turns - result.turns
                     result.final_reward += await self._forfeit(left)
-                result.total_reward = self._reward + result.final_reward
+                result.total_reward = self.reward + result.final_reward
                 if not math.isfinite(result.total_reward):
                     raise Fault("bad_reward", "the rewards add up to more than a float can hold.")
         with self:
@@ -245,7 +246,7 @@ class Session:
 
     def _count(self, step: Step) -> None:
         self._trace.add(step)
-        self._reward += step.reward
+        self.reward += step.reward
         self.result.env_steps += step.env_steps
         if step.shows_world:
             self.seen = step.observation

@@ -264,7 +264,9 @@ class LocalStage:
 
     async def _step(self, culprit: str, work: Callable[[], Any]) -> Step:
         try:
-            value = await self._play("tool_error", culprit, work)
+            value = await self._run("tool_error", culprit, work)
+            if type(value) is not Step:
+                value = await self._drain("tool_error", culprit, value)
         except ToolError as error:
             return self._refuse("tool_refused", str(error))
         step = as_step(value, culprit, numbers=culprit != "reply")
@@ -273,7 +275,9 @@ class LocalStage:
 
     async def _play(self, cause: str, culprit: str, work: Callable[[], Any]) -> Any:
         """Run a method to its end. If it is a generator, each `Ask` that it yields is answered."""
-        value = await self._run(cause, culprit, work)
+        return await self._drain(cause, culprit, await self._run(cause, culprit, work))
+
+    async def _drain(self, cause: str, culprit: str, value: Any) -> Any:
         if type(value) is AsyncGeneratorType:
             return await self._run(cause, culprit, partial(_until_result, value))
         if type(value) is not GeneratorType:
@@ -302,7 +306,7 @@ class LocalStage:
         try:
             marked = partial(self._slot.call, culprit, work) if self._slot else work
             value = await self._runner.run(marked, self._seconds)
-            if type(value) not in (Step, Ask) and inspect.isawaitable(value):
+            if type(value) is not Step and type(value) is not Ask and inspect.isawaitable(value):
                 value = await self._await(culprit, value)
             return value
         except (RollyardError, KeyboardInterrupt, GeneratorExit):

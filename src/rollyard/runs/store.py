@@ -162,9 +162,13 @@ class Store:
             )
         return run
 
-    def add(self, batch: Sequence[Played], *, sync: bool = True) -> None:
-        """Write all of these or none. An episode may replace only one that failed."""
-        with self._writing(sync) as db, tags.tagging(db) as tag:
+    def add(self, batch: Sequence[Played], *, sync: bool = True, wait: bool = True) -> None:
+        """Write all of these or none. An episode may replace only one that failed.
+
+        Without `sync` they outlast this process, but not yet a power cut. Without `wait`, another
+        writer's lock is a `StoreError` at once.
+        """
+        with self._writing(sync, wait) as db, tags.tagging(db) as tag:
             for played in batch:
                 result = played.result
                 if played.joins:
@@ -215,12 +219,11 @@ class Store:
                     yield from (parse(*row) for row in db.execute(query, values))
 
     @contextmanager
-    def _writing(self, sync: bool = True) -> Iterator[sqlite3.Connection]:
+    def _writing(self, sync: bool = True, wait: bool = True) -> Iterator[sqlite3.Connection]:
         with self._lock, explained(self._file):
             self._writer = self._writer or connect(self._file, create=True)
             assert self._writer
-            self._writer.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-            with transaction(self._writer):
+            with transaction(self._writer, sync=sync, wait=wait):
                 yield self._writer
 
 

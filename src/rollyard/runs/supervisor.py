@@ -64,11 +64,19 @@ def supervise(*, restarts: bool = True, grace_seconds: float = 20.0) -> None:
         watch = _Watch(worker, board, grace_seconds, restarts and not restart)
         status = watch.wait()
         _end_descendants()
-        if watch.signals or not (watch.may_restart and status < 0):
+        died = status < 0 or (not board.ended and bool(board.calls()))
+        if died and (watch.signals or not watch.may_restart):
+            then = f" To go on, give --run-id {board.run_id}" if board.run_id else ""
+            print(
+                f"error: {_why(watch, status)} Its environments were not closed.{then}",
+                file=sys.stderr,
+            )
+            _exit_like(status or 1, watch.signals)
+        if not died:
             _exit_like(status, watch.signals)
         restart = Restart(board.run_id, watch.stuck)
         print(
-            f"{_why(watch, status)} Going on with --isolation process.",
+            f"warning: {_why(watch, status)} Going on with --isolation process.",
             file=sys.stderr,
         )
 
@@ -171,7 +179,8 @@ class _Watch:
         if not (calls := self._board.calls()):
             return False
         if self.signals:
-            return still > _FROZEN_WHILE_STOPPING
+            self.froze = still > _FROZEN_WHILE_STOPPING
+            return self.froze
         if not self.may_restart or still < max(call.seconds for call in calls) + _MARGIN:
             return False
         beats, stuck = self._board.beats, _computing(self._worker, calls)
@@ -219,10 +228,12 @@ def _has_hosts() -> bool:
 
 
 def _why(watch: _Watch, status: int) -> str:
+    if status >= 0:
+        return f"a call made the worker exit with status {status}."
     if not watch.froze:
-        return f"The worker was ended by signal {-status} ({signal.strsignal(-status)})."
+        return f"the worker was ended by signal {-status} ({signal.strsignal(-status)})."
     what = f"{watch.stuck.name} is" if watch.stuck else "a call is"
-    return f"The worker froze, as {what} stuck in C code."
+    return f"the worker froze, as {what} stuck in C code."
 
 
 def _exit_like(status: int, signals: list[int]) -> NoReturn:

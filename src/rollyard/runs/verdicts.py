@@ -31,7 +31,7 @@ def read_verdicts(
 
     `quoted` has the objects in the episode itself. The judge may repeat them, but not as its own.
     """
-    objects, verdicts = own_objects(said, "score", quoted) or [], []
+    objects, verdicts = own_objects(said, ["score", *names], quoted) or [], []
     for name in names:
         entries = [entry for each in objects for entry in _entries(each, name, len(names) == 1)]
         scores = {*map(_score, entries)}

@@ -55,8 +55,8 @@ class Archive:
     async def add(self, played: Played, run: Run, *, sync: bool) -> str | None:
         """Store an episode and return its id. Raises `StoreError` if it could not be kept."""
         played.result.run_id, played.joins = run.id, run
-        if self.on:
-            await self._write(played, sync)
+        if self.on and (sync or not self._keeper.commit_now(played)):
+            await self._write(played)
         if self._sft_file and not played.result.failure:
             try:
                 await asyncio.to_thread(_append, self._sft_file, played)
@@ -67,17 +67,17 @@ class Archive:
     async def amend(self, played: Played) -> None:
         """Replace a stored episode. Its score stands even if that fails."""
         with suppress(StoreError):
-            await self._write(played, sync=True)
+            await self._write(played)
 
     async def close(self) -> None:
         with suppress(RollyardError):  # Each episode's own caller is told.
             await self._keeper.flush()
         self._store.close()
 
-    async def _write(self, played: Played, sync: bool) -> None:
+    async def _write(self, played: Played) -> None:
         try:
             await self._keeper.keep(played)
-            await self._keeper.flush(sync=sync)
+            await self._keeper.flush()
         except RollyardError as error:
             log.error("An episode could not be kept: %s", error)
             raise StoreError(f"the episode could not be kept: {error}") from None

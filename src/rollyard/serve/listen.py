@@ -17,7 +17,7 @@ from fastapi import FastAPI
 from rollyard.core.machine import allow_many_files
 from rollyard.core.sockets import BACKLOG
 from rollyard.runs import heartbeat, supervisor
-from rollyard.serve import mcp
+from rollyard.serve import jsonrpc, mcp
 from rollyard.serve.bodies import parse
 from rollyard.serve.refusals import Refusal, dumps
 from rollyard.serve.service import Service
@@ -110,7 +110,7 @@ async def converse(service: Service, requests: BinaryIO, answers: BinaryIO) -> N
         try:
             said = await mcp.answer(service, live, parse(line, service.limits))
         except Refusal as refusal:
-            said = mcp.failure(None, mcp.PARSE_ERROR, str(refusal))
+            said = jsonrpc.failure(None, jsonrpc.PARSE_ERROR, str(refusal))
         if said:
             answers.write(dumps(said) + b"\n")
             answers.flush()

@@ -13,9 +13,14 @@ from rollyard.core.step import Call, Observation
 from rollyard.core.version import __version__
 from rollyard.runs.survey import Survey
 from rollyard.serve.actions import decision_for, tools_of
-from rollyard.serve.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, NO_METHOD, params_of, success
-from rollyard.serve.jsonrpc import PARSE_ERROR as PARSE_ERROR
-from rollyard.serve.jsonrpc import failure as failure
+from rollyard.serve.jsonrpc import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    NO_METHOD,
+    failure,
+    params_of,
+    success,
+)
 from rollyard.serve.mcp_versions import VERSIONS, WITH_SESSIONS, is_stateless, refusal_of
 from rollyard.serve.offers import set_up
 from rollyard.serve.refusals import Refusal

@@ -28,8 +28,8 @@ _PASSED_ON = ("content-type", "retry-after", "x-request-id", "x-ratelimit-")
 _SILENCE = 600.0
 """The seconds that a model server may send nothing for."""
 
-Record: TypeAlias = Callable[[Exchange, Fault | None], Awaitable[None] | None]
-"""Keeps a call, with the fault that spoilt it. What it returns ends when the call is stored."""
+Record: TypeAlias = Callable[[Exchange, Exception | None], Awaitable[None] | None]
+"""Keeps a call, with the error that spoilt it. What it returns ends when the call is stored."""
 
 
 def without_trainers_fields(body: JsonObject) -> JsonObject:
@@ -143,8 +143,7 @@ class _Call:
         record, self.record = self.record, None
         exchange = Exchange(self._request, response, time.perf_counter() - self._began)
         exchange.error = str(error) if error else None
-        # A conversation that outgrew the model is nobody's fault.
-        return record(exchange, error if isinstance(error, Fault) else None) if record else None
+        return record(exchange, error) if record else None
 
 
 class _Relay(StreamingResponse):

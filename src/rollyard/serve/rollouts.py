@@ -109,10 +109,10 @@ async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> R
                     await drive(session, policy)
                 finally:
                     # One that a limit ended before its first turn would only dilute the mean.
-                    empty = rollout.parts and not (session.result.turns or session.result.failure)
-                    kept = None if empty else run
+                    empty = not (session.result.turns or session.result.failure)
+                    kept = None if empty and (rollout.parts or budget.executed) else run
                     played, episode_id = await service.finish(session, kept)
-                if empty:
+                if empty and rollout.parts:
                     return rollout
                 rollout.parts.append(Part(played, episode_id, policy.times))
                 if played.result.failure or not (played.result.turns and _goes_on(rollout)):

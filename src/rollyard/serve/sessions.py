@@ -106,7 +106,7 @@ class Live:
     def episode_return(self) -> float | None:
         """The sum of the present episode's rewards; or the return of the one that has ended."""
         if self._session:
-            return self._session._reward
+            return self._session.reward
         return self.result.total_reward if self.result else None
 
     async def start(self, setup: Setup, seed: int) -> Observation:
@@ -119,7 +119,10 @@ class Live:
     async def act(self, decision: Decision) -> Outcome:
         async with self._lock:
             session = self._playing()
-            steps = await self._do(session, self._play(session, decision))
+            playing = (
+                self._recover(session, decision) if self._chats.fault else session.take(decision)
+            )
+            steps = await self._do(session, playing)
             return _outcome(session.result, steps, self.episode_id)
 
     async def snapshot(self) -> str:
@@ -167,7 +170,8 @@ class Live:
             self._marks.clear()
             await self._leave(ending)
 
-    async def _play(self, session: Session, decision: Decision) -> list[Step]:
+    async def _recover(self, session: Session, decision: Decision) -> list[Step]:
+        """Play a turn after the agent's model has failed. A real one shows that it goes on."""
         steps = await session.take(decision)
         if not (_gives_up(self.briefing, decision) or all(step.refused for step in steps)):
             self._chats.fault = None

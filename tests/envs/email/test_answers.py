@@ -162,3 +162,17 @@ def test_junk_silence_and_stalling_earn_less_than_abstaining(move):
 
     assert returns(Call("terminate")) == {0}
     assert returns(*[move] * 10) == returns(move) == {-1}
+
+
+@pytest.mark.parametrize(
+    ("wording", "label"),
+    [
+        ("I ruled out {}.", "wrong"),
+        ("They rejected {}.", "wrong"),
+        ("It is none other than {}.", "right"),
+    ],
+)
+def test_a_wording_has_its_meaning_on_every_kind_of_question(wording, label):
+    tasks = [each for each in rollyard.make("email").tasks if each.answer][::60]
+    rows = [dict(each) | {"given": wording.format(each.answer)} for each in tasks]
+    assert set(as_played(rows)) == {label}

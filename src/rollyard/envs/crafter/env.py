@@ -20,7 +20,7 @@ from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, player, tool
 from rollyard.envs.crafter import text
 from rollyard.envs.crafter.engine.rules import ACHIEVEMENT_NAMES, ITEM_NAMES, OFFSETS, SIZE, Action
-from rollyard.envs.crafter.engine.symbolic import _SEMANTIC_CODES
+from rollyard.envs.crafter.engine.symbolic import SEMANTIC_CODES
 from rollyard.envs.crafter.game import Game, load_kernels
 from rollyard.envs.crafter.scripted import play
 from rollyard.envs.crafter.views import Batch
@@ -49,7 +49,7 @@ def _odd(size: int) -> int:
 def _semantic_maps(game: Game) -> JsonObject:
     """Return the original's codes: of the world, by [x][y]; and of the 7×7 view, by [y][x]."""
     (x, y), view = game.position, game.view(2 * SIZE + 1, 2 * SIZE + 1)
-    occupants = _SEMANTIC_CODES[view.occupants]
+    occupants = SEMANTIC_CODES[view.occupants]
     codes = np.where(occupants, occupants, view.materials)
     world, near = codes[SIZE - y : 2 * SIZE - y, SIZE - x : 2 * SIZE - x], slice(SIZE - 3, SIZE + 4)
     return {"semantic_map": world.T.tolist(), "semantic_map_patch7": codes[near, near].tolist()}

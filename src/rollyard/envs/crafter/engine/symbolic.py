@@ -33,7 +33,7 @@ CHOICES = np.array(
 )
 """How many values each entry of the symbolic observation can take."""
 
-_SEMANTIC_CODES = np.array([0, 13, 14, 15, 16, 18, 18, 17, 17, 17, 17], np.uint8)
+SEMANTIC_CODES = np.array([0, 13, 14, 15, 16, 18, 18, 17, 17, 17, 17], np.uint8)
 """The original's number for each `Kind`."""
 
 
@@ -62,7 +62,7 @@ def write_semantic(world: World, out: Array) -> None:
     for x in range(SIZE):
         for y in range(SIZE):
             cell = world.cells[x, y]
-            out[x, y] = _SEMANTIC_CODES[occupant_of(cell)] or material_of(cell)
+            out[x, y] = SEMANTIC_CODES[occupant_of(cell)] or material_of(cell)
 
 
 @inlined

@@ -45,7 +45,7 @@ def verdict(
 
 def _read(said: str, answer: str) -> Verdict | None:
     """Return the one verdict that the judge gave as its own, and did not quote from the answer."""
-    objects = own_objects(said, "verdict", objects_in(answer)) or []
+    objects = own_objects(said, ["verdict", "reason"], objects_in(answer)) or []
     named = {str(each["verdict"]).strip().lower() for each in objects if "verdict" in each}
     return next((each for each in get_args(Verdict) if {each} == named), None)
 

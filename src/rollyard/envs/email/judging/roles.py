@@ -96,7 +96,8 @@ _KIN = _any(r"""
 _SPAN = _any(r"days? weeks? months? years? weekend \w+day eve morning night")
 
 _DENIED = re.compile(
-    rf"(?:\b(?:not|never|no longer|neither|nor|except|other than|\w+(?:thing|one|where|body) but)"
+    r"(?:\b(?:not|never|no longer|neither|nor|except|(?<!none )other than|rul(?:e|ed|es|ing) out"
+    r"|(?:reject|exclud|eliminat|discard|dismiss)(?:e|ed|es|ing)?|\w+(?:thing|one|where|body) but)"
     rf"\b(?: {_LINK})*) ?$"
 )
 _DENIED_AFTER = re.compile(
