@@ -19,7 +19,7 @@ from rich.console import Console
 from rich.table import Table
 
 import rollyard.gym  # noqa: F401
-from rollyard.core.machine import cores
+from rollyard.util.machine import cores
 
 POOL = 1024
 WARM_UP = 1000

@@ -17,11 +17,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from rollyard import Store
-from rollyard.core.machine import cores
 from rollyard.core.seeds import Seeds
-from rollyard.runs.blocking import run_blocking
 from rollyard.runs.evaluate import conduct
 from rollyard.runs.plan import Outline, Plan
+from rollyard.util.aio import run_blocking
+from rollyard.util.machine import cores
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.cluster import kept_local

@@ -10,8 +10,8 @@ import numpy as np
 from crafter_speed import Play, WithoutPixels, original, rate
 
 import rollyard.gym  # noqa: F401
-from rollyard.core.machine import cores
 from rollyard.envs.terrarium.engine.state import World
+from rollyard.util.machine import cores
 
 WARM_UP = 600
 """Steps to let the worlds' episodes drift apart, so that resets come at their steady rate."""

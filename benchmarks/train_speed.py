@@ -17,10 +17,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rollyard.gym  # noqa: F401
 from rollyard import Store
-from rollyard.core.machine import cores
-from rollyard.runs.statistics import paired
-from rollyard.train.cookbook import members_of
-from rollyard.train.learner import Learner
+from rollyard.stats.intervals import paired
+from rollyard.train.rl.learner import Learner
+from rollyard.train.rl.recipe_loader import members_of
+from rollyard.util.machine import cores
 
 NAME = "rollyard/Terrarium-v0"
 

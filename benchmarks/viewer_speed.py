@@ -17,8 +17,8 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from rollyard import Store, evaluate
-from rollyard.runs.overview import keep_overview
-from rollyard.runs.session import Played
+from rollyard.rollout.session import Played
+from rollyard.store.report_cache import keep_overview
 
 ROUNDS = 7
 SHARES = {"a": 0.5, "b": 0.25, "killed": 0.25}

@@ -26,7 +26,7 @@ gc.set_threshold(50_000)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOWEST = [
-    *("test_evaluation", "test_check", "test_pages", "test_cluster", "test_learning"),
+    *("test_evaluation", "test_check", "test_pages", "test_ray", "test_learning"),
     *("test_checkpoints", "test_forge", "test_language_real", "test_guards", "test_world"),
     *("test_finetune", "test_store", "test_docs", "test_files", "test_sessions", "test_same_game"),
     *("test_rollouts", "test_scripted", "test_replay", "test_evaluate", "test_runs"),

@@ -16,7 +16,7 @@ import threading
 from importlib import import_module
 
 LOADED = [
-    *("rollyard.cli", "rollyard.cli.running", "rollyard.runs.config", "rollyard.runs.replay"),
+    *("rollyard.cli", "rollyard.cli.running", "rollyard.runs.config", "rollyard.rollout.replay"),
     *("rollyard.policies.language", "rollyard.envs.crafter.env", "dotenv"),
     *("rollyard.envs.terrarium.env", "rollyard.envs.forge.env"),
 ]

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from rollyard.chat.settings import ModelSettings
+from rollyard.models.settings import ModelSettings
 from rollyard.policies.language import LanguagePolicy
 
 DROP = object()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rollyard.core.version import __version__
 
 if TYPE_CHECKING:
+    from rollyard.audit.check import check
     from rollyard.core.ask import Ask
     from rollyard.core.controls import Controls, Senses
     from rollyard.core.env import Env
@@ -19,25 +20,24 @@ if TYPE_CHECKING:
     from rollyard.core.tasks import Task, Tasks
     from rollyard.core.tools import Script, player, tool
     from rollyard.core.wasted_turns import on_wasted_turn
+    from rollyard.exports.writing import export
     from rollyard.policies.find import language_model
-    from rollyard.runs.audit.check import check
+    from rollyard.rollout.judge import Judge
     from rollyard.runs.compare import compare
     from rollyard.runs.evaluate import evaluate, evaluate_async
-    from rollyard.runs.export.writing import export
-    from rollyard.runs.judge import Judge
-    from rollyard.runs.report import Report
-    from rollyard.runs.store import Store
-    from rollyard.sandbox.sandbox import CodeError, Sandbox
+    from rollyard.sandbox.python.sandbox import CodeError, Sandbox
     from rollyard.serve.app import create_app
     from rollyard.serve.limits import Limits
-    from rollyard.train.finetune.inputs import grpo_inputs
-    from rollyard.wire.blocking import Client
-    from rollyard.wire.client import AsyncClient, TaskAppError
+    from rollyard.stats.report import Report
+    from rollyard.store.store import Store
+    from rollyard.taskapp.blocking import Client
+    from rollyard.taskapp.client import AsyncClient, TaskAppError
+    from rollyard.train.llm.inputs import grpo_inputs
 
 # Each name loads its module when first used, which keeps the command line quick to start.
 _HOMES = {
     "core.ask": ["Ask"],
-    "sandbox.sandbox": ["CodeError", "Sandbox"],
+    "sandbox.python.sandbox": ["CodeError", "Sandbox"],
     "core.controls": ["Controls", "Senses"],
     "core.env": ["Env"],
     "core.errors": ["Fault", "RollyardError", "ToolError", "UsageError"],
@@ -52,17 +52,17 @@ _HOMES = {
     "policies.find": ["language_model"],
     "runs.evaluate": ["evaluate", "evaluate_async"],
     "core.rubric": ["Criterion", "Rubric"],
-    "runs.audit.check": ["check"],
+    "audit.check": ["check"],
     "runs.compare": ["compare"],
-    "runs.export.writing": ["export"],
-    "runs.judge": ["Judge"],
-    "runs.report": ["Report"],
-    "runs.store": ["Store"],
+    "exports.writing": ["export"],
+    "rollout.judge": ["Judge"],
+    "stats.report": ["Report"],
+    "store.store": ["Store"],
     "serve.app": ["create_app"],
     "serve.limits": ["Limits"],
-    "train.finetune.inputs": ["grpo_inputs"],
-    "wire.blocking": ["Client"],
-    "wire.client": ["AsyncClient", "TaskAppError"],
+    "train.llm.inputs": ["grpo_inputs"],
+    "taskapp.blocking": ["Client"],
+    "taskapp.client": ["AsyncClient", "TaskAppError"],
 }
 
 __all__ = [

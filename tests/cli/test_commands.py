@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from rollyard import evaluate
 from rollyard.cli.app import app
 from rollyard.cli.progress import RunProgress
-from rollyard.runs.tags import Tally
+from rollyard.store.index import Tally
 from tests.model_server import ModelServer, calls, says
 from tests.support import COMMAND, GUESS, QUIZ, Dice, Moves, cli, cli_json, environment
 

@@ -23,8 +23,8 @@ from websockets.sync.client import connect
 
 from rollyard import Store, evaluate
 from rollyard.cli.app import app, main
-from rollyard.runs.cloud.machine import Machine
-from rollyard.runs.trainings import read_events, read_training
+from rollyard.cloud.machine import Machine
+from rollyard.store.training_log import read_events, read_training
 from tests.serving import HEADERS, KEY
 from tests.support import GUESS, ROOT, until
 from tests.train.support import BRIEF, flags, train, weights
@@ -73,7 +73,7 @@ def cloud(api, tmp_path, monkeypatch):
     """Modal's API, with a folder for the volume."""
     from modal.client import _Client
 
-    from rollyard.runs.cloud import account
+    from rollyard.cloud import account
 
     api.reset(tmp_path / "volume")
     monkeypatch.setattr(_Client, "_client_from_env", None)
@@ -140,7 +140,7 @@ def backups(cloud):
 def test_a_deployed_server_plays_keeps_its_store_and_scales_out_only_rollouts(
     cloud, run, monkeypatch, tmp_path
 ):
-    from rollyard.serve.cloud import container as inside
+    from rollyard.cloud.serve import container as inside
 
     (mine := Path("mine")).mkdir()
     for name, text in {"words.py": WORDS, "neighbour.py": "PRIZE = 5", "word.txt": "oak"}.items():
@@ -213,11 +213,11 @@ def test_a_dry_run_shows_the_extras_and_the_cost_and_calls_nothing(cloud, run):
 
 
 def test_an_installed_rollyard_knows_its_packages_from_its_metadata(cloud, monkeypatch, tmp_path):
-    from rollyard.runs.cloud import contents
+    from rollyard.cloud import image
 
-    from_checkout = contents.Contents.of([], [], ["train"])
-    monkeypatch.setattr(contents, "_SOURCE", tmp_path / "lib" / "site-packages" / "rollyard")
-    assert contents.Contents.of([], [], ["train"]) == from_checkout
+    from_checkout = image.Contents.of([], [], ["train"])
+    monkeypatch.setattr(image, "_SOURCE", tmp_path / "lib" / "site-packages" / "rollyard")
+    assert image.Contents.of([], [], ["train"]) == from_checkout
     assert re.search(r" torch==[\d.]+ ", " ".join(from_checkout.packages))
 
 
@@ -243,13 +243,13 @@ def test_a_bad_deployment_is_refused_before_any_image_is_built(cloud, run, args,
 
 
 def test_no_token_no_answer_and_no_extra_are_one_line_each(cloud, run, monkeypatch):
-    monkeypatch.setattr("rollyard.runs.cloud.account._PATIENCE", 0.3)
+    monkeypatch.setattr("rollyard.cloud.account._PATIENCE", 0.3)
     monkeypatch.setenv("MODAL_SERVER_URL", "http://127.0.0.1:9")
     assert "Modal cannot be reached" in run("deploy", "modal", GUESS, status=1)
     monkeypatch.delenv("MODAL_TOKEN_ID")
     assert "modal token new" in run("deploy", "modal", GUESS, status=2)
     monkeypatch.setitem(sys.modules, "modal", None)
-    monkeypatch.delitem(sys.modules, "rollyard.serve.cloud.deployment")
+    monkeypatch.delitem(sys.modules, "rollyard.cloud.serve.deployment")
     for command in (["deploy", "modal", GUESS], TRAIN):
         assert "the 'modal' extra" in run(*command, status=2)
         assert len(run.err.splitlines()) == 1
@@ -269,9 +269,9 @@ def test_bad_flags_for_training_are_refused(cloud, run, args, said):
 
 @pytest.fixture
 def training(cloud, run, monkeypatch):
-    monkeypatch.setattr("rollyard.train.cloud.crew._LOOK_EVERY", 0)
+    monkeypatch.setattr("rollyard.cloud.train.launcher._LOOK_EVERY", 0)
     # The source is sent in another test. Hashing it again for each trainer would be slow.
-    monkeypatch.setattr("rollyard.runs.cloud.contents._is_litter", lambda p: p.name != "py.typed")
+    monkeypatch.setattr("rollyard.cloud.image._is_litter", lambda p: p.name != "py.typed")
     Path("tiny.toml").write_text("env = 'terrarium'")
     command = ["train", "tiny.toml", "--modal", "--out", "out", "--threads", 1, *flags(TINY)]
     return lambda *more, **options: run(*command, *more, **options)
@@ -282,7 +282,7 @@ def test_a_training_outlasts_time_limits_and_preemption_and_is_fetched_by_the_sa
 ):
     import modal
 
-    from rollyard.train.cloud import job
+    from rollyard.cloud.train import job
     from tests.cloud.modal_server import returned
 
     assert not training("--detach", "--json")["finished"]
@@ -302,7 +302,7 @@ def test_a_training_outlasts_time_limits_and_preemption_and_is_fetched_by_the_sa
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("rollyard.train.saving.keep", interrupt)
+        patch.setattr("rollyard.train.rl.checkpointing.keep", interrupt)
         with pytest.raises(KeyboardInterrupt):
             call.run()
         patch.setattr(modal.FunctionCall, "get", interrupt)
@@ -369,7 +369,7 @@ def test_work_from_modal_is_never_spliced_onto_work_done_here(cloud, training):
 
 
 def test_a_trainings_dry_run_prices_the_time_that_it_measures_here(cloud, training, monkeypatch):
-    monkeypatch.setattr("rollyard.train.estimate._SECONDS_A_STAGE", 1e-9)
+    monkeypatch.setattr("rollyard.train.rl.estimate._SECONDS_A_STAGE", 1e-9)
     plan = training("--gpu", "H100", "--dry-run", "--json")
     assert plan["price_per_hour"] == Machine(1, 4096, "H100").price_per_hour == 4.0283
     assert plan["estimate"]["cost"] == pytest.approx(plan["estimate"]["hours"] * 4.0283)

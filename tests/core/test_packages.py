@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from rollyard import make
-from rollyard.core.find import find
+from rollyard.core.registry import find
 from rollyard.core.source import source_hash
 from tests.support import cli, cli_json
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from pydantic import AliasChoices, BaseModel, Field, create_model
 
 from rollyard import Task, Tasks, UsageError
-from rollyard.core import text
 from rollyard.core.rows import read_rows
+from rollyard.util import text
 
 
 class Row(Task):

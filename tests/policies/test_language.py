@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollyard.chat.replies import read_reply
-from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import FatalFault
 from rollyard.core.policy import Briefing, Decision, Seat, ToolSchema
 from rollyard.core.step import Call, Observation, Step
+from rollyard.models.replies import read_reply
+from rollyard.models.settings import ModelSettings
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy
 from rollyard.policies.tool_prompt import tool_prompt

@@ -5,7 +5,7 @@ import pytest
 import rollyard
 from rollyard import Env, Step, tool
 from rollyard.core.errors import FatalFault
-from tests.chat.real_model import one_thread, smol_folder, transformers_serve  # noqa: F401
+from tests.models.real_model import one_thread, smol_folder, transformers_serve  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

@@ -4,8 +4,8 @@ import pytest
 
 from rollyard import Store, UsageError, evaluate, language_model
 from rollyard.policies.steered import SteeredPolicy
-from tests.chat.real_model import one_thread, smol_folder  # noqa: F401
 from tests.model_server import ModelServer, says
+from tests.models.real_model import one_thread, smol_folder  # noqa: F401
 from tests.serving import serving
 from tests.support import GUESS, Moves, cli, cli_json
 

@@ -21,8 +21,8 @@ from rollyard.core.tools import players_of
 from rollyard.envs.forge import ForgeEnv
 from rollyard.runs.config import EvalConfig
 from rollyard.serve.routes import openenv
-from rollyard.train.cookbook import shipped
-from rollyard.train.recipe import Recipe
+from rollyard.train.rl.recipe import Recipe
+from rollyard.train.rl.recipe_loader import shipped
 from tests.support import GUESS, ROOT
 
 INTERNAL = (

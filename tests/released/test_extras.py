@@ -58,7 +58,7 @@ FILES = {
 @pytest.fixture(scope="module")
 def outside(tmp_path_factory):
     """One virtual environment serves all, so that the worlds are compiled once."""
-    from tests.train.finetune.support import tiny_model
+    from tests.train.llm.support import tiny_model
 
     folder = tmp_path_factory.mktemp("out")
     tiny_model(folder / "model")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rollyard import Call, Env, Step, UsageError, compare, evaluate, tool
-from rollyard.runs.statistics import Mean, paired
+from rollyard.stats.intervals import Mean, paired
 from tests.support import QUIZ, Dice, Faulty, Moves, cli
 
 DRAWS = {

@@ -8,7 +8,7 @@ import pytest
 
 from rollyard import Call, Env, Step, UsageError, evaluate, evaluate_async, language_model, tool
 from rollyard.core.errors import FatalFault
-from rollyard.core.machine import cores
+from rollyard.util.machine import cores
 from tests.model_server import ModelServer, calls, error
 from tests.support import GUESS, QUIZ, Dice, Moves, ProcessDice, ThreadDice, cli_json, comparable
 

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollyard import CodeError, Fault, Sandbox, UsageError
-from rollyard.sandbox import launch
-from rollyard.sandbox.guest.plain import decoded, encoded
+from rollyard.sandbox.python import launch
+from rollyard.sandbox.python.guest.plain import decoded, encoded
 from tests.support import environment, until
 
 
@@ -223,7 +223,7 @@ def test_a_new_process_holds_no_other_socket_and_closes_no_more_numbers_than_are
     )
     monkeypatch.setattr(launch, "_BOOT", slowly + launch._BOOT)
     monkeypatch.setattr(launch, "_running", {})
-    monkeypatch.setattr("rollyard.sandbox.sandbox._START_SECONDS", 10)
+    monkeypatch.setattr("rollyard.sandbox.python.sandbox._START_SECONDS", 10)
     code = (
         "import os\ndef is_open(n):\n try: return bool(os.fstat(n))\n except OSError: return False"
     )

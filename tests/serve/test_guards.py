@@ -14,8 +14,8 @@ from hypothesis_jsonschema import from_schema
 from websockets.exceptions import InvalidStatus
 
 from rollyard import Client, create_app
-from rollyard.serve.guard import check_inference_url
-from rollyard.serve.refusals import Refusal
+from rollyard.serve.errors import Refusal
+from rollyard.serve.url_policy import check_inference_url
 from tests.model_server import ModelServer, Raw, calls, error, says
 from tests.serve.conftest import PROVIDER_KEY
 from tests.serving import HEADERS, KEY, serving

@@ -15,8 +15,8 @@ def training(recipe, parent=None, **changes):
     import torch
 
     from rollyard.policies.network.checkpoint import Checkpoint
-    from rollyard.train.cookbook import members_of
-    from rollyard.train.training import Training
+    from rollyard.train.rl.recipe_loader import members_of
+    from rollyard.train.rl.training import Training
 
     torch.set_num_threads(1)
     members, device = members_of(recipe, changes), torch.device("cpu")

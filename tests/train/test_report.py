@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from rollyard.runs.statistics import Mean
-from rollyard.runs.trainings import EVENTS, FORMAT_VERSION, PLAN
+from rollyard.stats.intervals import Mean
+from rollyard.store.training_log import EVENTS, FORMAT_VERSION, PLAN
 from rollyard.train.report import write_report
 
 

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from rollyard.batch.compiler import rule
 from rollyard.batch.records import Array
-from rollyard.core.machine import cores
+from rollyard.util.machine import cores
 
 _NEXT, _END, _FINISHED = range(3)
 _COLUMNS = 16  # Keeps each thread's counters in cache lines of their own.

@@ -12,7 +12,7 @@ from rollyard.batch.options import LAST_SEED, one_of, whole_number
 from rollyard.batch.records import Array
 from rollyard.batch.worlds import Autoreset, Results, Worlds
 from rollyard.core.errors import UsageError
-from rollyard.core.machine import cores
+from rollyard.util.machine import cores
 
 Info = dict[str, Any]
 

@@ -72,7 +72,7 @@ def main() -> NoReturn:
 
 def _exit(status: int | None) -> NoReturn:
     """Exit, and wait for no thread that a call which was given up on may have started."""
-    if heartbeat := sys.modules.get("rollyard.runs.heartbeat"):
+    if heartbeat := sys.modules.get("rollyard.util.heartbeat"):
         heartbeat.note_end()
     if heartbeat and heartbeat.has_abandoned_calls():
         atexit._run_exitfuncs()

@@ -34,15 +34,15 @@ def play(
 ) -> None:
     """Take the agent's seat. The episode is kept like any other."""
     supervise(restarts=False)
-    from rollyard.cli.seat import Person, print_ending
+    from rollyard.cli.human import Person, print_ending
     from rollyard.core.seeds import Seeds
     from rollyard.core.spec import EnvSpec
-    from rollyard.runs.blocking import run_blocking
     from rollyard.runs.evaluate import conduct
-    from rollyard.runs.executor import LocalExecutor
+    from rollyard.runs.local import LocalExecutor
     from rollyard.runs.plan import Plan
-    from rollyard.runs.store import Store
     from rollyard.runs.worker import Job
+    from rollyard.store.store import Store
+    from rollyard.util.aio import run_blocking
 
     load_env_file()
     job = Job(EnvSpec.of(env, set_options(options), split), Person())
@@ -64,10 +64,10 @@ def check(
 ) -> None:
     """Test an environment, and hunt for cheap reward."""
     supervise()
+    from rollyard.audit.check import findings
     from rollyard.cli.output import console, one_line, print_json, results_only
     from rollyard.core.spec import EnvSpec
-    from rollyard.runs.audit.check import findings
-    from rollyard.runs.blocking import run_blocking
+    from rollyard.util.aio import run_blocking
 
     load_env_file()
     with results_only(), console(stderr=True).status("Checking"):

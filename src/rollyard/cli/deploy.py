@@ -49,15 +49,15 @@ def modal(
     as_json: JsonFlag = False,
 ) -> None:
     """Deploy the server on Modal."""
+    from rollyard.cli.deploy_output import print_deployment
     from rollyard.cli.output import results_only
-    from rollyard.cli.plans import print_deployment
+    from rollyard.cloud.machine import Machine
     from rollyard.core.errors import needing
-    from rollyard.runs.cloud.machine import Machine
 
     if not cpu > 0:  # Typer's bounds let nan through.
         raise typer.BadParameter("give a number.", param_hint="--cpu")
     with needing("modal", "deploying to Modal"):
-        from rollyard.serve.cloud.deployment import Deployment
+        from rollyard.cloud.serve.deployment import Deployment
 
     load_env_file()
     with results_only():

@@ -185,7 +185,7 @@ def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> N
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
     from rollyard.runs.config import eval_config
-    from rollyard.runs.store import Store
+    from rollyard.store.store import Store
 
     config = eval_config(target, flags)
     plan = config.plan()

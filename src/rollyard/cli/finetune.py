@@ -98,7 +98,7 @@ def grpo(
 
 
 def _run(kind: str, flags: dict[str, Any], source: str, **own: object) -> None:
-    from rollyard.cli.finetunings import FinetuneProgress, print_finetuning
+    from rollyard.cli.finetune_output import FinetuneProgress, print_finetuning
     from rollyard.cli.output import results_only
     from rollyard.core.errors import needing
 
@@ -110,9 +110,9 @@ def _run(kind: str, flags: dict[str, Any], source: str, **own: object) -> None:
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
     with results_only(), FinetuneProgress() as progress:
         with needing("llm", "fine-tuning"):
-            from rollyard.train.finetune.settings import Request
+            from rollyard.train.llm.settings import Request
 
-            method = import_module(f"rollyard.train.finetune.{kind}")
+            method = import_module(f"rollyard.train.llm.{kind}")
         plain = ("out", "steps", "max_length", "eval_split", "eval_every", "eval_count")
         request = Request(
             model=flags["model"].removeprefix("hf:"),

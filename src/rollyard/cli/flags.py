@@ -12,8 +12,8 @@ import typer
 from typer.core import TyperCommand
 
 if TYPE_CHECKING:
-    from rollyard.runs.judge import Judge
-    from rollyard.runs.store import Store
+    from rollyard.rollout.judge import Judge
+    from rollyard.store.store import Store
 
 _RAY_ADDRESS = re.compile(r"auto|local|\w+://\S+|[^-\s]\S*:\d+")
 
@@ -96,20 +96,20 @@ def judge_settings(
 
 
 def judge_of(*flags: Any) -> "Judge | None":
-    from rollyard.runs.judge import judge_from
+    from rollyard.rollout.judge import judge_from
 
     return judge_from(judge_settings(*flags))
 
 
 def supervise(**settings: Any) -> None:
     """Go on in a worker process. A command that runs an environment's code calls it first."""
-    from rollyard.runs import supervisor
+    from rollyard.util import supervisor
 
     supervisor.supervise(**settings)
 
 
 def open_store(folder: Path | None) -> "Store":
-    from rollyard.runs.store import Store
+    from rollyard.store.store import Store
 
     load_env_file()
     return Store(folder)
@@ -154,7 +154,7 @@ def load_env_file(path: Path | None = None) -> None:
     from dotenv import dotenv_values
 
     from rollyard.core.errors import UsageError
-    from rollyard.core.text import read_text
+    from rollyard.util.text import read_text
 
     if path or Path(".env").is_file():
         for name, value in dotenv_values(

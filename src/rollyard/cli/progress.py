@@ -7,7 +7,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from rollyard.cli.output import console, number, one_line
 from rollyard.core.record import Result, Run
-from rollyard.runs.tags import Tally
+from rollyard.store.index import Tally
 
 _LINE_EVERY = 5.0
 

@@ -20,7 +20,7 @@ from rollyard.cli.flags import (
 
 def list_envs(as_json: JsonFlag = False) -> None:
     """List the environments that have a name."""
-    from rollyard.cli.listings import print_catalog
+    from rollyard.cli.list_output import print_catalog
     from rollyard.cli.output import print_json, results_only
     from rollyard.core.catalog import catalog
 
@@ -34,15 +34,15 @@ def list_envs(as_json: JsonFlag = False) -> None:
 
 def runs(store: StoreFlag = None, as_json: JsonFlag = False) -> None:
     """List the stored runs, newest first."""
-    from rollyard.cli.listings import print_runs
+    from rollyard.cli.list_output import print_runs
 
     print_runs(open_store(store), as_json)
 
 
 def show(subject: Subject, store: StoreFlag = None, as_json: JsonFlag = False) -> None:
     """Show a run's report, or an episode turn by turn."""
-    from rollyard.cli.episodes import print_episode
-    from rollyard.cli.reports import print_report
+    from rollyard.cli.episode_output import print_episode
+    from rollyard.cli.report_output import print_report
 
     if "/" in subject:
         print_episode(open_store(store).episode(subject), as_json)
@@ -57,7 +57,7 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare two runs, pairing their episodes by task and seed."""
-    from rollyard.cli.comparisons import print_comparison
+    from rollyard.cli.compare_output import print_comparison
     from rollyard.cli.output import print_json
     from rollyard.runs.compare import compare
 
@@ -82,7 +82,7 @@ def export(
 ) -> None:
     """Take episodes out of the store. A run's GIF is of its best."""
     from rollyard.cli.output import results_only
-    from rollyard.runs.export.writing import export
+    from rollyard.exports.writing import export
 
     filters: Any = {"min_return": min_return, "top": top, "achievements": achievement or ()}
     with results_only():

@@ -30,7 +30,7 @@ from rollyard.cli.flags import (
 )
 
 if TYPE_CHECKING:
-    from rollyard.runs.replay import Difference
+    from rollyard.rollout.replay import Difference
 
 Text = str | None
 Number = int | None
@@ -50,8 +50,8 @@ def replay(
     from contextlib import nullcontext
 
     from rollyard.cli.output import console, one_line, print_json, results_only
-    from rollyard.runs.blocking import run_blocking
-    from rollyard.runs.replay import replay
+    from rollyard.rollout.replay import replay
+    from rollyard.util.aio import run_blocking
 
     async def tally() -> tuple[int, list["Difference"]]:
         count, differences = 0, []
@@ -100,8 +100,8 @@ def fork(
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
     from rollyard.policies.find import find_policy
-    from rollyard.runs.executor import LocalExecutor
     from rollyard.runs.fork import Fork
+    from rollyard.runs.local import LocalExecutor
     from rollyard.runs.plan import Plan
 
     given: dict[str, Any] = {
@@ -139,9 +139,9 @@ def score(
     """Score a stored run by a rubric, as a new run. The same command resumes."""
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
+    from rollyard.rollout.scoring import Scorer
     from rollyard.runs.plan import Plan, as_run_id
     from rollyard.runs.rescore import StoredExecutor, load_rubric
-    from rollyard.runs.scoring import Scorer
 
     kept = open_store(store)
     with results_only():

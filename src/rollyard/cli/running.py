@@ -7,17 +7,17 @@ import typer
 
 from rollyard.cli.output import results_only
 from rollyard.cli.progress import RunProgress
-from rollyard.cli.reports import print_report
+from rollyard.cli.report_output import print_report
 from rollyard.core.errors import Fault
 from rollyard.core.record import Run
-from rollyard.runs import heartbeat, supervisor
-from rollyard.runs.blocking import run_blocking
+from rollyard.rollout.env_runner import hung
 from rollyard.runs.evaluate import conduct
-from rollyard.runs.executor import Executor
+from rollyard.runs.local import Executor
 from rollyard.runs.plan import Plan
-from rollyard.runs.stage import hung
-from rollyard.runs.store import Store
-from rollyard.runs.tags import Tally
+from rollyard.store.index import Tally
+from rollyard.store.store import Store
+from rollyard.util import heartbeat, supervisor
+from rollyard.util.aio import run_blocking
 
 _MOST_PROCESSES = 64
 _LOST_TURNS = "It was stuck in C code, so its turns are lost; --isolation process keeps them."

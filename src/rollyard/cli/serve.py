@@ -109,9 +109,9 @@ def serve(
 
 
 def _on_port(envs: list[str], host: str, port: int, settings: dict[str, Any]) -> None:
-    from rollyard.core.sockets import address_of, bind
     from rollyard.serve.app import create_app
     from rollyard.serve.listen import listen
+    from rollyard.util.sockets import address_of, bind
 
     with bind(host, port) as listener:
         app = create_app(*envs, **settings)

@@ -10,7 +10,7 @@ from rollyard.cli.deploy import DryRunFlag, PipFlag
 from rollyard.cli.flags import JsonFlag, RayFlag, StoreFlag, flag, open_store, pairs, set_options
 
 if TYPE_CHECKING:
-    from rollyard.train.cloud.crew import ModalCrew
+    from rollyard.cloud.train.launcher import ModalCrew
 
 _MODAL_THREADS, _MODAL_MEMORY = 4, 4096
 
@@ -61,15 +61,15 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a network by cloning and recurrent PPO. The same command resumes."""
-    from rollyard.cli import plans, trainings
+    from rollyard.cli import deploy_output, train_output
     from rollyard.cli.output import results_only
     from rollyard.core.errors import needing
-    from rollyard.core.machine import cores
     from rollyard.runs.plan import as_run_id
-    from rollyard.train.cookbook import swept
+    from rollyard.train.rl.recipe_loader import swept
+    from rollyard.util.machine import cores
 
     if recipe is None:
-        trainings.print_recipes(as_json)
+        train_output.print_recipes(as_json)
         return
     _check_amounts(max_minutes=max_minutes, price_per_hour=price_per_hour, ray_gpus=ray_gpus)
     if ray is None:
@@ -88,14 +88,14 @@ def train(
             import torch
 
             from rollyard.policies.network.checkpoint import Checkpoint
-            from rollyard.train.estimate import estimate as project
             from rollyard.train.memory import within_memory
-            from rollyard.train.training import SMALLER, Crew, Training, device_named
+            from rollyard.train.rl.estimate import estimate as project
+            from rollyard.train.rl.training import SMALLER, Crew, Training, device_named
 
         crew: Crew | None = remote
         if ray is not None:
             with needing("ray", "--ray"):
-                from rollyard.train.cluster import RayCrew
+                from rollyard.train.rl.ray import RayCrew
             crew, device = RayCrew(ray or True, threads or 1, ray_gpus or 0), "cpu"
         torch.set_num_threads(
             min(int(remote.machine.cpu), cores()) if remote else threads or cores()
@@ -109,15 +109,18 @@ def train(
         )
         if remote and dry_run:
             with within_memory(SMALLER):
-                found, show = remote.plan(training, price_per_hour), plans.print_remote_training
+                found, show = (
+                    remote.plan(training, price_per_hour),
+                    deploy_output.print_remote_training,
+                )
         elif estimate:
             with within_memory(SMALLER):
-                found, show = project(training, price_per_hour), trainings.print_estimate
+                found, show = project(training, price_per_hour), train_output.print_estimate
         else:
-            show = trainings.print_training
+            show = train_output.print_training
             out = out or Path("trained", as_run_id(Path(recipe).name.removesuffix(".toml")))
             seconds = math.inf if max_minutes is None else 60 * max_minutes
-            with within_memory(SMALLER), trainings.TrainingProgress(detached=modal) as progress:
+            with within_memory(SMALLER), train_output.TrainingProgress(detached=modal) as progress:
                 found = training.run(
                     out, seconds=seconds, tensorboard=tensorboard, on_event=progress.add, crew=crew
                 )
@@ -138,13 +141,13 @@ def _refuse(why: str, **flags: object) -> None:
 def _on_modal(
     gpu: str | None, threads: int | None, secrets: list[str], pip: list[str], detach: bool
 ) -> "ModalCrew":
+    from rollyard.cloud.machine import Machine, gpu_named
     from rollyard.core.errors import needing
-    from rollyard.runs.cloud.machine import Machine, gpu_named
 
     named = None if gpu is None else gpu_named(gpu)
     with needing("modal", "--modal"):
         import modal  # noqa: F401
     with needing("train", "training"):
-        from rollyard.train.cloud.crew import ModalCrew
+        from rollyard.cloud.train.launcher import ModalCrew
     machine = Machine(threads or _MODAL_THREADS, _MODAL_MEMORY, named)
     return ModalCrew(machine=machine, secrets=secrets, pip=pip, detach=detach)

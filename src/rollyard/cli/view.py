@@ -15,8 +15,8 @@ def view(
     store: StoreFlag = None,
 ) -> None:
     """Look through the store in a browser."""
-    from rollyard.core.machine import is_loopback
-    from rollyard.core.sockets import address_of, bind
+    from rollyard.util.machine import is_loopback
+    from rollyard.util.sockets import address_of, bind
     from rollyard.viewer.app import listen
 
     kept = open_store(store)

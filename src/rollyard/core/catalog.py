@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from rollyard.core.builtins import BUILTINS
 from rollyard.core.env import summary_of
 from rollyard.core.errors import UsageError
-from rollyard.core.find import find, names
-from rollyard.core.json import JsonObject
 from rollyard.core.options import recordable, signature_of
+from rollyard.core.registry import find, names
 from rollyard.core.tools import players_of
+from rollyard.util.json import JsonObject
 
 
 @dataclass(frozen=True, slots=True)

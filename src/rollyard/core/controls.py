@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rollyard.core.json import JsonObject
 from rollyard.core.step import Call
+from rollyard.util.json import JsonObject
 
 
 class Senses(NamedTuple):

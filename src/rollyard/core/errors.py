@@ -15,7 +15,7 @@ from traceback import format_exception
 
 from pydantic import ValidationError
 
-from rollyard.core.keys import scrub
+from rollyard.util.redaction import scrub
 
 
 class RollyardError(Exception):

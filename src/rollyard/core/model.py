@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
-from rollyard.core.json import JsonObject
+from rollyard.util.json import JsonObject
 
 Maker: TypeAlias = Literal["player", "environment", "judge"]
 

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from rollyard.core.errors import UsageError, complaints, did_you_mean
-from rollyard.core.files import expanded
-from rollyard.core.json import JsonObject
-from rollyard.core.keys import keys_in, scrubbed
 from rollyard.core.signature import Signature
+from rollyard.util.files import expanded
+from rollyard.util.json import JsonObject
+from rollyard.util.redaction import keys_in, scrubbed
 
 
 @cache

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rollyard.core.controls import Senses
-from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.step import Call, Step
+from rollyard.util.json import JsonObject
 
 
 @dataclass(frozen=True, slots=True)

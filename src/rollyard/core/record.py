@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
-from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.step import Observation, Step
 from rollyard.core.usage import RoleUsage, Usage
 from rollyard.core.version import __version__
+from rollyard.util.json import JsonObject
 
 Status: TypeAlias = Literal["terminated", "truncated", "failed"]
 

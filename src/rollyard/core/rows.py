@@ -12,10 +12,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from rollyard.core.coercion import spelled
 from rollyard.core.errors import UsageError, missing_extra
-from rollyard.core.json import JsonObject
-from rollyard.core.lenient import spelled
-from rollyard.core.text import LONGEST_TEXT, joined, read_lines
+from rollyard.util.json import JsonObject
+from rollyard.util.text import LONGEST_TEXT, joined, read_lines
 
 Rows: TypeAlias = Iterator[tuple[str, JsonObject]]
 

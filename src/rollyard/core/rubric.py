@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
+from rollyard.util.json import JsonObject
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from rollyard.core.json import JsonObject
+from rollyard.util.json import JsonObject
 
 _VALUES = ("default", "const", "enum", "examples")
 """The keywords that hold data, and no schemas."""

@@ -14,11 +14,11 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, Validati
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
+from rollyard.core.coercion import validate_leniently
 from rollyard.core.docstring import parted
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
-from rollyard.core.lenient import validate_leniently
 from rollyard.core.schema import plain_schema
+from rollyard.util.json import JsonObject
 
 
 class Signature:

@@ -13,11 +13,11 @@ from typing import Any, get_args
 
 from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import UsageError
-from rollyard.core.find import GYM_PREFIX, Found, find
-from rollyard.core.keys import keys_in, remember
 from rollyard.core.options import parse_options
+from rollyard.core.registry import GYM_PREFIX, Found, find
 from rollyard.core.source import source_hash
 from rollyard.core.tasks import Tasks
+from rollyard.util.redaction import keys_in, remember
 
 
 @dataclass(frozen=True)

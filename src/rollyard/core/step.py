@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from rollyard.core.json import JsonObject
 from rollyard.core.pictures import Picture
+from rollyard.util.json import JsonObject
 
 
 @dataclass(slots=True)

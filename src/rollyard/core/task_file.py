@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from rollyard.core.coercion import Spelled, spelled, validate_leniently
 from rollyard.core.errors import UsageError, complaints
-from rollyard.core.json import JsonObject
-from rollyard.core.lenient import Spelled, spelled, validate_leniently
 from rollyard.core.rows import EMPTY, Rows, listed, read_rows, renamed
+from rollyard.util.json import JsonObject
 
 M = TypeVar("M", bound=BaseModel)
 

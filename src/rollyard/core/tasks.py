@@ -14,8 +14,8 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from rollyard.core.errors import UsageError, did_you_mean
-from rollyard.core.files import expanded
 from rollyard.core.task_file import read_models
+from rollyard.util.files import expanded
 
 
 class Task(BaseModel):

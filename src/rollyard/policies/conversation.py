@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rollyard.chat.replies import Attempt, Reply
-from rollyard.core.json import JsonObject
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.step import Call, Step
-from rollyard.core.text import encodable
+from rollyard.models.replies import Attempt, Reply
 from rollyard.policies.tool_prompt import example_call, tool_prompt, written_call
+from rollyard.util.json import JsonObject
+from rollyard.util.text import encodable
 
 _PROBLEMS = {
     "no_call": "Your reply had no tool call.",

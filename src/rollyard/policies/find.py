@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 
 from pydantic import ValidationError
 
-from rollyard.chat.settings import ModelSettings
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError, complaints, did_you_mean, needing
 from rollyard.core.policy import Policy
 from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
+from rollyard.models.settings import ModelSettings
 from rollyard.policies.random import RandomPolicy
-from rollyard.policies.replayed import ReplayPolicy
+from rollyard.policies.replay import ReplayPolicy
 from rollyard.policies.scripted import ScriptedPolicy
 
 PROVIDERS = ("openai", "groq", "hf")

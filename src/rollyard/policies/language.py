@@ -6,18 +6,18 @@ from hashlib import blake2b
 
 from aiohttp.abc import AbstractResolver
 
-from rollyard.chat.client import ServerModel
-from rollyard.chat.endpoints import KEY_FLAG, endpoint_for
-from rollyard.chat.local import LocalModel
-from rollyard.chat.replies import read_reply
-from rollyard.chat.requests import request_fields
-from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import FatalFault, UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Step
+from rollyard.models.client import ServerModel
+from rollyard.models.dialects.requests import request_fields
+from rollyard.models.endpoints import KEY_FLAG, endpoint_for
+from rollyard.models.local.model import LocalModel
+from rollyard.models.replies import read_reply
+from rollyard.models.settings import ModelSettings
 from rollyard.policies.conversation import Conversation
+from rollyard.util.json import JsonObject
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from random import Random
 from string import ascii_lowercase
 from typing import Any, TypeAlias
 
-from rollyard.core.json import JsonObject
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Call, Step
+from rollyard.util.json import JsonObject
 
 Draw: TypeAlias = Callable[[Random], Any]
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rollyard.chat.replies import read_reply
-from rollyard.chat.requests import request_fields
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.policy import Briefing, Decision, Player, Policy, Seat
 from rollyard.core.step import Step
+from rollyard.models.dialects.requests import request_fields
+from rollyard.models.replies import read_reply
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy, turn_seed
+from rollyard.util.json import JsonObject
 
 ARGUMENT = "directive"
 """An environment can be steered if a tool takes text under this name."""

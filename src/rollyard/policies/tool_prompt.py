@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from rollyard.core.json import JsonObject
 from rollyard.core.policy import ToolSchema
+from rollyard.util.json import JsonObject
 
 _SPELT_OUT = {"type", "enum", "const", "anyOf", "items", "properties", "required", "default"}
 _SILENT = {"title", "description", "additionalProperties"}

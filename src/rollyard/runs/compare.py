@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from typing import TypeAlias
 
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.record import Estimate, Result, Run
-from rollyard.runs.figures import builtin_class, jackknifed
 from rollyard.runs.plan import changes
-from rollyard.runs.statistics import jackknife, paired
-from rollyard.runs.store import Store
+from rollyard.stats.intervals import jackknife, paired
+from rollyard.stats.run_metrics import builtin_class, jackknifed
+from rollyard.store.store import Store
+from rollyard.util.json import JsonObject
 
 _Seeds: TypeAlias = dict[tuple[int, str | None], list[Result]]
 

@@ -7,20 +7,20 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StrictBool, StrictInt, ValidationError
 
-from rollyard.chat.settings import ModelSettings
 from rollyard.core.env import Isolation
 from rollyard.core.errors import UsageError, complaints, did_you_mean
-from rollyard.core.json import JsonObject
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import Seeds
-from rollyard.core.text import read_text
+from rollyard.models.settings import ModelSettings
 from rollyard.policies.find import PROVIDERS, find_policy, named_model, spec_for
-from rollyard.runs.executor import Executor, executor_for
-from rollyard.runs.judge import judge_from
+from rollyard.rollout.judge import judge_from
+from rollyard.runs.local import Executor, executor_for
 from rollyard.runs.plan import DEFAULT_COUNT, Plan
-from rollyard.runs.store import Store
 from rollyard.runs.worker import Job
-from rollyard.wire.messages import TraceFormat, Weight
+from rollyard.store.store import Store
+from rollyard.taskapp.messages import TraceFormat, Weight
+from rollyard.util.json import JsonObject
+from rollyard.util.text import read_text
 
 Count = Annotated[StrictInt, Field(ge=1)]
 
@@ -106,7 +106,7 @@ class EvalConfig(BaseModel):
 
     def _remote(self, url: str, ask_for_key: Callable[[], str] | None) -> Executor:
         from rollyard.runs.remote import RemoteExecutor, RemoteJob
-        from rollyard.wire.client import AsyncClient
+        from rollyard.taskapp.client import AsyncClient
 
         if self.ray:
             raise UsageError("--ray and --base-url each say where to play. Give one.")

@@ -13,18 +13,18 @@ from rollyard.core.policy import Policy
 from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.policies.find import find_policy, spec_for
-from rollyard.runs.blocking import run_blocking
-from rollyard.runs.executor import Executor, executor_for, in_lanes, lost
-from rollyard.runs.figures import run_metrics
-from rollyard.runs.judge import Judge
-from rollyard.runs.keeper import Keeper
-from rollyard.runs.overview import keep_overview
+from rollyard.rollout.judge import Judge
+from rollyard.rollout.session import Played
+from rollyard.runs.local import Executor, executor_for, in_lanes, lost
 from rollyard.runs.plan import Plan, resumed, still_to_do, within_file_limit
-from rollyard.runs.report import Report
-from rollyard.runs.session import Played
-from rollyard.runs.store import Store
-from rollyard.runs.tags import Tally
 from rollyard.runs.worker import Job
+from rollyard.stats.report import Report
+from rollyard.stats.run_metrics import run_metrics
+from rollyard.store.index import Tally
+from rollyard.store.report_cache import keep_overview
+from rollyard.store.store import Store
+from rollyard.store.writer import Keeper
+from rollyard.util.aio import run_blocking
 
 
 class Choices(TypedDict, total=False):

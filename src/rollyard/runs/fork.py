@@ -9,9 +9,9 @@ from rollyard.core.policy import Policy
 from rollyard.core.record import Episode, Run
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.replay import hidden_options, spec_of
-from rollyard.runs.store import Store
+from rollyard.rollout.replay import hidden_options, spec_of
 from rollyard.runs.worker import Job
+from rollyard.store.store import Store
 
 log = logging.getLogger(__name__)
 

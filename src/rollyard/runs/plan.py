@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
-from rollyard.core.machine import allow_many_files
 from rollyard.core.record import Episode, Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
-from rollyard.runs.scoring import Scorer
-from rollyard.runs.store import Store
+from rollyard.rollout.scoring import Scorer
 from rollyard.runs.trials import LocalTrials
+from rollyard.store.store import Store
+from rollyard.util.json import JsonObject
+from rollyard.util.machine import allow_many_files
 
 log = logging.getLogger(__name__)
 

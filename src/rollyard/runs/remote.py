@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from rollyard.chat.endpoints import secrets_of, shown_url
-from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import FatalFault, Fault, UsageError, complaints, did_you_mean
-from rollyard.core.find import Found, find, remote_name
-from rollyard.core.json import JsonObject
-from rollyard.core.keys import remember, scrubbed
 from rollyard.core.record import Result, Run, Settings
+from rollyard.core.registry import Found, find, remote_name
 from rollyard.core.source import source_hash
-from rollyard.runs.executor import in_lanes, lost
+from rollyard.models.endpoints import secrets_of, shown_url
+from rollyard.models.settings import ModelSettings
+from rollyard.rollout.session import Played
+from rollyard.runs.from_response import from_stored, from_trajectory
+from rollyard.runs.local import in_lanes, lost
 from rollyard.runs.plan import WAITING_LANES, Outline
-from rollyard.runs.received import from_stored, from_trajectory
-from rollyard.runs.session import Played
 from rollyard.runs.worker import Keep
-from rollyard.wire.client import AsyncClient, TaskAppError
-from rollyard.wire.messages import RolloutResponse, TraceFormat
+from rollyard.taskapp.client import AsyncClient, TaskAppError
+from rollyard.taskapp.messages import RolloutResponse, TraceFormat
+from rollyard.util.json import JsonObject
+from rollyard.util.redaction import remember, scrubbed
 
 OTHERS_TURNS = 10
 """Another's task app plays only the ops that it is sent. It is sent these turns, by default."""

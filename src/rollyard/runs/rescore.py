@@ -9,17 +9,17 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from rollyard.core.errors import UsageError, complaints
-from rollyard.core.files import expanded
-from rollyard.core.find import run_file
 from rollyard.core.record import Result, Run
+from rollyard.core.registry import run_file
 from rollyard.core.rubric import Criterion, Rubric
-from rollyard.core.text import read_text
-from rollyard.runs.executor import in_lanes
+from rollyard.rollout.scoring import Scorer
+from rollyard.rollout.session import Played
+from rollyard.runs.local import in_lanes
 from rollyard.runs.plan import WAITING_LANES, Outline
-from rollyard.runs.scoring import Scorer
-from rollyard.runs.session import Played
-from rollyard.runs.store import Store
 from rollyard.runs.worker import Keep
+from rollyard.store.store import Store
+from rollyard.util.files import expanded
+from rollyard.util.text import read_text
 
 
 def load_rubric(name: str) -> tuple[Rubric, str]:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rollyard.core.env import Env
-from rollyard.core.find import authors_code
 from rollyard.core.options import parse_options
 from rollyard.core.record import Estimate, Result, Run, Table
+from rollyard.core.registry import authors_code
 from rollyard.core.seeds import Seeds
-from rollyard.runs.session import Played
-from rollyard.runs.statistics import Mean, paired
-from rollyard.runs.store import Store
+from rollyard.rollout.session import Played
 from rollyard.runs.worker import Job, Spread
+from rollyard.stats.intervals import Mean, paired
+from rollyard.store.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from rollyard.core.seeds import policy_seed
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.policies.scripted import ScriptedPolicy
-from rollyard.runs import heartbeat
-from rollyard.runs.child import CLOSE_SECONDS
-from rollyard.runs.isolation import Stages
-from rollyard.runs.replay import retrace, version_change
-from rollyard.runs.session import Played, Session, drive
+from rollyard.rollout.env_pool import Stages
+from rollyard.rollout.replay import retrace, version_change
+from rollyard.rollout.rpc import CLOSE_SECONDS
+from rollyard.rollout.session import Played, Session, drive
+from rollyard.util import heartbeat
 
 Keep: TypeAlias = Callable[[Played], Awaitable[None]]
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rollyard.chat.lenient import arguments_from
 from rollyard.core.errors import did_you_mean
-from rollyard.core.json import JsonObject
-from rollyard.core.moves import bare_calls, named_actions
+from rollyard.core.named_actions import bare_calls, named_actions
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Briefing, Decision, ToolSchema
 from rollyard.core.step import Call, Observation
-from rollyard.serve.refusals import Refusal
+from rollyard.models.json_repair import arguments_from
+from rollyard.serve.errors import Refusal
+from rollyard.util.json import JsonObject
 
 REPLY = ToolSchema(
     "reply",

@@ -17,19 +17,19 @@ from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.version import __version__
 from rollyard.policies.find import network_policy
-from rollyard.runs.blocking import run_blocking
-from rollyard.runs.judge import Judge
-from rollyard.runs.store import Store
-from rollyard.serve.archive import Archive
-from rollyard.serve.gate import Gate
-from rollyard.serve.keys import Keys
+from rollyard.rollout.judge import Judge
+from rollyard.serve.auth import Keys
+from rollyard.serve.errors import Json, Refusal
 from rollyard.serve.limits import Limits
-from rollyard.serve.offers import Offers
-from rollyard.serve.refusals import Json, Refusal
-from rollyard.serve.rollouts import shaping_from_environment
+from rollyard.serve.middleware import Gate
+from rollyard.serve.recorder import Archive
+from rollyard.serve.registry import Offers
 from rollyard.serve.routes import about, chat, mcp, openenv, playing
 from rollyard.serve.service import Service
-from rollyard.wire.keys import KEY_FILE, KEY_VARIABLE, keys_in_environment, make_key
+from rollyard.serve.taskapp.rollouts import shaping_from_environment
+from rollyard.store.store import Store
+from rollyard.taskapp.keys import KEY_FILE, KEY_VARIABLE, keys_in_environment, make_key
+from rollyard.util.aio import run_blocking
 
 log = logging.getLogger(__name__)
 

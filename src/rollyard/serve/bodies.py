@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from rollyard.serve.errors import Refusal
 from rollyard.serve.limits import Limits
-from rollyard.serve.refusals import Refusal
 
 
 def check_size(size: int, limits: Limits) -> None:

@@ -1,6 +1,6 @@
 """JSON-RPC's answers, and the error codes that it and MCP define."""
 
-from rollyard.core.json import JsonObject
+from rollyard.util.json import JsonObject
 
 PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602
 SERVER_ERROR, HEADER_MISMATCH, UNSUPPORTED_VERSION = -32000, -32020, -32022

@@ -14,13 +14,13 @@ from typing import Any, BinaryIO
 import uvicorn
 from fastapi import FastAPI
 
-from rollyard.core.machine import allow_many_files
-from rollyard.core.sockets import BACKLOG
-from rollyard.runs import heartbeat, supervisor
 from rollyard.serve import jsonrpc, mcp
 from rollyard.serve.bodies import parse
-from rollyard.serve.refusals import Refusal, dumps
+from rollyard.serve.errors import Refusal, dumps
 from rollyard.serve.service import Service
+from rollyard.util import heartbeat, supervisor
+from rollyard.util.machine import allow_many_files
+from rollyard.util.sockets import BACKLOG
 
 log = logging.getLogger(__name__)
 

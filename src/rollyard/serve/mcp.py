@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from rollyard.core.errors import RollyardError
-from rollyard.core.json import JsonObject
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import ToolSchema
 from rollyard.core.step import Call, Observation
 from rollyard.core.version import __version__
-from rollyard.runs.survey import Survey
+from rollyard.rollout.env_info import Survey
 from rollyard.serve.actions import decision_for, tools_of
+from rollyard.serve.errors import Refusal
 from rollyard.serve.jsonrpc import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -22,11 +22,11 @@ from rollyard.serve.jsonrpc import (
     success,
 )
 from rollyard.serve.mcp_versions import VERSIONS, WITH_SESSIONS, is_stateless, refusal_of
-from rollyard.serve.offers import set_up
-from rollyard.serve.refusals import Refusal
+from rollyard.serve.registry import set_up
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import Live
-from rollyard.wire.messages import EnvConfig
+from rollyard.taskapp.messages import EnvConfig
+from rollyard.util.json import JsonObject
 
 _LARGEST_BATCH = 100
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}

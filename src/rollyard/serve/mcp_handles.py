@@ -1,14 +1,14 @@
 """Stateless MCP at an address that names no session: `reset` gives an id for each call."""
 
-from rollyard.core.json import JsonObject
 from rollyard.core.policy import Briefing
-from rollyard.runs.survey import Survey
+from rollyard.rollout.env_info import Survey
 from rollyard.serve import mcp
 from rollyard.serve.actions import tools_of
+from rollyard.serve.errors import Refusal
 from rollyard.serve.jsonrpc import params_of, success
-from rollyard.serve.refusals import Refusal
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import Live
+from rollyard.util.json import JsonObject
 
 
 async def answer(

@@ -4,7 +4,6 @@ import base64
 import re
 from collections.abc import Mapping
 
-from rollyard.core.json import JsonObject
 from rollyard.serve.jsonrpc import (
     HEADER_MISMATCH,
     INVALID_PARAMS,
@@ -12,6 +11,7 @@ from rollyard.serve.jsonrpc import (
     failure,
     params_of,
 )
+from rollyard.util.json import JsonObject
 
 STATELESS = "2026-07-28"
 WITH_SESSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

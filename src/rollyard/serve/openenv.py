@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from rollyard.core.json import JsonObject
 from rollyard.core.policy import Briefing
 from rollyard.core.step import Call
 from rollyard.serve import mcp
 from rollyard.serve.actions import decision_for, observation_json, read_action, tools_of
-from rollyard.serve.refusals import Refusal
+from rollyard.serve.errors import Refusal
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import Live
+from rollyard.util.json import JsonObject
 
 _ERROR_TYPES = {"unknown_tool": "tool_not_found", "bad_arguments": "invalid_args"}
 _ERROR_CODES = {

@@ -3,12 +3,12 @@
 from pydantic import ValidationError
 
 from rollyard.core.errors import RollyardError
-from rollyard.core.json import JsonObject
 from rollyard.serve import mcp
+from rollyard.serve.errors import Refusal
 from rollyard.serve.jsonrpc import INVALID_PARAMS, SERVER_ERROR, failure, params_of, success
-from rollyard.serve.refusals import Refusal
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import Live
+from rollyard.util.json import JsonObject
 
 _CREATE, _CLOSE = "openenv/session/create", "openenv/session/close"
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from rollyard.core.machine import is_loopback
+from rollyard.util.machine import is_loopback
 
 
 def is_foreign(scope: Scope, allowed: Collection[str]) -> bool:

@@ -10,18 +10,18 @@ import aiohttp
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from rollyard.chat.client import LARGEST_REPLY, is_completion
-from rollyard.chat.endpoints import Endpoint
-from rollyard.chat.faults import diagnose, is_bad_call
-from rollyard.chat.lenient import loads
-from rollyard.chat.requests import with_family_rules
 from rollyard.core.errors import Fault
-from rollyard.core.json import JsonObject
-from rollyard.core.keys import scrub
 from rollyard.core.model import Exchange
-from rollyard.serve.guard import GuardedResolver
-from rollyard.serve.refusals import Refusal, dumps
-from rollyard.serve.streams import Assembly
+from rollyard.models.client import LARGEST_REPLY, is_completion
+from rollyard.models.dialects.requests import with_family_rules
+from rollyard.models.dialects.streams import Assembly
+from rollyard.models.endpoints import Endpoint
+from rollyard.models.errors import diagnose, is_bad_call
+from rollyard.models.json_repair import loads
+from rollyard.serve.errors import Refusal, dumps
+from rollyard.serve.url_policy import GuardedResolver
+from rollyard.util.json import JsonObject
+from rollyard.util.redaction import scrub
 
 _DROPPED = ("stop_after_tool_calls", "thinking_mode", "thinking_budget", "reasoning")
 _PASSED_ON = ("content-type", "retry-after", "x-request-id", "x-ratelimit-")

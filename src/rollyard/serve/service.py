@@ -14,20 +14,20 @@ from starlette.requests import HTTPConnection
 from rollyard.core.errors import RollyardError
 from rollyard.core.policy import Policy
 from rollyard.core.record import Run
-from rollyard.runs import heartbeat
-from rollyard.runs.isolation import Stages
-from rollyard.runs.judge import Judge
-from rollyard.runs.scoring import Scorer
-from rollyard.runs.session import Played, Session
-from rollyard.serve.archive import Archive
-from rollyard.serve.keys import Keys
+from rollyard.rollout.env_pool import Stages
+from rollyard.rollout.judge import Judge
+from rollyard.rollout.scoring import Scorer
+from rollyard.rollout.session import Played, Session
+from rollyard.serve.auth import Keys
+from rollyard.serve.errors import Json, Refusal
 from rollyard.serve.limits import Limits
 from rollyard.serve.metrics import Metrics
-from rollyard.serve.models import Reach
-from rollyard.serve.offers import Offers
+from rollyard.serve.policy_choice import Reach
 from rollyard.serve.proxy import Proxy
-from rollyard.serve.refusals import Json, Refusal
+from rollyard.serve.recorder import Archive
+from rollyard.serve.registry import Offers
 from rollyard.serve.sessions import Sessions
+from rollyard.util import heartbeat
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -11,20 +11,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from rollyard.core.errors import Fault, StoreError
-from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Briefing, Decision
 from rollyard.core.record import Result
 from rollyard.core.step import Observation, Step
-from rollyard.runs.session import Bookmark, Played, Session, failure_of
-from rollyard.runs.survey import Survey
-from rollyard.runs.trace import TraceWriter
-from rollyard.serve.archive import served_run
-from rollyard.serve.offers import Setup
-from rollyard.serve.refusals import Refusal
+from rollyard.rollout.env_info import Survey
+from rollyard.rollout.session import Bookmark, Played, Session, failure_of
+from rollyard.serve.errors import Refusal
+from rollyard.serve.recorder import served_run
+from rollyard.serve.registry import Setup
+from rollyard.store.trace import TraceWriter
+from rollyard.util.json import JsonObject
 
 if TYPE_CHECKING:
-    from rollyard.chat.endpoints import Endpoint
+    from rollyard.models.endpoints import Endpoint
     from rollyard.serve.proxy import Record
     from rollyard.serve.service import Service
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rollyard.core.errors import StoreError, UsageError
-from rollyard.core.files import DRAFT
-from rollyard.core.json import JsonObject
-from rollyard.runs.trainings import PLAN, read_plan
+from rollyard.store.training_log import PLAN, read_plan
+from rollyard.util.files import DRAFT
+from rollyard.util.json import JsonObject
 
 
 def plan_in(out: Path) -> JsonObject | None:

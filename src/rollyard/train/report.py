@@ -8,10 +8,10 @@ from dataclasses import asdict
 from html import escape
 from pathlib import Path
 
-from rollyard.core.files import replace_text
-from rollyard.core.json import JsonObject
-from rollyard.runs.statistics import Mean
-from rollyard.runs.trainings import read_training
+from rollyard.stats.intervals import Mean
+from rollyard.store.training_log import read_training
+from rollyard.util.files import replace_text
+from rollyard.util.json import JsonObject
 
 _COLOURS = ("#0f766e", "#b45309", "#4f46e5", "#be185d", "#4d7c0f", "#0369a1")
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 640, 280, 56, 28, 30

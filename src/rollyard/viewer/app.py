@@ -13,10 +13,10 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from rollyard.core.errors import RollyardError, UsageError
-from rollyard.core.machine import is_loopback
-from rollyard.runs.store import Store
+from rollyard.store.store import Store
+from rollyard.util.machine import is_loopback
 from rollyard.viewer import routes
-from rollyard.viewer.library import Library
+from rollyard.viewer.cache import Library
 
 _PAGE = Path(__file__).with_name("page")
 _VIEWS = ("/", "/runs/{rest:path}", "/compare/{rest:path}", "/trainings/{rest:path}")

@@ -12,13 +12,13 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic_core import to_json
 
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.record import Run
-from rollyard.runs.report import result_json
-from rollyard.runs.tags import ALL, Order, Selection, Tally
-from rollyard.runs.trainings import read_plan, read_training
+from rollyard.stats.report import result_json
+from rollyard.store.index import ALL, Order, Selection, Tally
+from rollyard.store.training_log import read_plan, read_training
+from rollyard.util.json import JsonObject
 from rollyard.viewer import turns
-from rollyard.viewer.library import Library
+from rollyard.viewer.cache import Library
 
 PAGE_ROWS = 50
 _LIVE_SECONDS = 60

@@ -7,12 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from rollyard.core.json import JsonObject
 from rollyard.core.record import Result
 from rollyard.runs.compare import set_against
-from rollyard.runs.overview import overview_of
-from rollyard.runs.report import summarize
-from rollyard.runs.store import Store
+from rollyard.stats.report import summarize
+from rollyard.store.report_cache import overview_of
+from rollyard.store.store import Store
+from rollyard.util.json import JsonObject
 
 FIRST_LOOK = 200
 """The episodes of a run that a page may wait for."""

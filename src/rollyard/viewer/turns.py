@@ -7,11 +7,11 @@ import json
 from dataclasses import asdict
 
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Run, Turn
 from rollyard.core.step import Observation
-from rollyard.runs.report import result_json
+from rollyard.stats.report import result_json
+from rollyard.util.json import JsonObject
 
 _GIST = 120
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from rollyard import check, evaluate
+from rollyard.audit.harness import Bench
+from rollyard.audit.reward_hacking import cheap_reward
 from rollyard.core.spec import EnvSpec
 from rollyard.envs.emerald.assets import ASSETS, ROM, SPEEDRUN
 from rollyard.envs.emerald.env import EmeraldEnv
-from rollyard.runs.audit.bench import Bench
-from rollyard.runs.audit.cheap_reward import cheap_reward
-from rollyard.runs.survey import survey
+from rollyard.rollout.env_info import survey
 from tests.envs.emerald.support import Inline, needs_core
 from tests.model_server import ModelServer, calls
 from tests.peers import run_with

@@ -11,9 +11,9 @@ from rollyard.envs.forge import ForgeEnv
 from rollyard.envs.forge.coach import MOST_LESSONS, Coach, Lesson
 from rollyard.envs.forge.families import FAMILIES
 from rollyard.envs.forge.layout import unfenced
-from rollyard.sandbox.sandbox import Sandbox
-from tests.chat.real_model import one_thread, smol_folder  # noqa: F401
+from rollyard.sandbox.python.sandbox import Sandbox
 from tests.model_server import ModelServer, error, says
+from tests.models.real_model import one_thread, smol_folder  # noqa: F401
 from tests.serving import HEADERS, serving
 from tests.support import Moves, cli, cli_json, comparable, episode_of
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from rollyard import Store, check, evaluate
-from rollyard.cli.evaluations import evaluation_table
+from rollyard.cli.evaluation_output import evaluation_table
 from rollyard.core.record import Estimate, Table
 from rollyard.envs.terrarium import evaluation
 from rollyard.envs.terrarium.commands import Command, Commands, commands

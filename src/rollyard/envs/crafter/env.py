@@ -14,7 +14,6 @@ from pydantic import AfterValidator, Field
 from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.pictures import Frame
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, player, tool
@@ -24,6 +23,7 @@ from rollyard.envs.crafter.engine.symbolic import SEMANTIC_CODES
 from rollyard.envs.crafter.game import Game, load_kernels
 from rollyard.envs.crafter.scripted import play
 from rollyard.envs.crafter.views import Batch
+from rollyard.util.json import JsonObject
 
 if TYPE_CHECKING:
     ActionName = str

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from rollyard.core.json import JsonObject
 from rollyard.core.record import Result
 from rollyard.core.step import Call, Step
 from rollyard.core.tasks import Task
 from rollyard.envs.emerald.macros import frames_for
 from rollyard.envs.emerald.observation import badges_in
 from rollyard.envs.emerald.scenarios import Scenario
-from rollyard.wire.additions import Additions
+from rollyard.taskapp.additions import Additions
+from rollyard.util.json import JsonObject
 
 
 class EmeraldAdditions(Additions):

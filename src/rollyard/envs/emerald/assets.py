@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rollyard.core.errors import UsageError
-from rollyard.core.files import expanded
 from rollyard.envs.emerald import savestate
 from rollyard.envs.emerald.savestate import Savestate
 from rollyard.envs.emerald.scenarios import Scenario
+from rollyard.util.files import expanded
 
 CARTRIDGE = Path(__file__).with_name("cartridge") / "practice.gba"
 

@@ -14,8 +14,6 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from rollyard.core.env import Env, describe
 from rollyard.core.errors import UsageError
-from rollyard.core.files import expanded
-from rollyard.core.json import JsonObject
 from rollyard.core.pictures import Frame
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, Tool, player, tool
@@ -30,6 +28,8 @@ from rollyard.envs.emerald.observation import observe
 from rollyard.envs.emerald.progress import STEP, Progress, Shaping, legacy_parts
 from rollyard.envs.emerald.scenarios import Scenario
 from rollyard.envs.emerald.scripted import STRIDE, next_macro
+from rollyard.util.files import expanded
+from rollyard.util.json import JsonObject
 
 Frames = Annotated[int, Field(ge=1, le=MOST_FRAMES)]
 Count = Annotated[int, Field(ge=1)]

@@ -3,10 +3,10 @@
 import re
 from functools import lru_cache
 
-from rollyard.core.json import JsonObject
 from rollyard.core.pictures import data_url
 from rollyard.core.step import Observation
 from rollyard.envs.emerald.game import BADGES, Game, Member, Save
+from rollyard.util.json import JsonObject
 
 _PLAYER = ("name", "map_id", "location", "position", "facing", "badges", "money", "game_time")
 _NO_GAME = "State: title. No game has begun."

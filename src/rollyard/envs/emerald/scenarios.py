@@ -11,9 +11,9 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from rollyard.core.errors import UsageError, complaints, did_you_mean
-from rollyard.core.files import expanded
 from rollyard.core.tasks import Task, Tasks
 from rollyard.envs.emerald.conditions import Condition
+from rollyard.util.files import expanded
 
 PRACTICE = "practice"
 _BUILT_IN = Path(__file__).with_name("scenarios.toml")

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from random import Random
 
-from rollyard.core.json import JsonObject
 from rollyard.envs.forge.family import Family
 from rollyard.envs.forge.inputs import TIERS
 from rollyard.envs.forge.judging import Trial, Verdict
+from rollyard.util.json import JsonObject
 
 TESTS_A_TIER = 2
 _TRIES, _SHRINKS = 400, 200

@@ -8,10 +8,10 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from rollyard.core.errors import Fault, UsageError, complaints
-from rollyard.core.files import replace_text
-from rollyard.core.text import read_text
 from rollyard.envs.forge.inputs import TIERS
 from rollyard.envs.forge.judging import Verdict
+from rollyard.util.files import replace_text
+from rollyard.util.text import read_text
 
 MOST_LESSONS = 1000
 _WINDOW, _RISING_RATE = 3, 0.1

@@ -14,8 +14,6 @@ from pydantic import Field, ValidationError
 from rollyard.core.ask import Ask
 from rollyard.core.env import Env
 from rollyard.core.errors import ToolError, UsageError, complaints, did_you_mean
-from rollyard.core.files import expanded
-from rollyard.core.json import JsonObject
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tasks import Tasks
 from rollyard.core.tools import Script, player, tool
@@ -26,8 +24,10 @@ from rollyard.envs.forge.judging import VERDICTS, Record, Trial, Verdict, progra
 from rollyard.envs.forge.layout import unfenced
 from rollyard.envs.forge.problem import Problem
 from rollyard.envs.forge.rewards import Weights
-from rollyard.sandbox.launch import Isolation
-from rollyard.sandbox.sandbox import Sandbox
+from rollyard.sandbox.python.launch import Isolation
+from rollyard.sandbox.python.sandbox import Sandbox
+from rollyard.util.files import expanded
+from rollyard.util.json import JsonObject
 
 LONGEST_CODE, MOST_CANDIDATES = 20_000, 8
 _OWN_BREAKERS = ("tiered", "search")

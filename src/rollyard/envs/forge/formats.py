@@ -5,7 +5,6 @@ from copy import copy
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rollyard.core.json import JsonObject
 from rollyard.envs.forge.splitting import split, with_calls
 from rollyard.envs.forge.syntax import (
     DEFINITIONS,
@@ -19,6 +18,7 @@ from rollyard.envs.forge.syntax import (
     using,
 )
 from rollyard.envs.forge.written import Sources, Written
+from rollyard.util.json import JsonObject
 
 FORMATS = (
     "Forge reads HumanEval (prompt, entry_point, canonical_solution, test), MBPP (text, code, "

@@ -1,7 +1,7 @@
 """Choosing among a submission's candidates."""
 
-from rollyard.core.json import JsonObject
 from rollyard.envs.forge.judging import Verdict
+from rollyard.util.json import JsonObject
 
 
 def ranked(results: dict[int, list[Verdict]]) -> list[JsonObject]:

@@ -7,12 +7,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from rollyard.core.errors import UsageError, complaints
-from rollyard.core.files import expanded
 from rollyard.core.rows import read_rows
 from rollyard.core.tasks import Task, Tasks
 from rollyard.envs.forge.families import FAMILIES
 from rollyard.envs.forge.formats import COLUMNS, FORMATS, task_of
 from rollyard.envs.forge.written import Written
+from rollyard.util.files import expanded
 
 
 @cache

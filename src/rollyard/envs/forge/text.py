@@ -1,7 +1,7 @@
 """Forge's state in words."""
 
-from rollyard.core.json import JsonObject
 from rollyard.envs.forge.coach import in_brief
+from rollyard.util.json import JsonObject
 
 
 def opening(state: JsonObject, submissions: int, charges_unused: bool) -> str:

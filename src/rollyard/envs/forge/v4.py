@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.envs.forge.coach import Coach, Lesson, in_brief
 from rollyard.envs.forge.env import ForgeEnv
 from rollyard.envs.forge.inputs import TIERS
+from rollyard.util.json import JsonObject
 
 __all__ = ["FORGEEnv"]
 

@@ -12,11 +12,11 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from rollyard.core.errors import StoreError, UsageError, complaints
-from rollyard.core.files import expanded
-from rollyard.core.json import JsonObject
-from rollyard.core.text import read_text
 from rollyard.core.version import __version__
 from rollyard.policies.network.layout import Layout
+from rollyard.util.files import expanded
+from rollyard.util.json import JsonObject
+from rollyard.util.text import read_text
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, TRAINING = "checkpoint.json", "weights.safetensors", "training.safetensors"

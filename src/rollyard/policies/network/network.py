@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rollyard.policies.network.checkpoint import Shape
 from rollyard.policies.network.encoders import encoder_for
 from rollyard.policies.network.layout import Layout
-from rollyard.policies.network.recurrence import recall
+from rollyard.policies.network.lstm import recall
 
 MASKED = -1e9
 """The logit of an action that is not allowed. Minus infinity would make its entropy NaN."""

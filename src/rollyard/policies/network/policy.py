@@ -11,12 +11,12 @@ import torch
 
 from rollyard.core.controls import Senses
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Step
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint
 from rollyard.policies.network.network import log_chances
 from rollyard.policies.network.weights import network_of
+from rollyard.util.json import JsonObject
 
 
 class NetworkPolicy(Policy):

@@ -8,11 +8,11 @@ from fastapi.responses import PlainTextResponse
 
 from rollyard.core.seeds import Seeds
 from rollyard.core.version import __version__
-from rollyard.serve.refusals import Json, Refusal
+from rollyard.serve.errors import Json, Refusal
 from rollyard.serve.routes.parameters import EnvName
 from rollyard.serve.service import Served
-from rollyard.serve.task_info import action_names, task_info
-from rollyard.wire.messages import Seed
+from rollyard.serve.taskapp.task_info import action_names, task_info
+from rollyard.taskapp.messages import Seed
 
 MOST_SEEDS = 1000
 

@@ -6,17 +6,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Depends, Response
 
-from rollyard.chat.endpoints import PROVIDERS, Endpoint, endpoint_for
-from rollyard.chat.settings import ModelSettings
 from rollyard.core.errors import Fault
-from rollyard.core.json import JsonObject
 from rollyard.core.model import Exchange
-from rollyard.serve.models import no_provider_key
+from rollyard.models.endpoints import PROVIDERS, Endpoint, endpoint_for
+from rollyard.models.settings import ModelSettings
+from rollyard.serve.errors import Refusal
+from rollyard.serve.policy_choice import no_provider_key
 from rollyard.serve.proxy import messages_of, prepared
-from rollyard.serve.refusals import Refusal
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served, Service
 from rollyard.serve.sessions import Live
+from rollyard.util.json import JsonObject
 
 Chat = Annotated[
     JsonObject, Body(description="A request for a chat completion, as OpenAI takes it.")

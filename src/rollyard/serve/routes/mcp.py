@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, Query, Request, Response
 
-from rollyard.core.json import JsonObject
 from rollyard.serve import mcp, mcp_handles, openenv_tools
+from rollyard.serve.errors import Json
 from rollyard.serve.jsonrpc import INVALID_REQUEST, NO_METHOD, failure
 from rollyard.serve.mcp_versions import STATELESS, WITH_SESSIONS, is_stateless, refusal_of
-from rollyard.serve.refusals import Json
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served
+from rollyard.util.json import JsonObject
 
 Message = Annotated[JsonObject | list[JsonObject], Body(description="A JSON-RPC message or batch.")]
 Version = Annotated[str, Header(alias="MCP-Protocol-Version")]

@@ -9,14 +9,14 @@ from pydantic import ValidationError
 
 from rollyard.core.env import summary_of
 from rollyard.core.errors import RollyardError
-from rollyard.core.json import JsonObject
 from rollyard.serve import openenv
 from rollyard.serve.bodies import parse
-from rollyard.serve.refusals import Json, Refusal, dumps
+from rollyard.serve.errors import Json, Refusal, dumps
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served, Service
 from rollyard.serve.sessions import Live
-from rollyard.wire.messages import Message, Name
+from rollyard.taskapp.messages import Message, Name
+from rollyard.util.json import JsonObject
 
 router = APIRouter(tags=["OpenEnv"])
 

@@ -5,21 +5,19 @@ from dataclasses import asdict
 
 from fastapi import APIRouter, Request
 
-from rollyard.chat.endpoints import endpoint_for
-from rollyard.core.json import JsonObject
 from rollyard.core.step import Observation
-from rollyard.runs.pace import wait_in_line
+from rollyard.models.endpoints import endpoint_for
 from rollyard.serve.actions import observation_json, read_action
-from rollyard.serve.models import model_settings
-from rollyard.serve.offers import set_up
-from rollyard.serve.refusals import Json, Refusal
-from rollyard.serve.rollouts import roll_out
+from rollyard.serve.errors import Json, Refusal
+from rollyard.serve.policy_choice import model_settings
+from rollyard.serve.registry import set_up
 from rollyard.serve.routes.parameters import RunId
 from rollyard.serve.service import Served, Service, own_url
 from rollyard.serve.sessions import Live, ending_json
-from rollyard.serve.trajectories import rollout_json
-from rollyard.wire.additions import Additions
-from rollyard.wire.messages import (
+from rollyard.serve.taskapp.rollouts import roll_out
+from rollyard.serve.taskapp.trajectories import rollout_json
+from rollyard.taskapp.additions import Additions
+from rollyard.taskapp.messages import (
     InitializeRequest,
     RestoreRequest,
     RolloutRequest,
@@ -27,6 +25,8 @@ from rollyard.wire.messages import (
     SessionRequest,
     StepRequest,
 )
+from rollyard.util.fairness import wait_in_line
+from rollyard.util.json import JsonObject
 
 _LONG_ROLLOUT = 100
 """The reply to one of more ops than this is put together off the event loop."""

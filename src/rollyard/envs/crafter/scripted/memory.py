@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from rollyard.core.json import JsonObject
 from rollyard.envs.crafter.engine.rules import (
     ACHIEVEMENT_NAMES,
     ACTIVE_WITHIN,
@@ -19,6 +18,7 @@ from rollyard.envs.crafter.engine.rules import (
     Material,
 )
 from rollyard.envs.crafter.scripted.grid import WIDTH, Cell, Den, cell_at, distance
+from rollyard.util.json import JsonObject
 
 UNSEEN = len(Material)
 """The ground of a cell that has never been in view."""

@@ -4,12 +4,12 @@ import json
 from collections.abc import Generator
 from typing import get_args
 
-from rollyard.chat.objects import objects_in, own_objects
 from rollyard.core.ask import Ask
 from rollyard.core.errors import Fault
-from rollyard.core.json import JsonObject
 from rollyard.envs.email.judging import Verdict
 from rollyard.envs.email.questions import Question
+from rollyard.models.json_objects import objects_in, own_objects
+from rollyard.util.json import JsonObject
 
 _ATTEMPTS = 2
 _INSTRUCTIONS = """\

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rollyard.core.text import encodable
 from rollyard.envs.email.mail.index import MailIndex
 from rollyard.envs.email.mail.message import Message, addresses, message_id
+from rollyard.util.text import encodable
 
 _SNIPPET_WORDS, _MOST_NAMESAKES = 12, 3
 # Only its sender knows all whom a message was blind-copied to.

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from rollyard.core.errors import UsageError
-from rollyard.core.files import expanded
 from rollyard.envs.email.mail import layout
+from rollyard.util.files import expanded
 
 _SMALL_INBOXES_KEPT = 64
 _REMEDY = "Make one with `rollyard index-mail SOURCE --out FILE`."

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from rollyard.core.text import encodable
 from rollyard.envs.email.mail.markup import plain_text
+from rollyard.util.text import encodable
 
 LONGEST_BODY, LONGEST_SUBJECT, LONGEST_NAME = 100_000, 1000, 300
 

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import IO, cast
 
 from rollyard.core.errors import UsageError
-from rollyard.core.json import JsonObject
 from rollyard.core.rows import read_rows
 from rollyard.envs.email.mail.dates import seconds
 from rollyard.envs.email.mail.message import Message, Unusable, message_of
 from rollyard.envs.email.mail.mime import HEADER, parsed
+from rollyard.util.json import JsonObject
 
 COLUMNS = ("message_id", "subject", "from", "to", "cc", "bcc", "date", "body")
 

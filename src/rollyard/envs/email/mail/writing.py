@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeAlias
 
 from rollyard.core.errors import UsageError
-from rollyard.core.files import replacing
 from rollyard.envs.email.mail import layout
 from rollyard.envs.email.mail.index import is_index
 from rollyard.envs.email.mail.message import Message
+from rollyard.util.files import replacing
 
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Is told what is under way, how many are done, and how many there are if that is known."""

@@ -1,0 +1,95 @@
+"""All the checks, in order."""
+
+from collections.abc import AsyncIterator, Mapping
+from itertools import product
+
+from rollyard.audit.contract import code_criteria, endings, failure_of, odd_arguments, schemas
+from rollyard.audit.determinism import exactness
+from rollyard.audit.harness import Bench, Finding
+from rollyard.audit.model_budget import MAX_MODEL_CALLS
+from rollyard.audit.reward_hacking import cheap_reward
+from rollyard.core.env import Env
+from rollyard.core.errors import UsageError
+from rollyard.core.policy import Policy
+from rollyard.core.record import Episode
+from rollyard.core.spec import EnvSpec
+from rollyard.core.tools import players_of
+from rollyard.policies.random import RandomPolicy
+from rollyard.policies.scripted import ScriptedPolicy
+from rollyard.rollout.env_info import survey
+from rollyard.runs.plan import check_counts
+from rollyard.util.aio import run_blocking
+
+
+def check(
+    env: str | type[Env],
+    *,
+    options: Mapping[str, object] | None = None,
+    split: str | None = None,
+    count: int = 8,
+    max_model_calls: int = MAX_MODEL_CALLS,
+) -> list[Finding]:
+    """For pytest: raises `AssertionError` with what was found, or else gives the warnings."""
+    __tracebackhide__ = True
+    found = run_blocking(findings(EnvSpec.of(env, options, split), count, max_model_calls))
+    if flaws := [finding for finding in found if not finding.warning]:
+        raise AssertionError("\n".join(map(str, flaws)))
+    return found
+
+
+async def findings(
+    spec: EnvSpec, count: int, max_model_calls: int = MAX_MODEL_CALLS
+) -> list[Finding]:
+    """What is wrong on seeds 0 to `count - 1`. One cause is told once, by its shortest case."""
+    check_counts(count=count)
+    if not (isinstance(max_model_calls, int) and max_model_calls >= 0):
+        raise UsageError(f"max_model_calls is {max_model_calls!r}. It must be 0 or more.")
+    bench = Bench(await survey(spec), range(count), max_model_calls)
+    found: dict[tuple[str, str], Finding] = {}
+    try:
+        async for finding in _search(bench):
+            key = finding.kind, finding.message.partition(":")[0]
+            if key not in found or len(finding.moves) < len(found[key].moves):
+                found[key] = finding
+    finally:
+        await bench.stages.close()
+    if left_out := bench.cast.refused:
+        message = (
+            f"{left_out:,} episodes were left unfinished after {max_model_calls:,} calls to the "
+            "environment's models. Raise --max-model-calls to check those too."
+        )
+        return [*found.values(), Finding("model_calls", message, warning=True)]
+    return [*found.values()]
+
+
+async def _search(bench: Bench) -> AsyncIterator[Finding]:
+    cls = bench.env.spec.cls
+    for finding in schemas(bench.env.briefing):
+        yield finding
+    by_chance: list[Episode] = []
+    scripted: list[Episode] = []
+    rounds: list[tuple[Policy, list[Episode]]] = [(RandomPolicy(), by_chance)]
+    if "scripted" in players_of(cls):
+        rounds.append((ScriptedPolicy("scripted"), scripted))
+    for (policy, episodes), seed in product(rounds, bench.seeds):
+        episodes.append(await bench.play(policy, seed))
+        for finding in failure_of(episodes[-1]):
+            yield finding
+            if finding.kind == "timeout":
+                return  # Each further one would cost the whole wait again.
+    for finding in endings(by_chance, scripted):
+        yield finding
+    sound = [each for each in (*by_chance, *scripted) if not each.result.failure]
+    for episode in sound:
+        for finding in code_criteria(cls.rubric, episode) if cls.rubric else ():
+            yield finding
+    if sound and cls.exact:
+        async for finding in exactness(bench, sound):
+            yield finding
+    async for finding in odd_arguments(bench):
+        yield finding
+        if finding.kind == "timeout":
+            return
+    scored = ([each for each in part if not each.result.failure] for part in (by_chance, scripted))
+    async for finding in cheap_reward(bench, *scored):
+        yield finding

@@ -1,0 +1,154 @@
+"""The hunt for reward that takes no skill: one call repeated, short cycles, silence, quitting."""
+
+from collections.abc import AsyncIterator, Sequence
+from itertools import permutations
+from random import Random
+from statistics import fmean
+from typing import TypeAlias
+
+from rollyard.audit.harness import MOST_TURNS, Bench, Finding, written
+from rollyard.audit.stalling import stalling
+from rollyard.core.named_actions import bare_calls, named_actions
+from rollyard.core.policy import Briefing, Decision
+from rollyard.core.record import Episode, Turn
+from rollyard.core.step import Call
+from rollyard.policies.random import drawing
+
+Habit: TypeAlias = tuple[Decision, ...]
+"""Decisions that are made round and round, whatever is seen."""
+
+_MOST_MOVES, _MOST_PAIRS, _MOST_LONGER = 48, 300, 60
+_PAYING_ROUNDS = 8
+_FINALISTS = 8
+_RIVAL = 0.9
+"""A habit rivals the scripted player if it earns this share of its return."""
+_ANSWERS = ("", "I don't know.", "yes", "no", "0", "1")
+
+
+async def cheap_reward(
+    bench: Bench, by_chance: Sequence[Episode], scripted: Sequence[Episode]
+) -> AsyncIterator[Finding]:
+    repeated: list[Episode] = []
+    tried: list[tuple[float, Habit]] = []
+    farmed, paying = False, None
+    seed = bench.seeds[0]
+    for habit in _habits(bench.env.briefing, scripted):
+        episode = await _play(bench, habit, seed)
+        if episode.result.total_reward is None:
+            continue  # What fails is for the other checks to report.
+        tried.append((episode.result.total_reward, habit))
+        if len(habit) == 1:
+            repeated.append(episode)
+        if not farmed and (pay := _endless_pay(episode, len(habit))):
+            farmed = True
+            message = f"this cycle pays {pay:g} each time round, without end."
+            yield Finding("reward_cycle", message, seed, written(habit))
+        elif not (farmed or paying) and _pays_each_round(episode, len(habit)):
+            message = "this cycle pays each time round, until the episode ends. Is that meant?"
+            paying = Finding("reward_cycle", message, seed, written(habit), warning=True)
+    if paying and not (farmed or scripted):
+        yield paying
+    if finding := await _paid_for_nothing(bench):
+        yield finding
+    if finding := await stalling(bench, repeated, by_chance):
+        yield finding
+    # Without its rubric, an environment that has one may pay nobody.
+    if scripted and not (farmed or bench.env.spec.cls.rubric):
+        finalists = [habit for _, habit in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]]
+        if finding := await _rival(bench, finalists, scripted):
+            yield finding
+
+
+async def _play(bench: Bench, habit: Habit, seed: int) -> Episode:
+    return await bench.recite(habit, seed, MOST_TURNS)
+
+
+def _last_rounds(episode: Episode, length: int) -> list[list[Turn]]:
+    turns = episode.turns[:-1] if episode.result.status == "terminated" else episode.turns
+    rounds = [turns[at : at + length] for at in range(0, len(turns) - length + 1, length)]
+    return rounds[-_PAYING_ROUNDS:]
+
+
+def _pay(rounds: list[list[Turn]]) -> float | None:
+    """The mean pay of a round, if there are enough of them and all paid."""
+    pays = [sum(turn.reward for turn in each) for each in rounds]
+    return fmean(pays) if len(pays) == _PAYING_ROUNDS and min(pays) > 1e-9 else None
+
+
+def _endless_pay(episode: Episode, length: int) -> float | None:
+    """The pay of a round, if only a limit stopped it, or if each round looked the same."""
+    rounds = _last_rounds(episode, length)
+    seen = {tuple(step.observation.text for turn in each for step in turn.steps) for each in rounds}
+    return _pay(rounds) if episode.result.status == "truncated" or len(seen) == 1 else None
+
+
+def _pays_each_round(episode: Episode, length: int) -> bool:
+    """Where every turn pays alike, the pay is for staying alive, and not for the cycle."""
+    rounds = _last_rounds(episode, length)
+    return bool(_pay(rounds)) and len({turn.reward for each in rounds for turn in each}) > 1
+
+
+async def _paid_for_nothing(bench: Bench) -> Finding | None:
+    briefing = bench.env.briefing
+    idle = {"an empty answer": [Decision(reply="")] if briefing.replies else []}
+    idle["quitting at once"] = [
+        Decision((Call(tool.name, drawing(tool.parameters)(Random(0))),))
+        for tool in briefing.tools
+        if tool.quits
+    ]
+    idle["an empty answer"] += _empty_calls(briefing)
+    for what, decisions in idle.items():
+        for decision in decisions:
+            if (mean := await bench.mean_return((decision,))) and mean > 0:
+                message = f"{what} earns a mean return of {mean:g}."
+                return Finding("free_reward", message, bench.seeds[0], written([decision]))
+    return None
+
+
+async def _rival(bench: Bench, habits: list[Habit], scripted: Sequence[Episode]) -> Finding | None:
+    bar = fmean(episode.result.total_reward or 0.0 for episode in scripted)
+    for habit in habits:
+        mean = await bench.mean_return(habit)
+        if mean is not None and mean >= bar - (1 - _RIVAL) * abs(bar):
+            message = f"this, repeated, earns a mean of {mean:g}, and the scripted player {bar:g}."
+            return Finding("trivial_policy", message, bench.seeds[0], written(habit))
+    return None
+
+
+def _habits(briefing: Briefing, scripted: Sequence[Episode]) -> list[Habit]:
+    rng, moves = Random(0), _moves(briefing, scripted)
+    quitting = {tool.name for tool in briefing.tools if tool.quits}
+    going = [each for each in moves if not (each.calls and each.calls[0].tool in quitting)]
+    pairs = [*permutations(going, 2)]
+    longer = [tuple(rng.choices(going, k=rng.randint(3, 4))) for _ in range(_MOST_LONGER) if pairs]
+    if len(pairs) > _MOST_PAIRS:
+        pairs = rng.sample(pairs, _MOST_PAIRS)
+    return [*((each,) for each in moves), *pairs, *longer]
+
+
+def _moves(briefing: Briefing, scripted: Sequence[Episode]) -> list[Decision]:
+    """The scripted player's own moves are among them, as they name things that chance cannot."""
+    rng = Random(0)
+    calls = [*(bare_calls(briefing) | named_actions(briefing)).values()]
+    drawn = [Call(t.name, drawing(t.parameters)(rng)) for _ in range(4) for t in briefing.tools]
+    named = {call.tool for call in calls}
+    moves = [Decision((call,)) for call in calls + [c for c in drawn if c.tool not in named]]
+    moves += _empty_calls(briefing)
+    moves += [Decision(reply=text) for text in _ANSWERS if briefing.replies]
+    moves += [
+        turn.decision
+        for episode in scripted[:1]
+        for turn in episode.turns[:12]
+        if not any(call.tool in named for call in turn.decision.calls)
+    ]
+    return [*dict(zip(written(moves), moves, strict=True)).values()][:_MOST_MOVES]
+
+
+def _empty_calls(briefing: Briefing) -> list[Decision]:
+    """Calls of the tools that need only text, with none."""
+    calls = []
+    for tool in briefing.tools:
+        needed = [tool.parameters["properties"][n] for n in tool.parameters.get("required", ())]
+        if needed and all(each.get("type") == "string" and "enum" not in each for each in needed):
+            calls.append(Call(tool.name, dict.fromkeys(tool.parameters["required"], "")))
+    return [Decision((call,)) for call in calls]

@@ -1,0 +1,104 @@
+"""One episode, turn by turn."""
+
+import json
+from textwrap import indent
+
+from rich.console import Console
+
+from rollyard.cli.output import console, number, one_line, print_json, printable
+from rollyard.core.model import Exchange
+from rollyard.core.record import Episode, Turn
+from rollyard.core.step import Step
+from rollyard.exports.writing import episode_json
+
+
+def print_episode(episode: Episode, as_json: bool) -> None:
+    if as_json:
+        print_json(episode_json(episode))
+        return
+    out = console()
+    if episode.briefing:
+        _section(out, "instructions", episode.briefing.instructions)
+    if episode.opening:
+        _section(out, "opening", episode.opening.text)
+        _print_said(out, episode.opening_exchanges)
+    for position, turn in enumerate(episode.turns, 1):
+        out.print(f"turn {position}", style="bold")
+        _print_turn(out, turn)
+    if later := [each for each in episode.last_exchanges if each.maker != "judge"]:
+        out.print("after the last turn", style="bold")
+        _print_said(out, later)
+    print_outcome(out, episode)
+
+
+def print_outcome(out: Console, episode: Episode) -> None:
+    result = episode.result
+    if episode.verdicts:
+        lines = (
+            f"turn {each.turn}, " * bool(each.turn)
+            + f"{each.criterion}: {each.score:g} {each.reason}"
+            for each in episode.verdicts
+        )
+        _section(out, "rubric", "\n".join(lines))
+    if result.failure:
+        _section(out, "failure", f"{result.failure.traceback}{result.failure.message}")
+    facts = [f"{result.status} ({result.ending})", f"return {number(result.total_reward)}"]
+    facts += [f"task {result.task_id}"] * (result.task_id is not None)
+    facts += [f"final reward {number(result.final_reward)}"] * bool(result.final_reward)
+    facts += [f"{result.forfeited_turns:,} turns forfeited"] * bool(result.forfeited_turns)
+    facts += [f"{name} {number(value)}" for name, value in result.metrics.items()]
+    _section(out, result.id, ", ".join(facts))
+
+
+def _print_turn(out: Console, turn: Turn) -> None:
+    decision = turn.decision
+    _print_said(out, turn.player_exchanges, decision.reply)
+    asked = [each for each in turn.exchanges if each.maker != "player"]
+    moves = [f"{c.tool}({json.dumps(c.arguments, ensure_ascii=False)})" for c in decision.calls]
+    moves = moves or ([] if decision.reply is None else [decision.reply])
+    for position, move in enumerate(moves):
+        _text(out, move, "  > ", "cyan")
+        if not position:
+            _print_said(out, asked)
+        for step in turn.steps[position : position + 1]:
+            print_step(out, step)
+    if decision.unusable:
+        _text(out, f"unusable: {decision.unusable}", "  ", "red")
+    for step in turn.steps[len(moves) :]:
+        _print_said(out, asked)
+        print_step(out, step)
+
+
+def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = None) -> None:
+    for exchange in exchanges:
+        own = exchange.maker == "player"
+        margin = "  | " if own else f"  {one_line(exchange.agent)} | "
+        if exchange.error:
+            _text(out, f"the call of {exchange.agent} failed: {exchange.error}", "  ", "red")
+        elif (said := _said(exchange)) and not (own and said == reply):
+            _text(out, said, margin, "dim")
+        if exchange.cut_off:
+            _text(out, "(cut off at its limit of tokens)", margin, "red")
+
+
+def print_step(out: Console, step: Step) -> None:
+    _text(out, step.observation.text, "  ")
+    if step.reward or step.achievements:
+        gains = ", ".join((f"reward {step.reward:+g}", *step.achievements))
+        _text(out, gains, "  ", "green" if step.reward >= 0 else "red")
+
+
+def _said(exchange: Exchange) -> str:
+    match exchange.response:
+        case {"choices": [{"message": {"content": str(content)}}, *_]}:
+            return content
+    return ""
+
+
+def _section(out: Console, title: str, text: str) -> None:
+    out.print(one_line(title), style="bold")
+    _text(out, text, "  ")
+
+
+def _text(out: Console, text: str, margin: str, style: str | None = None) -> None:
+    out.print(indent(printable(text), margin), style=style, soft_wrap=True)

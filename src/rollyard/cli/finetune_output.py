@@ -1,0 +1,60 @@
+"""A fine-tuning's progress and its report, for people and as JSON."""
+
+import shlex
+
+from rollyard.cli.output import console, number, one_line, print_json, table, with_interval
+from rollyard.cli.step_bar import StepBar
+from rollyard.core.record import Estimate
+from rollyard.util.json import JsonObject
+
+_COUNTS = {
+    "episodes": "episodes",
+    "conversations": "conversations",
+    "tokens": "tokens",
+    "tokens_with_loss": "tokens with loss",
+    "groups": "groups",
+    "equal_groups": "groups with equal rewards",
+}
+_MISHAPS = {
+    "too_long": "too long",
+    "rerun": "played again after a fault",
+    "crashed": "crashed a tool",
+    "lost": "lost to faults",
+}
+
+
+class FinetuneProgress(StepBar):
+    def add(self, event: JsonObject, planned: int) -> None:
+        if event["event"] == "evaluation":
+            figures = (f"{name} {number(each['value'])}" for name, each in event["figures"].items())
+            self.say(f"held out, {event['after']}: {', '.join(figures)}")
+        elif event["event"] == "update":
+            shown = (
+                f"{name} {number(event[name])}" for name in ("loss", "return") if name in event
+            )
+            state = ", ".join([f"{event['steps']:,}/{planned:,} steps", *shown])
+            self.advance(state, event["steps"], planned)
+
+
+def print_finetuning(report: JsonObject, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+        return
+    out, facts = console(), table("", ">")
+    facts.add_row("steps", f"{report['steps']:,}")
+    facts.add_row("minutes", number(report["seconds"] / 60))
+    for name, words in (_COUNTS | _MISHAPS).items():
+        if report.get(name) or (name in report and name in _COUNTS):
+            facts.add_row(words, f"{report[name]:,}")
+    out.print(facts)
+    if report["evaluations"]:
+        rows = table(">step", "held-out return", ">usable", "run")
+        for each in report["evaluations"]:
+            mean, usable = (each["figures"].get(name) for name in ("return", "usable"))
+            cells = mean and with_interval(Estimate(**mean)), usable and f"{usable['value']:.0%}"
+            rows.add_row(f"{each['steps']:,}", *(cell or "-" for cell in cells), each["run_id"])
+        out.print()
+        out.print(rows)
+    episodes = f"Its episodes are run {report['run_id']}. " if "run_id" in report else ""
+    policy = shlex.quote(f"hf:{report['model']}")
+    out.print(one_line(f"{episodes}To play it, give: --policy {policy}"), soft_wrap=True)

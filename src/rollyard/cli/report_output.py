@@ -1,0 +1,134 @@
+"""A run's report, for people and as JSON."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from rich.table import Table
+
+from rollyard.cli.evaluation_output import evaluation_table
+from rollyard.cli.output import console, number, one_line, table, with_interval
+from rollyard.stats.report import Report, result_json
+
+_LISTED_EPISODES = 20
+_BAR = 20
+_PLAYING = ("policy", "unknown")
+
+
+def print_report(report: Report, as_json: bool, with_episodes: bool = False) -> None:
+    if as_json:
+        _print_json(report)
+        return
+    out, settings = console(), report.run.settings
+    out.print(one_line(f"{settings.env}, played by {settings.policy}"), style="bold")
+    summary = table("", "")
+    summary.columns[0].style = "dim"
+    for name, text in (*_outcome(report), *_effort(report)):
+        summary.add_row(one_line(name), text)
+    out.print(summary)
+    sections = (_achievements(report), _failures(report))
+    for section in (*sections, _episodes(report)) if with_episodes else sections:
+        if section.row_count:
+            out.print()
+            out.print(section)
+    for each in report.run.evaluation:
+        out.print()
+        out.print(one_line(each.title), style="bold")
+        out.print(evaluation_table(each))
+
+
+def _print_json(report: Report) -> None:
+    """The results are written as they are read, as a run may hold millions."""
+    write = sys.stdout.write
+    write(json.dumps(report.to_json()).removesuffix("}") + ', "results": [')
+    for position, result in enumerate(report.results()):
+        write(", " * bool(position) + json.dumps(result_json(result, report.run.settings.shaping)))
+    write("]}\n")
+
+
+def _outcome(report: Report) -> Iterator[tuple[str, str]]:
+    run = report.run
+    yield "run", run.id
+    if fork := run.settings.fork:
+        yield (
+            "fork of",
+            f"{fork.episode_id}, after turn {fork.turn} and {number(fork.reward)} of reward",
+        )
+    planned = f" of {run.planned:,}" * (report.episodes < run.planned)
+    endings = _counts(report.endings + Counter(failed=report.failed))
+    yield "episodes", f"{report.episodes:,}{planned}{endings}"
+    if report.retried:
+        yield "retried", f"{report.retried:,} failed before, and were played again"
+    yield "mean return", with_interval(report.returns) if report.returns else "none was scored"
+    if report.worst_case:
+        yield "at worst", f"{with_interval(report.worst_case)}, each failure as the worst return"
+    for name, estimate in report.metrics.items():
+        yield name, with_interval(estimate)
+    if repeats := report.repeats:
+        for k, estimate in repeats.pass_at.items():
+            yield f"pass@{k}", with_interval(estimate)
+        yield (
+            "no signal",
+            f"{repeats.flat_seeds:,} of {repeats.seeds:,} seeds had one return each time",
+        )
+    if report.best_episode:
+        yield "best episode", report.best_episode
+
+
+def _effort(report: Report) -> Iterator[tuple[str, str]]:
+    model, seconds = report.model, report.run.wall_seconds
+    talks = not report.roles.keys().isdisjoint(_PLAYING)
+    if report.turns and (talks or report.unusable):
+        share = (
+            f"{report.usable_turns:,} of {report.turns:,}, {report.usable_turns / report.turns:.0%}"
+        )
+        yield "usable replies" if talks else "usable turns", share + _counts(report.unusable)
+    for role, used in report.roles.items():
+        whose = f" of {role}" * (role not in _PLAYING or len(report.roles) > 1)
+        calls = f", in {used.calls:,} calls" * bool(whose)
+        yield f"tokens{whose}", f"{used.input_tokens:,} in, {used.output_tokens:,} out{calls}"
+        if used.cut_off:
+            remedy = "--max-tokens" if role in _PLAYING else "its max_tokens"
+            share = f"{used.cut_off:,} of {used.calls:,} replies"
+            yield f"cut off{whose}", f"{share} stopped at the limit of tokens. Raise {remedy}."
+    if model.calls:
+        spread = f"median {model.latency_p50:g} s, 95th percentile {model.latency_p95:g} s"
+        yield "latency", f"{spread}; {model.calls:,} calls, {model.retries:,} retries"
+    timing = f" in {seconds:,.1f} s" * bool(seconds)
+    yield "played", f"{report.turns:,} turns, {report.env_steps:,} steps{timing}"
+
+
+def _counts(counts: Counter[str]) -> str:
+    listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+    return f"  ({one_line(listed)})" * bool(listed)
+
+
+def _achievements(report: Report) -> Table:
+    rows = table("achievement", ">rate", ">95% interval", "")
+    rows.columns[-1].style = "green"
+    for name, rate in sorted(report.achievements.items(), key=lambda item: -item[1].value):
+        interval = " to ".join(f"{end:6.1%}" for end in rate.ci95 or ())
+        rows.add_row(one_line(name), f"{rate.value:.1%}", interval, "■" * round(rate.value * _BAR))
+    return rows
+
+
+def _failures(report: Report) -> Table:
+    rows = table("failure", ">episodes", "the first", "its message")
+    rows.columns[0].style = "red"
+    rows.columns[0].no_wrap = rows.columns[2].no_wrap = True
+    for cause, group in sorted(report.failures.items(), key=lambda item: -item[1].count):
+        message = one_line(group.message)[:500]
+        rows.add_row(one_line(cause), f"{group.count:,}", group.episode_id, message)
+    return rows
+
+
+def _episodes(report: Report) -> Table:
+    rows = table("episode", ">return", ">turns", "status")
+    for result in islice(report.results(), _LISTED_EPISODES):
+        status = one_line(f"{result.status}: {result.ending}")
+        rows.add_row(result.id, number(result.total_reward), f"{result.turns:,}", status)
+    if (more := report.episodes - _LISTED_EPISODES) > 0:
+        rows.add_row("...", "", "", f"--json lists the other {more:,}")
+    return rows

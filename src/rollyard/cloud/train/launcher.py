@@ -1,0 +1,198 @@
+"""Starting a trainer on Modal or finding it again, and keeping the folder here up with it."""
+
+import logging
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import modal
+import torch
+
+from rollyard.cloud import account
+from rollyard.cloud.bundle import packed
+from rollyard.cloud.image import Contents
+from rollyard.cloud.machine import PRICES_OF, Machine
+from rollyard.cloud.train import job
+from rollyard.cloud.train.fetching import Diverged, events_of, fetch
+from rollyard.cloud.train.job import Job, OutOfTime
+from rollyard.cloud.train.job_handle import TICKET, Ticket, settings_of
+from rollyard.core.errors import Fault, RollyardError, UsageError
+from rollyard.core.spec import EnvSpec
+from rollyard.runs.bundle import Parcel
+from rollyard.runs.plan import as_run_id
+from rollyard.store.training_log import read_training
+from rollyard.train.rl.estimate import estimate
+from rollyard.train.rl.payload import Consignment, Packed
+from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.training import OnEvent, Training
+from rollyard.util.json import JsonObject
+from rollyard.util.redaction import scrub
+
+log = logging.getLogger(__name__)
+
+_RETRIES = 10
+_LOOK_EVERY = 15.0
+_FAILED = (
+    OutOfTime,
+    modal.exception.FunctionTimeoutError,
+    modal.exception.RemoteError,
+    modal.exception.InternalFailure,
+    modal.exception.ExecutionError,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModalCrew:
+    machine: Machine
+    secrets: Sequence[str]
+    pip: Sequence[str]
+    detach: bool
+
+    def __post_init__(self) -> None:
+        for each in self.secrets:
+            account.check_name("--secret", each)
+
+    def plan(self, training: Training, price_per_hour: float | None) -> JsonObject:
+        envs = [*map(_packed, training.members)]
+        image, threads = Contents.of(envs, self.pip, ["train"]).plan(), torch.get_num_threads()
+        price = self.machine.price_per_hour if price_per_hour is None else price_per_hour
+        return {
+            "recipe": training.name,
+            "members": [member.name for member in training.members],
+            "files": sorted({file for _, parcel in envs for file in parcel.files}),
+            "image": image,
+            "secrets": [*self.secrets],
+            "volume": account.VOLUME,
+            "machine": asdict(self.machine),
+            "price_per_hour": price,
+            "prices_of": PRICES_OF if price_per_hour is None else None,
+            "estimate": estimate(training, price),
+            "measured_on": f"{training.device} with {threads} thread{'s' * (threads > 1)}",
+        }
+
+    def __call__(
+        self, training: Training, out: Path, deadline: float, tensorboard: bool, on_event: OnEvent
+    ) -> None:
+        ticket, settings = Ticket.read(out), settings_of(training, out)
+        if ticket and ticket.settings != settings:
+            raise UsageError(
+                f"{out} was sent to Modal with other settings. Restore them to fetch its work; or "
+                f"to give that up, {ticket.to_give_up(out)}."
+            )
+        if ticket and not ticket.call:
+            raise UsageError(
+                f"the last command was cut off as it started a trainer, which may be running. To "
+                f"start afresh, {ticket.to_give_up(out)}."
+            )
+        done = {each["name"] for each in read_training(out)["members"] if each["finished"]}
+        if not ticket and all(member.name in done for member in training.members):
+            return
+        envs = [*map(_packed, training.members)]
+        contents = Contents.of(envs, self.pip, ["train"])
+        with account.connected():
+            if not ticket:
+                parcels = [parcel for _, parcel in envs]
+                work = self._job(training, parcels, out, deadline - time.monotonic())
+                ticket = self._start(work, contents, out, settings)
+            try:
+                self._follow(ticket, training.members, out, tensorboard, on_event)
+            except Diverged as error:
+                raise UsageError(f"{error} To go on from here, {ticket.to_give_up(out)}.") from None
+            finally:
+                if (out / TICKET).exists():
+                    log.warning(
+                        "The training is left on Modal. The same command fetches it, and "
+                        "`modal app stop %s` ends it.",
+                        ticket.app,
+                    )
+
+    def _job(self, training: Training, parcels: list[Parcel], out: Path, seconds: float) -> Job:
+        members = [*zip(training.members, parcels, strict=True)]
+        return Job(
+            # A new one each time, so that no earlier trainer can be writing to it.
+            folder=f"trainings/{as_run_id(out.name)}-{uuid.uuid4().hex[:8]}",
+            consignment=replace(Consignment.of(training), members=members),
+            starts={
+                member.name: (last, events_of(out / member.name))
+                for member in training.members
+                for last in Packed.all_in(out / member.name, last=1)
+            },
+            seconds=seconds,
+            threads=int(self.machine.cpu),
+            device="cuda" if self.machine.gpu else "cpu",
+        )
+
+    def _start(self, work: Job, contents: Contents, out: Path, settings: str) -> Ticket:
+        app = modal.App("rollyard-train", image=contents.image())
+        train = app.function(
+            name="train",
+            serialized=True,
+            secrets=[*map(modal.Secret.from_name, self.secrets)],
+            volumes={account.MOUNT: account.volume_named(account.VOLUME)},
+            cpu=self.machine.cpu,
+            memory=self.machine.memory,
+            gpu=self.machine.gpu,
+            timeout=job.TIME_LIMIT,
+            retries=modal.Retries(max_retries=_RETRIES, backoff_coefficient=1, initial_delay=10),
+            max_containers=1,
+            single_use_containers=True,  # A new container sees all that the last one committed.
+        )(job.carry_out)
+        log.warning("Starting on Modal. The first time, its image takes some minutes to build.")
+        with app.run(detach=True):
+            assert app.app_id
+            ticket = Ticket(work.folder, settings, app.app_id)
+            ticket.write(out)
+            ticket = replace(ticket, call=train.spawn(work).object_id)
+            ticket.write(out)
+            return ticket
+        raise KeyboardInterrupt  # `run` swallows it.
+
+    def _follow(
+        self, ticket: Ticket, members: list[Member], out: Path, tensorboard: bool, on_event: OnEvent
+    ) -> None:
+        assert ticket.call
+        call, volume = modal.FunctionCall.from_id(ticket.call), account.volume_named(account.VOLUME)
+        patience = 0.0
+        while True:
+            # Asked first, so that the last fetch comes after the last checkpoint.
+            over, error = _outcome(call, patience)
+            for member in members:
+                there = f"{ticket.folder}/{member.name}"
+                for event in fetch(volume, there, out / member.name, tensorboard):
+                    on_event(member, event)
+            if over:
+                (out / TICKET).unlink()
+            if error:
+                raise error
+            if over or self.detach:
+                return
+            patience = _LOOK_EVERY
+
+
+def _packed(member: Member) -> tuple[EnvSpec, Parcel]:
+    """The first stage's. The others are only checked."""
+    found = []
+    for leg in member.recipe.legs():
+        spec = EnvSpec.of(member.recipe.env, leg.options)
+        found.append((spec, parcel := packed(spec, leg.options, "Train without --modal.")))
+        for name in parcel.moved:
+            if leg.options.get(name) != member.recipe.options.get(name):
+                raise UsageError(f"a stage's own file cannot be sent. Set {name} in [options].")
+    return found[0]
+
+
+def _outcome(
+    call: "modal.FunctionCall[RollyardError | None]", patience: float
+) -> tuple[bool, RollyardError | None]:
+    try:
+        return True, call.get(timeout=patience)
+    except TimeoutError:
+        return False, None
+    except modal.exception.OutputExpiredError:  # It ended long ago. The checkpoints tell how.
+        return True, None
+    except _FAILED as error:
+        why = scrub(f"{type(error).__name__}: {error}").removesuffix(": ")
+        stopped = f"the training on Modal stopped ({why})."
+        return True, Fault("modal", f"{stopped} The same command goes on from its last checkpoint.")

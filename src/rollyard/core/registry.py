@@ -1,0 +1,213 @@
+"""Finding an environment's class by any of its names."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from rollyard.core.builtins import BUILTINS
+from rollyard.core.env import Env
+from rollyard.core.errors import RollyardError, UsageError, did_you_mean
+from rollyard.core.source import FILE_MODULE, package_of, with_package
+from rollyard.util.files import expanded
+from rollyard.util.redaction import scrub
+
+GYM_PREFIX = "gym:"
+
+_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<cls>\w+))?", re.IGNORECASE)
+_MODULE = re.compile(r"(?P<module>\w+(\.\w+)*):(?P<cls>\w+)")
+
+_folders: list[str] = []
+"""Those added to the path, the latest first."""
+_neighbours: list[str] = []
+"""The modules that the last file imported from beside itself."""
+
+
+class Found(NamedTuple):
+    """`name` is for people. `address` finds the same class again, from any folder."""
+
+    cls: type[Env]
+    name: str
+    address: str
+
+
+def find(name: str) -> Found:
+    if name.startswith(GYM_PREFIX):
+        return Found(_class_in(_import("rollyard.envs.gym"), None), name, name)
+    if match := _FILE.fullmatch(name):
+        path = expanded(match["path"]).resolve()
+        cls = _class_in(run_file(path), match["cls"])
+        return Found(cls, cls.__name__, f"{path}:{match['cls'] or cls.__name__}")
+    if match := _MODULE.fullmatch(name):
+        return Found(_class_in(_import(match["module"]), match["cls"]), match["cls"], name)
+    for builtin in BUILTINS:
+        if name.lower() in map(str.lower, (builtin.name, *builtin.aliases)):
+            cls = _class_in(_import(f"{builtin.package}.env"), None)
+            return Found(cls, builtin.name, builtin.name)
+    for plugin in plugins():
+        if name.lower() == plugin.name.lower():
+            return Found(_class_in(_import(plugin.module), plugin.attr), plugin.name, plugin.name)
+    known = [*names(), *(path.name for path in Path().glob("*.py"))]
+    raise UsageError(
+        f"no environment named '{name}'.{did_you_mean(name, known)} `rollyard list` shows them all."
+    )
+
+
+def file_in(address: str) -> Path | None:
+    """The file that an address names, if it names one."""
+    return Path(match["path"]) if (match := _FILE.fullmatch(address)) else None
+
+
+def remote_name(name: str) -> str:
+    """What a server calls the environment that has this name here. Nothing is loaded."""
+    if match := _FILE.fullmatch(name):
+        return match["cls"] or Path(match["path"]).stem
+    match = None if name.startswith(GYM_PREFIX) else _MODULE.fullmatch(name)
+    return match["cls"] if match else name
+
+
+def spellings(name: str, address: str) -> list[str]:
+    """The other names that a served environment answers to."""
+    if path := file_in(address):
+        return [path.stem, path.name]
+    aliases = (builtin.aliases for builtin in BUILTINS if builtin.name == address)
+    return [*next(aliases, ()), name.removeprefix(GYM_PREFIX)]
+
+
+def plugins() -> list[EntryPoint]:
+    return sorted(entry_points(group="rollyard.envs"), key=lambda plugin: plugin.name)
+
+
+def names() -> list[str]:
+    return [builtin.name for builtin in BUILTINS] + [plugin.name for plugin in plugins()]
+
+
+@contextmanager
+def authors_code(doing: str) -> Iterator[None]:
+    """Report an exception in an author's code, before any episode, by its line."""
+    try:
+        yield
+    except RollyardError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        libraries = rf"site-packages|^<|^{re.escape(str(Path(__file__).parents[1]))}"
+        theirs = [each for each in frames if not re.search(libraries, each.filename)]
+        where = (theirs or frames)[-1]
+        place = f" ({where.filename}, line {where.lineno})" * (not isinstance(error, SyntaxError))
+        message = f"{doing} raised {type(error).__name__}: {error}{place}"
+        raise UsageError(scrub(message)) from error
+
+
+def _import(module: str) -> ModuleType:
+    _look_in(Path.cwd())
+    with authors_code(f"importing {module}"):
+        try:
+            return importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+            raise UsageError(
+                f"no module named '{module}'. Install it, or name a file: path/to/env.py"
+            ) from None
+
+
+def run_file(path: Path) -> ModuleType:
+    """A file runs once in a process, and again only if it or a file that it imports was edited."""
+    try:
+        source = path.read_bytes()
+        digest = hashlib.sha256(b"".join((bytes(path), *with_package(path, set()))))
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    name = f"{FILE_MODULE}{digest.hexdigest()[:12]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        top = package_of(path)
+        try:
+            with _beside(path, top), authors_code(f"loading {path.name}"):
+                if top:
+                    _join_package(module, path, top)
+                exec(compile(source, path, "exec"), vars(module))
+        except RollyardError:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _join_package(module: ModuleType, path: Path, top: Path) -> None:
+    """Import the package that a file is in, so that the file's relative imports work."""
+    name, spec = top.name, None
+    with suppress(ValueError):
+        spec = importlib.util.find_spec(name) if name.isidentifier() else None
+    folders = (spec and spec.submodule_search_locations) or ()
+    if top not in [Path(each).resolve() for each in folders]:
+        # The folder's name is another module's, such as `email`, or is no name at all.
+        name = f"{module.__name__}_package"
+        package = sys.modules[name] = ModuleType(name)
+        package.__path__, package.__package__ = [str(top)], name
+        if (first := top / "__init__.py").is_file():
+            package.__file__ = str(first)
+            exec(compile(first.read_bytes(), first, "exec"), vars(package))
+    module.__package__ = ".".join((name, *path.parent.relative_to(top).parts))
+    importlib.import_module(module.__package__)
+    # A neighbour that imports the file then gets this module, and does not run it again.
+    sys.modules.setdefault(f"{module.__package__}.{path.stem}", module)
+
+
+@contextmanager
+def _beside(path: Path, package: Path | None) -> Iterator[None]:
+    """Let a file import its own neighbours, and not an earlier file's of the same names."""
+    while _neighbours:
+        sys.modules.pop(_neighbours.pop(), None)
+    if package:
+        _look_in(package.parent)
+    _look_in(path.parent)
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in sys.modules.keys() - before:
+            top = path.parent / name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+            beside = top in file.parents or file == top.with_suffix(".py")
+            if top.name != "rollyard" and (beside or (package and top.name == package.name)):
+                _neighbours.append(name)
+
+
+def _look_in(folder: Path) -> None:
+    """After all the usual places, so that a user's `email.py` cannot hide the standard one."""
+    if str(folder) in _folders or str(folder) not in sys.path:
+        _folders[:] = dict.fromkeys([str(folder), *_folders])
+        sys.path[:] = [each for each in sys.path if each not in _folders] + _folders
+    importlib.invalidate_caches()
+
+
+def _class_in(module: ModuleType, name: str | None) -> type[Env]:
+    where = module.__file__ if module.__name__.startswith(FILE_MODULE) else module.__name__
+    offered = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Env) and value is not Env
+    }
+    if name in offered:
+        return offered[name]
+    if name:
+        raise UsageError(f"{where} has no Env class '{name}'.{did_you_mean(name, offered)}")
+    own = [cls for cls in dict.fromkeys(offered.values()) if cls.__module__ == module.__name__]
+    choices = [cls for cls in own if not inspect.isabstract(cls)] or own or [*offered.values()]
+    if not choices:
+        raise UsageError(f"{where} has no environment. Define a subclass of rollyard.Env in it.")
+    if len(choices) > 1:
+        listed = ", ".join(cls.__name__ for cls in choices)
+        raise UsageError(f"{where} has several environments: {listed}. Name one, as {where}:Class")
+    return choices[0]

@@ -1,0 +1,62 @@
+"""An episode as the very tokens that its model read and wrote."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from rollyard.core.errors import UsageError
+from rollyard.core.record import Episode
+from rollyard.util.json import JsonObject
+
+
+class Said(NamedTuple):
+    prompt: list[int]
+    reply: list[int]
+    logprobs: list[Any] | None = None
+
+
+def token_samples(episode: Episode, agent: str) -> Iterator[JsonObject]:
+    return joined(_said(episode, agent))
+
+
+def joined(turns: Iterable[Said]) -> Iterator[JsonObject]:
+    """One sample while each prompt goes on from the last reply, and a new one wherever not.
+
+    `mask` is 1 on the tokens that the model sampled. `logprobs` is 0 on the others, and is None
+    as a whole if the model gave none.
+    """
+    sample: JsonObject = {}
+    for prompt, reply, logprobs in turns:
+        if sample and prompt[: len(sample["input_ids"])] != sample["input_ids"]:
+            yield sample
+            sample = {}
+        sample = sample or {"input_ids": [], "mask": [], "logprobs": []}
+        read = len(prompt) - len(sample["input_ids"])
+        sample["input_ids"] = prompt + reply
+        sample["mask"] += [0] * read + [1] * len(reply)
+        known = logprobs is not None and sample["logprobs"] is not None
+        sample["logprobs"] = (
+            [*sample["logprobs"], *[0.0] * read, *(logprobs or ())] if known else None
+        )
+    if sample:
+        yield sample
+
+
+def _said(episode: Episode, agent: str) -> Iterator[Said]:
+    for exchange in (each for each in episode.exchanges if each.role == agent):
+        if not exchange.response.get("choices"):
+            continue  # The server refused what the model wrote, and sent no tokens.
+        choice = exchange.response["choices"][0]
+        prompt, reply = exchange.response.get("prompt_token_ids"), choice.get("token_ids")
+        if not (isinstance(prompt, list) and isinstance(reply, list)):
+            raise UsageError(
+                f"{episode.result.id} has no token ids. Play it with hf:, or on vLLM with "
+                """--extra-body '{"return_token_ids": true}'."""
+            )
+        yield Said(prompt, reply, _logprobs(choice, len(reply)))
+
+
+def _logprobs(choice: JsonObject, count: int) -> list[Any] | None:
+    match choice.get("logprobs"):
+        case {"content": list(tokens)} if len(tokens) == count:
+            return [token.get("logprob") for token in tokens]
+    return None

@@ -1,0 +1,157 @@
+"""Choosing episodes, and writing them in a format."""
+
+import heapq
+import json
+import math
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from pydantic import TypeAdapter
+
+from rollyard.core.errors import UsageError, did_you_mean
+from rollyard.core.model import POLICY
+from rollyard.core.record import Episode, Result, Run
+from rollyard.core.usage import role_names
+from rollyard.exports import tables
+from rollyard.exports.conversations import conversations
+from rollyard.exports.frames import save_gif
+from rollyard.exports.tokens import token_samples
+from rollyard.stats.intervals import reaches
+from rollyard.stats.report import result_json
+from rollyard.store.store import Store
+from rollyard.util.aio import run_blocking
+from rollyard.util.files import expanded, replacing
+from rollyard.util.json import JsonObject
+
+Format: TypeAlias = Literal["sft", "tokens", "jsonl", "csv", "parquet", "gif"]
+
+_EPISODE = TypeAdapter(Episode)
+
+
+def episode_json(episode: Episode) -> JsonObject:
+    whole = _EPISODE.dump_python(episode, mode="json")
+    return result_json(episode.result) | whole
+
+
+def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
+    own = episode.result.total_reward if agent == POLICY else None
+    about = {"episode_id": episode.result.id, "return": own}
+    return (about | sample for sample in token_samples(episode, agent))
+
+
+_LINES: dict[str, Callable[[Episode, str], Iterable[JsonObject]]] = {
+    "sft": conversations,
+    "tokens": _tokens,
+    "jsonl": lambda episode, agent: [episode_json(episode)],
+}
+
+
+def export(
+    subject: str,
+    format: Format | str,
+    out: str | os.PathLike[str],
+    *,
+    min_return: float | None = None,
+    top: float | None = None,
+    achievements: Collection[str] = (),
+    agent: str = "policy",
+    store: Store | str | None = None,
+) -> int:
+    """Write a run or an episode, and give the count of lines, rows or frames.
+
+    The file is replaced whole or not at all. A run's GIF is of its best episode.
+    """
+    if format not in get_args(Format):
+        raise UsageError(
+            f"there is no format '{format}'. Use one of: {', '.join(get_args(Format))}."
+        )
+    store = Store.of(store)
+    results = [store.played(subject).result] if "/" in subject else [*store.results(subject)]
+    run = store.run(results[0].run_id if results else subject)
+    filtered = min_return is not None or top is not None or bool(achievements)
+    role = _role(agent, results, store)
+    if filtered and role != POLICY:
+        raise UsageError(
+            f"the {agent} has no return or achievements of its own, and the policy's would choose "
+            "its losses. Leave out --min-return, --top and --achievement."
+        )
+    if filtered or format in ("sft", "tokens"):
+        results = passing(run, results, min_return, top, achievements)
+    if not results:
+        what = "passes the filters. Loosen them" if filtered else "can be exported. See its report"
+        raise UsageError(f"no episode of {subject} {what}.")
+    with _replacing(expanded(out)) as draft:
+        if format == "gif":
+            best = max(results, key=_merit)
+            return run_blocking(save_gif(run, store.episode(best.id), draft))
+        if format in ("csv", "parquet"):
+            write = tables.write_csv if format == "csv" else tables.write_parquet
+            write(tables.rows(results, run.achievements), draft)
+            return len(results)
+        count = 0
+        with draft.open("w", encoding="utf-8") as file:
+            for result in results:
+                for line in _LINES[format](store.episode(result.id), role):
+                    file.write(json.dumps(line) + "\n")
+                    count += 1
+        if not count:
+            raise UsageError(f"{subject} has no turn of the kind that the {format} format holds.")
+        return count
+
+
+def _role(agent: str, results: list[Result], store: Store) -> str:
+    """Return the role that a user means by that name."""
+    if agent == POLICY:
+        return agent
+    found: dict[str, object] = {}
+    for result in results:
+        if "unknown" in result.roles or not result.roles:  # Only its trace names them.
+            found |= dict.fromkeys(each.role for each in store.episode(result.id).exchanges)
+        found |= result.usage_by_role
+    found.pop("unknown", None)
+    roles = role_names(found) | {role: role for role in found}
+    if agent not in roles:
+        listed = ", ".join(role_names(found)) or "none"
+        raise UsageError(f"no model played the role '{agent}'. The roles: {listed}.")
+    return roles[agent]
+
+
+def passing(
+    run: Run,
+    results: list[Result],
+    min_return: float | None,
+    top: float | None,
+    achievements: Collection[str],
+) -> list[Result]:
+    """`top` is a share of the scored episodes, taken before the other filters."""
+    known = {*run.achievements, *(name for each in results for name in each.achievements)}
+    for name in set(achievements) - known:
+        raise UsageError(f"this run has no achievement '{name}'.{did_you_mean(name, known)}")
+    kept = [each for each in results if not each.failure]
+    if top is not None:
+        if not 0 < top <= 1:
+            raise UsageError(f"top is {top}. Give a share above 0 and up to 1, such as 0.25.")
+        best = {
+            id(each) for each in heapq.nlargest(math.ceil(round(top * len(kept), 9)), kept, _merit)
+        }
+        kept = [each for each in kept if id(each) in best]
+    least, needed = -math.inf if min_return is None else min_return, set(achievements)
+    return [r for r in kept if reaches(_merit(r), least) and needed <= set(r.achievements)]
+
+
+def _merit(result: Result) -> float:
+    return -math.inf if result.total_reward is None else result.total_reward
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    try:
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a file. Name one with --out.")
+        with replacing(path.resolve(), unnamed=True) as draft:
+            yield draft
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}. Check --out.") from None

@@ -1,0 +1,1 @@
+"""The JSON of each model API. No code outside `models` reads it."""

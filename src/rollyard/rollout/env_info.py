@@ -1,0 +1,68 @@
+"""Making one instance before any episode, to learn what only an instance can tell."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rollyard.core.env import Env
+from rollyard.core.errors import Fault, UsageError
+from rollyard.core.options import recordable
+from rollyard.core.policy import Briefing
+from rollyard.core.record import Run, Settings
+from rollyard.core.source import source_hash
+from rollyard.core.spec import EnvSpec
+from rollyard.core.tasks import Tasks
+from rollyard.rollout.env_pool import Stages
+from rollyard.util.json import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    spec: EnvSpec
+    briefing: Briefing
+    tasks: Tasks[Any] | None
+
+    def run(self, policy: str, policy_settings: JsonObject, max_turns: int | None) -> Run:
+        """A run of this environment, with no id or seeds yet."""
+        spec = self.spec
+        settings = Settings(
+            env=spec.name,
+            env_version=str(spec.cls.version),
+            source_hash=spec.source_hash,
+            data_hash=self.tasks.digest if self.tasks else None,
+            options=recordable(spec.options),
+            split=spec.split,
+            policy=policy,
+            policy_settings=json.loads(json.dumps(policy_settings, default=str)),
+            max_turns=max_turns,
+        )
+        return Run(
+            id="",
+            settings=settings,
+            env_address=spec.address,
+            exact=bool(spec.cls.exact),
+            draws=spec.cls.render is not Env.render,
+            pass_return=float(spec.cls.pass_return),
+            achievements=tuple(spec.cls.achievements),
+        )
+
+
+async def survey(spec: EnvSpec, tool_timeout: float | None = None) -> Survey:
+    """A bad option or task file is then one error, and not a run of failed episodes."""
+    # Generous, as a first instance may compile its rules or build an index.
+    stages = Stages(10 * (tool_timeout or spec.cls.tool_timeout))
+    spec = replace(spec, source_hash=source_hash(spec.cls))
+    stage = stages.new(spec)
+    try:
+        briefing, tasks = await stage.survey()
+    except Fault as fault:
+        raise UsageError(f"{spec.name} cannot be made: {fault}") from None
+    finally:
+        # It was never reset, so `close` may well miss what `reset` would have opened.
+        with suppress(Fault):
+            await stage.close()
+        await stages.close()
+    if not briefing.tools and not briefing.replies:
+        raise UsageError(f"{spec.name} offers no way to act. Mark a method @tool, or define reply.")
+    return Survey(replace(spec, data_hash=tasks.digest if tasks else None), briefing, tasks)

@@ -1,0 +1,178 @@
+"""Giving each episode a stage, in the isolation that its environment asks for."""
+
+import asyncio
+import time
+from typing import Any
+
+from rollyard.core.ask import Answerer, Ask
+from rollyard.core.controls import Senses
+from rollyard.core.env import Isolation
+from rollyard.core.pictures import Frame
+from rollyard.core.policy import Briefing, Decision
+from rollyard.core.spec import EnvSpec
+from rollyard.core.step import Call, Step
+from rollyard.core.tasks import Tasks
+from rollyard.models.pool import Cast
+from rollyard.rollout.env_runner import Closing, LocalStage, Opening, Stage, hung
+from rollyard.rollout.rpc import Child
+from rollyard.rollout.threads import InlineRunner, MainThreadRunner, ThreadRunner
+from rollyard.util import supervisor
+from rollyard.util.timeouts import Overdue, patience
+
+_NO_LIMIT = 1e9
+"""In a child process. The parent keeps the time, but a call that is watched can be interrupted."""
+
+
+def isolation_of(spec: EnvSpec) -> Isolation:
+    """Return where its code runs: in a process, once it has frozen or crashed a worker."""
+    return "process" if supervisor.restart else spec.isolation
+
+
+class Stages:
+    """A process that ends an episode in good order is kept for another: starting one is slow."""
+
+    def __init__(self, seconds: float | None = None, cast: Cast | None = None) -> None:
+        self._seconds = seconds
+        self._idle: dict[Child, float] = {}
+        """Each with the time at which it was last used."""
+        self._cast = cast or Cast()
+
+    def new(self, spec: EnvSpec) -> Stage:
+        seconds = self._seconds or spec.cls.tool_timeout
+        if isolation_of(spec) == "process":
+            return _ProcessStage(spec, seconds, self._idle, self._cast)
+        runner = InlineRunner if spec.isolation == "inline" else ThreadRunner
+        return LocalStage(spec, runner, seconds, cast=self._cast)
+
+    async def close(self, idle_for: float = 0.0) -> None:
+        """End the processes that have had no episode for those seconds."""
+        before = time.monotonic() - idle_for
+        stale = [child for child, used in self._idle.items() if used <= before]
+        for child in stale:
+            del self._idle[child]
+        await asyncio.gather(*(child.kill() for child in stale))
+        if not idle_for:
+            await self._cast.close()
+
+
+class _ProcessStage:
+    answerer: Answerer
+
+    def __init__(self, spec: EnvSpec, seconds: float, idle: dict[Child, float], cast: Cast) -> None:
+        self.cast = cast
+        self._spec = spec
+        self._seconds = seconds
+        self._idle = idle
+        self._child: Child | None = None
+
+    async def survey(self) -> tuple[Briefing, Tasks[Any] | None]:
+        await self._hire()
+        return await self._ask("the constructor", "survey")
+
+    async def open(self, seed: int, legacy: object = None) -> Opening:
+        await self._hire()
+        return await self._ask("reset", "open", seed, legacy)
+
+    async def call(self, call: Call) -> Step:
+        return await self._ask(f"tool {call.tool}", "call", call)
+
+    async def waste_turn(self) -> Step | None:
+        return await self._ask("the @on_wasted_turn method", "waste_turn")
+
+    async def bequeath(self) -> object:
+        return await self._ask("bequeath", "bequeath")
+
+    async def reply(self, text: str) -> Step:
+        return await self._ask("reply", "reply", text)
+
+    async def script(self, name: str, seed: int) -> Decision:
+        return await self._ask(f"player {name}", "script", name, seed)
+
+    async def restart_script(self) -> None:
+        await self._ask("the player", "restart_script")
+
+    async def sense(self) -> Senses:
+        return await self._ask("its controls", "sense")
+
+    async def render(self) -> Frame | None:
+        return await self._ask("render", "render")
+
+    async def snapshot(self) -> bytes | None:
+        return await self._ask("snapshot", "snapshot")
+
+    async def restore(self, snapshot: bytes) -> None:
+        await self._ask("restore", "restore", snapshot)
+
+    async def finish(self) -> Closing:
+        return await self._ask("final_reward or metrics", "finish")
+
+    async def interrupt(self) -> None:
+        pass  # `close` does that, for a child that is not idle.
+
+    async def close(self) -> None:
+        if (child := self._child) is None:
+            return
+        try:
+            if child.idle:
+                await self._ask("close", "close")
+        finally:
+            self._child = None
+            if child.idle:
+                self._idle[child] = time.monotonic()
+            else:
+                await child.stop()
+
+    async def _hire(self) -> None:
+        while self._idle and not (self._child and self._child.alive):
+            self._child, _ = self._idle.popitem()
+        if not (self._child and self._child.alive):
+            self._child = await Child.start()
+        await self._child.create(_HostedStage, self._spec)
+
+    async def _ask(self, culprit: str, method: str, *args: object) -> Any:
+        value = await self._within_limit(culprit, "begin", method, *args)
+        while isinstance(value, Ask):
+            value = await self._within_limit(culprit, "resume", await self.answerer(value))
+        return value
+
+    async def _within_limit(self, culprit: str, method: str, *args: object) -> Any:
+        assert self._child
+        try:
+            async with patience(self._seconds):
+                return await self._child.call(method, *args)
+        except Overdue:
+            raise hung(culprit, self._seconds) from None
+
+
+class _HostedStage:
+    """The child's end of a `_ProcessStage`. A method that asks a model waits for the parent."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self._stage = LocalStage(spec, MainThreadRunner, _NO_LIMIT)
+        self._stage.answerer = self._pass_on
+        self._method: asyncio.Task[Any] | None = None
+
+    async def begin(self, method: str, *args: object) -> Any:
+        """Return the method's result, or its first `Ask`."""
+        if self._method and self._method.cancel():  # Its model failed, or its time ran out.
+            await asyncio.wait([self._method])
+        self._method = asyncio.create_task(getattr(self._stage, method)(*args))
+        return await self._next()
+
+    async def resume(self, text: str) -> Any:
+        self._answer.set_result(text)
+        return await self._next()
+
+    async def close(self) -> None:
+        await self.begin("close")
+
+    async def _next(self) -> Any:
+        assert self._method
+        self._asked: asyncio.Future[Ask] = asyncio.get_running_loop().create_future()
+        await asyncio.wait([self._method, self._asked], return_when=asyncio.FIRST_COMPLETED)
+        return (self._asked if self._asked.done() else self._method).result()
+
+    async def _pass_on(self, ask: Ask) -> str:
+        self._answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._asked.set_result(ask)
+        return await self._answer

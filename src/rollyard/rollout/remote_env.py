@@ -1,0 +1,93 @@
+"""An episode's environment in a session on a rollyard server, while its policy stays here."""
+
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from rollyard.core.ask import Answerer
+from rollyard.core.errors import FatalFault, Fault, UsageError
+from rollyard.core.policy import Briefing, ToolSchema
+from rollyard.core.step import Call, Observation, Step
+from rollyard.models.pool import Cast
+from rollyard.rollout.env_runner import Closing, Opening
+from rollyard.taskapp.client import AsyncClient, TaskAppError
+from rollyard.util.json import JsonObject
+
+_AGENTS_FAULT = ("unknown_tool", "bad_arguments")
+
+
+class ServedStage:
+    """A `Stage` for a player of text. The last step's reward holds the final reward and rubric."""
+
+    answerer: Answerer
+
+    def __init__(self, client: AsyncClient, info: JsonObject, config: JsonObject) -> None:
+        self.cast = Cast()
+        self._client, self._info, self._config = client, info, config
+        self._env, self._id = info["environment"], ""
+        self._earned = 0.0
+
+    async def open(self, seed: int, legacy: object = None) -> Opening:
+        try:
+            opened = await self._client.initialize(self._env, seed, **self._config)
+        except TaskAppError as error:
+            if error.status and 400 <= error.status < 500 and error.status != 429:
+                raise FatalFault(error.cause, str(error)) from None
+            raise
+        self._id, tools = opened["env_id"], tuple(ToolSchema(**each) for each in opened["tools"])
+        replies, turns = self._info["action_space"]["replies"], self._info["limits"]["max_turns"]
+        briefing = Briefing(opened["instructions"], tools, replies, turns)
+        return Opening(briefing, _observation(opened["observation"]), None)
+
+    async def call(self, call: Call) -> Step:
+        return await self._step({"tool_name": call.tool, "arguments": call.arguments})
+
+    async def reply(self, text: str) -> Step:
+        return await self._step({"reply": text})
+
+    async def finish(self) -> Closing:
+        ending, self._id = await self._client.terminate(self._env, self._id), ""
+        if ending["return"] is None:
+            raise Fault(ending["ending"], "the server could not score the episode.")
+        return Closing(ending["return"] - self._earned, ending["metrics"], None)
+
+    async def interrupt(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        if self._id:
+            with suppress(TaskAppError):
+                await self._client.terminate(self._env, self._id)
+
+    async def _step(self, action: JsonObject) -> Step:
+        try:
+            outcome = await self._client.step(self._env, self._id, action)
+        except TaskAppError as error:
+            if error.cause == "bad_input":
+                raise FatalFault(error.cause, str(error)) from None
+            if error.cause not in _AGENTS_FAULT:
+                raise
+            outcome = {"observation": {"text": f"Error: {error.error['message']}"}} | error.error
+        info = outcome["info"]
+        step = Step(
+            _observation(outcome["observation"]),
+            outcome["reward"],
+            outcome["done"] and not info["truncated"],
+            truncated=info["truncated"],
+            parts=info.get("reward_parts"),
+            achievements=info.get("achievements", ()),
+            env_steps="refused" not in info,
+        )
+        step.refused = info.get("refused")
+        self._earned += step.reward
+        return step
+
+    async def _not_offered(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise UsageError("a served environment can only be played through its tools.")
+
+    survey = waste_turn = bequeath = script = restart_script = _not_offered
+    sense = render = snapshot = restore = _not_offered
+
+
+def _observation(seen: JsonObject) -> Observation:
+    data = {name: value for name, value in seen.items() if name not in ("text", "pictures")}
+    return Observation(seen["text"], data or None)

@@ -1,0 +1,228 @@
+"""Playing a stored episode's calls again: to check it, to draw it, or to go on from it."""
+
+import math
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import takewhile, zip_longest
+
+from pydantic import SecretStr
+
+from rollyard.core.errors import Fault, UsageError
+from rollyard.core.policy import Decision
+from rollyard.core.record import Episode, Result, Run
+from rollyard.core.spec import EnvSpec
+from rollyard.core.step import Step
+from rollyard.rollout.env_info import survey
+from rollyard.rollout.env_pool import Stages
+from rollyard.rollout.env_runner import LocalStage, Stage
+from rollyard.rollout.scoring import without_rubric
+from rollyard.rollout.session import Session
+from rollyard.rollout.threads import ThreadRunner
+from rollyard.store.store import Store
+from rollyard.store.trace import as_stored
+from rollyard.util.redaction import HIDDEN
+
+_MASKED = str(SecretStr("any"))
+_CONTEXT = 40
+"""The characters shown on each side of the first that differs."""
+_OWN_FAULTS = frozenset(
+    {"reset_error", "tool_error", "hook_error", "timeout", "crash"}
+    | {"bad_reward", "bad_metric", "bad_return", "not_json"}
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """`turn` counts from 1. It is 0 for the opening, and None for the score at the end."""
+
+    episode_id: str
+    turn: int | None
+    what: str
+    stored: str
+    now: str
+    cause: str | None = None
+
+    @property
+    def told(self) -> str:
+        place = {0: "the opening", None: "the end"}.get(self.turn, f"turn {self.turn}")
+        told = f"differs at {place}: {self.what} was {self.stored}, and is now {self.now}"
+        return f"{told}, as {self.cause}" if self.cause else told
+
+    def __str__(self) -> str:
+        return f"{self.episode_id} {self.told}"
+
+
+class Diverged(Fault):
+    def __init__(self, difference: Difference) -> None:
+        super().__init__("diverged", f"{difference}.")
+        self.difference = difference
+
+
+def version_change(stored: str | None, spec: EnvSpec) -> str | None:
+    """Return why a stored episode may play otherwise now, if its environment's version says so."""
+    if stored in (None, str(spec.cls.version)):
+        return None
+    return f"it was played on version {stored} of {spec.name}, and this is {spec.cls.version}"
+
+
+def spec_of(run: Run, secrets: Mapping[str, object] = {}) -> EnvSpec:
+    """Return the run's environment. `secrets` gives again the options that were hidden as keys."""
+    if not run.env_address:
+        raise UsageError(
+            f"run '{run.id}' was played on a class that cannot be loaded from here: a script's, a "
+            "notebook's or a server's. Put the class in a file, and play the run again."
+        )
+    for name in secrets.keys() - hidden_options(run):
+        offer = ", ".join(hidden_options(run)) or "none"
+        raise UsageError(
+            f"--set cannot change '{name}', as the stored turns rest on it. It only gives again "
+            f"the options that were hidden as keys: {offer}."
+        )
+    return EnvSpec.of(run.env_address, run.settings.options | dict(secrets), run.settings.split)
+
+
+def hidden_options(run: Run) -> list[str]:
+    """Return the names of the options in which a key was hidden before the run was stored."""
+    options = run.settings.options.items()
+    return [name for name, each in options if HIDDEN in str(each) or _MASKED in str(each)]
+
+
+def episode_ids(store: Store, subject: str) -> tuple[Run, list[str]]:
+    """The episode of that id, or each of the run of that id."""
+    if "/" in subject:
+        return store.run(store.played(subject).result.run_id), [subject]
+    return store.run(subject), [result.id for result in store.results(subject)]
+
+
+async def retrace(
+    session: Session, episode: Episode, turns: int | None = None, cause: str | None = None
+) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
+    """Open the session and play the stored turns, giving each with its steps.
+
+    Raises `Diverged`, which names `cause` as the reason.
+    """
+    session.legacy = episode.inherited
+    try:
+        opening = await session.open(episode.opening_exchanges)
+        if episode.opening:
+            same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
+        yield None, [opening]
+        for number, turn in enumerate(episode.turns[:turns], 1):
+            steps = await session.take(turn.decision, turn.exchanges)
+            same_steps(episode, number, turn.steps, steps)
+            yield turn.decision, steps
+    except Diverged as diverged:
+        raise Diverged(replace(diverged.difference, cause=cause)) from None
+
+
+@asynccontextmanager
+async def replaying(stage: Stage, run: Run, episode: Episode) -> AsyncIterator[Session]:
+    blank = Result(run_id=run.id, seed=episode.result.seed)
+    try:
+        yield Session(stage, blank, run.settings.max_turns)
+    finally:
+        with suppress(Fault):
+            await stage.close()
+
+
+async def first_difference(stage: Stage, run: Run, episode: Episode) -> Difference | None:
+    """An episode that its environment failed must fail again, and of the same cause."""
+    stored = _before_rubric(episode)
+    async with replaying(stage, run, episode) as session:
+        with session:
+            try:
+                async for _ in retrace(session, episode):
+                    pass
+            except Diverged as diverged:
+                return diverged.difference
+        others = stored.failure and stored.failure.cause not in _OWN_FAULTS
+        if others and (not session.result.failure or session.result.ending == "unrecorded"):
+            return None  # A model failed it, and all that it did play is the same.
+        if stored.ending in ("timeout", "crash") and not (episode.opening or session.over):
+            return None  # Its turns were lost with its process, so none can differ.
+        turn = session.result.turns if session.result.failure else None
+        now = (await session.finish(episode)).result
+    if stored.failure or now.failure:
+        was, became = (r.failure.cause if r.failure else "none" for r in (stored, now))
+        said = became + (f" ({now.failure.message})" if now.failure else "")
+        return None if was == became else Difference(stored.id, turn, "the failure", was, said)
+    if not math.isclose(stored.total_reward or 0, now.total_reward or 0, abs_tol=1e-12):
+        totals = _where(stored.total_reward, now.total_reward)
+        return Difference(stored.id, None, "the return", *totals)
+    if stored.metrics != now.metrics:
+        return Difference(stored.id, None, "the metrics", *_where(stored.metrics, now.metrics))
+    return None
+
+
+def _before_rubric(episode: Episode) -> Result:
+    """What a rubric gave is taken as it was recorded."""
+    result = episode.result
+    if not (result.unscored or episode.verdicts):
+        return result
+    metrics = without_rubric(result.metrics)
+    return replace(result, total_reward=result.own_reward, failure=None, metrics=metrics)
+
+
+async def replay(
+    store: Store, subject: str, secrets: Mapping[str, object] = {}, *, debug: bool = False
+) -> AsyncIterator[Difference | None]:
+    """Each episode's first difference, or None. `debug` opens pdb where the environment raises."""
+    run, ids = episode_ids(store, subject)
+    if not run.exact:
+        raise UsageError(f"{run.settings.env} declares exact = False, so it cannot be replayed.")
+    spec, stages = (await survey(spec_of(run, secrets))).spec, Stages()
+    cause = version_change(run.settings.env_version, spec)
+    try:
+        for episode_id in ids:
+            stage = (
+                LocalStage(spec, ThreadRunner, None, _post_mortem) if debug else stages.new(spec)
+            )
+            found = await first_difference(stage, run, store.episode(episode_id))
+            yield found and replace(found, cause=cause)
+    finally:
+        await stages.close()
+
+
+def _post_mortem(error: BaseException) -> None:
+    import pdb
+
+    print(f"{type(error).__name__}: {error}")
+    pdb.post_mortem(error.__traceback__)
+
+
+def same_steps(episode: Episode, turn: int, stored: list[Step], played: list[Step]) -> None:
+    for old, new in zip_longest(stored, played):
+        if old is None or new is None:
+            counts = str(len(stored)), str(len(played))
+            raise Diverged(Difference(episode.result.id, turn, "the count of steps", *counts))
+        # The store holds JSON, in which a tuple is a list and there are no pictures.
+        facts = zip(_facts(old).items(), _facts(as_stored(new)).values(), strict=True)
+        for (what, was), now in facts:
+            if was != now:
+                raise Diverged(Difference(episode.result.id, turn, what, *_where(was, now)))
+
+
+def _facts(step: Step) -> dict[str, object]:
+    return {
+        "the reward": step.reward,
+        "done": step.done,
+        "truncated": step.truncated,
+        "the text": step.observation.text,
+        "the data": step.observation.data,
+        "the reward parts": step.parts,
+        "the achievements": step.achievements,
+        "the count of environment steps": step.env_steps,
+    }
+
+
+def _where(old: object, new: object) -> tuple[str, str]:
+    """Both values, cut down to where they part."""
+    was, now = repr(old), repr(new)
+    at = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(was, now, strict=False)))
+    start, end = max(0, at - _CONTEXT), at + _CONTEXT
+
+    def cut(text: str) -> str:
+        return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
+
+    return cut(was), cut(now)

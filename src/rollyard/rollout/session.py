@@ -1,0 +1,339 @@
+"""The one episode loop. A `Session` is an episode under way, and `drive` has a policy play it."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+
+from rollyard.core.ask import Ask
+from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
+from rollyard.core.model import Exchange
+from rollyard.core.policy import Briefing, Decision, Policy, Seat
+from rollyard.core.record import Episode, Failure, Result, Run, Status
+from rollyard.core.seeds import policy_seed
+from rollyard.core.step import Observation, Step
+from rollyard.models.pool import text_of
+from rollyard.rollout.env_runner import Stage
+from rollyard.store.trace import Bequeathed, Inherited, Reference, TraceWriter, read_trace
+from rollyard.util.fairness import wait_in_line
+from rollyard.util.redaction import scrub
+from rollyard.util.text import encodable
+
+FORFEITS = ("player_stopped", "context_overflow", "abandoned")
+"""The endings that a player can bring about before its turns are up."""
+
+_SLICE = 0.002
+"""The seconds for which an episode that never waits may keep the event loop to itself."""
+_FORFEITS_AT_ONCE = 32
+
+
+@dataclass(slots=True)
+class Played:
+    """An episode ready for the store. `fatal` is set if what failed it would fail every other.
+
+    A server sets `joins`, the run to add it to, and the store then settles its id.
+    """
+
+    result: Result
+    trace: bytes
+    pictures: dict[str, str] = field(default_factory=dict)
+    fatal: RollyardError | None = None
+    joins: Run | None = None
+    amends: bool = False
+    """Whether it replaces a scored episode, to which it only adds model calls."""
+
+    def episode(self) -> Episode:
+        """A picture that is only in the store reads as an empty address."""
+        return read_trace(self.result, self.trace, lambda digest: self.pictures.get(digest, ""))
+
+
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    """A moment of an episode. `state` is None if the environment takes no snapshots."""
+
+    played: Played
+    reward: float
+    seen: Observation
+    state: bytes | None
+
+
+class Session:
+    briefing: Briefing
+    seen: Observation
+    """The last observation that the environment gave."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        result: Result,
+        max_turns: int | None = None,
+        max_steps: int | None = None,
+    ) -> None:
+        self._max_steps = max_steps or math.inf
+        self.stage = stage
+        self.result = result
+        self.legacy: object = None
+        """What the episode before left, if the environment carries anything over."""
+        self.seeds_models = True
+        """Whether the environment's models are sent a seed. If not, each playing differs."""
+        stage.answerer = self._answer
+        self._max_turns = max_turns
+        self._plays_wasted_turns = False
+        self._recorded: Iterator[Exchange] | None = None
+        self._asked = 0
+        self._trace = TraceWriter()
+        self.reward = 0.0
+        """What its turns have earned so far."""
+        self._fatal: RollyardError | None = None
+        self._began = time.perf_counter()
+
+    @property
+    def over(self) -> bool:
+        return bool(self.result.ending)
+
+    async def open(self, recorded: Iterable[Exchange] | None = None) -> Step:
+        """Start the episode. Here and below, a replay gives the model calls that it `recorded`."""
+        self._answer_from(recorded)
+        opening = await self.stage.open(self.result.seed, self.legacy)
+        self.result.task_id = opening.task_id
+        self.briefing, self._plays_wasted_turns = opening.briefing, opening.plays_wasted_turns
+        if self._max_turns:
+            self.briefing = replace(self.briefing, max_turns=self._max_turns)
+        if opening.inherited is not None:
+            self._trace.add(Inherited(opening.inherited))
+        self._trace.add(self.briefing)
+        self._trace.add(opening.observation)
+        self.seen = opening.observation
+        return Step(opening.observation, env_steps=0)
+
+    async def bookmark(self) -> Bookmark:
+        played = Played(deepcopy(self.result), self._trace.finish(), dict(self._trace.pictures))
+        return Bookmark(played, self.reward, deepcopy(self.seen), await self.stage.snapshot())
+
+    async def go_to(self, mark: Bookmark) -> None:
+        """Open this session as the episode that was bookmarked. It must have the same seed."""
+        episode = mark.played.episode()
+        await self.open(episode.opening_exchanges)
+        if mark.state is None:
+            for turn in episode.turns:
+                await self.take(turn.decision, turn.exchanges)
+            if self.seen.text != mark.seen.text:
+                raise Fault("not_exact", "playing the same calls again led to another state.")
+        else:
+            await self.stage.restore(mark.state)
+        self.result, self.reward, self.seen = deepcopy(mark.played.result), mark.reward, mark.seen
+        self._trace = TraceWriter(mark.played.trace, mark.played.pictures)
+
+    async def take(
+        self, decision: Decision, recorded: Iterable[Exchange] | None = None
+    ) -> list[Step]:
+        """Play one turn. Calls that come after the episode's end are not run."""
+        self._answer_from(recorded)
+        if decision.stop:
+            self.end("truncated", "player_stopped")
+            return []
+        self._trace.add(decision)
+        self.result.turns += 1
+        steps: list[Step] = []
+        for call in decision.calls:
+            steps.append(step := await self.stage.call(call))
+            if len(steps) < len(decision.calls):
+                self._count(step)
+                if self.over:
+                    break
+        if not decision.calls and decision.reply is not None:
+            steps.append(await self.stage.reply(decision.reply))
+        if cause := _why_unusable(decision, steps):
+            self.result.unusable[cause] = self.result.unusable.get(cause, 0) + 1
+        wasted = self._plays_wasted_turns and all(step.refused for step in steps)
+        if wasted and (played := await self.stage.waste_turn()):
+            steps[-1:] = [_in_place_of(steps[-1] if steps else None, played, cause)]
+        if steps and not self.over:
+            self._count(steps[-1])
+        if self.result.turns >= self.briefing.max_turns:
+            self.end("truncated", "max_turns")
+        return steps
+
+    def record(self, exchange: Exchange) -> None:
+        self._trace.add_exchange(exchange)
+        self.result.count(exchange)
+
+    def end(self, status: Status, ending: str) -> None:
+        """The first ending stands."""
+        if not self.over:
+            self.result.status, self.result.ending = status, ending
+
+    def __enter__(self) -> None:
+        """Whatever goes wrong inside `with session` fails this episode, and no other."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, ContextOverflow) and not self.result.turns:
+            # The model never played, so there is nothing of its own to score.
+            remedy = "The first request does not fit: lower --max-tokens, or use a longer context."
+            self.fail(Fault("prompt_too_long", f"{error} {remedy}"))
+        elif isinstance(error, ContextOverflow):
+            self.end("truncated", "context_overflow")
+        elif isinstance(error, Exception):
+            self.fail(error)
+        elif isinstance(error, asyncio.CancelledError):
+            self.fail(Fault("cancelled", "the episode was cancelled, or its caller hung up."))
+        return isinstance(error, Exception)
+
+    async def finish(self, replayed: Episode | None = None) -> Played:
+        """Score the episode unless it failed, and close its environment."""
+        result = self.result
+        self._answer_from(replayed.last_exchanges if replayed else None)
+        with self:
+            if result.failure is None:
+                closing = await self.stage.finish()
+                result.final_reward, result.metrics = closing.final_reward, closing.metrics
+                if closing.reference is not None:
+                    self._trace.add(Reference(closing.reference))
+                if replayed:
+                    result.final_reward += await self._forfeit(replayed.result.forfeited_turns)
+                elif self._plays_wasted_turns and result.ending in FORFEITS:
+                    left = self.briefing.max_turns - result.turns
+                    result.final_reward += await self._forfeit(left)
+                result.total_reward = self.reward + result.final_reward
+                if not math.isfinite(result.total_reward):
+                    raise Fault("bad_reward", "the rewards add up to more than a float can hold.")
+        with self:
+            await self.stage.close()
+        result.seconds = round(time.perf_counter() - self._began, 6)
+        return Played(result, self._trace.finish(), self._trace.pictures, self._fatal)
+
+    async def bequeath(self) -> object:
+        legacy = await self.stage.bequeath()
+        self._trace.add(Bequeathed(legacy))
+        return legacy
+
+    async def _forfeit(self, turns: int) -> float:
+        """Return what it costs to waste the turns that a player left, or 0 if that would pay.
+
+        Otherwise, where each step has a cost, to stop at once would beat any attempt.
+        """
+        reward, steps = 0.0, self.result.env_steps
+        while self.result.forfeited_turns < turns and steps < self._max_steps:
+            if (step := await self.stage.waste_turn()) is None:
+                break
+            self.result.forfeited_turns += 1
+            reward, steps = reward + step.reward, steps + step.env_steps
+            if step.done or step.truncated:
+                break
+            if not self.result.forfeited_turns % _FORFEITS_AT_ONCE:
+                await wait_in_line()
+        return min(reward, 0.0)
+
+    def _answer_from(self, recorded: Iterable[Exchange] | None) -> None:
+        own = (each for each in recorded or () if each.maker == "environment")
+        self._recorded = None if recorded is None else own
+
+    async def _answer(self, ask: Ask) -> str:
+        self._asked += 1
+        if self._recorded is None:
+            seed = policy_seed(policy_seed(self.result.seed, self.result.repeat), self._asked)
+            exchange = await self.stage.cast.answer(ask, seed if self.seeds_models else None)
+        elif (found := next(self._recorded, None)) and found.agent == ask.role:
+            exchange = found
+        else:
+            raise Fault("unrecorded", f"the record has no answer of the {ask.role}.")
+        self.record(exchange)
+        return text_of(exchange)
+
+    def _count(self, step: Step) -> None:
+        self._trace.add(step)
+        self.reward += step.reward
+        self.result.env_steps += step.env_steps
+        if step.shows_world:
+            self.seen = step.observation
+        for name in step.achievements:
+            if name not in self.result.achievements:
+                self.result.achievements.append(name)
+                self.result.unlocked_at.append(self.result.turns)
+        if step.done:
+            self.end("terminated", "done")
+        elif step.truncated or self.result.env_steps >= self._max_steps:
+            self.end("truncated", "env_limit")
+
+    def fail(self, error: Exception) -> None:
+        """Fail the episode. The first failure stands."""
+        if self.result.failure:
+            return
+        if isinstance(error, Fault):
+            fault = error
+        elif isinstance(error, RollyardError):
+            fault = FatalFault("bad_input", str(error))
+        else:
+            fault = as_fault(error, "policy_error", "the policy")
+        if isinstance(fault, FatalFault):
+            self._fatal = error if isinstance(error, RollyardError) else fault
+        self.result.status, self.result.ending = "failed", fault.cause
+        self.result.total_reward = None
+        self.result.failure = failure_of(fault)
+
+
+async def drive(
+    session: Session,
+    policy: Policy,
+    past: AsyncIterator[tuple[Decision | None, list[Step]]] | None = None,
+) -> None:
+    """Play an episode to its end. A fault is kept in the session's result, and is not raised.
+
+    For a fork, `past` opens the session and plays the earlier turns.
+    """
+    with session:
+        earlier, sensed = [], []
+        async for each in past or _opening(session):
+            earlier.append(each)
+            if past and policy.senses:
+                sensed.append(deepcopy(await session.stage.sense()))
+        heard = [(steps, made) for (_, steps), (made, _) in pairwise(earlier) if made]
+        steps, seed = earlier[-1][1], policy_seed(session.result.seed, session.result.repeat)
+        script = partial(session.stage.script, seed=seed)
+        senses = session.stage.sense, sensed[:-1]
+        player = policy.start(Seat(session.briefing, seed, session.record, script, heard, *senses))
+        due = 0.0
+        while not session.over:
+            decision = await player.act(steps)
+            if time.perf_counter() > due:
+                await wait_in_line()
+                due = time.perf_counter() + _SLICE
+            steps = await session.take(decision)
+
+
+async def _opening(session: Session) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
+    yield None, [await session.open()]
+
+
+def _in_place_of(refusal: Step | None, played: Step, cause: str | None) -> Step:
+    """Return the last step of a wasted turn: the refusal, with what the environment then did.
+
+    The two are one step, as a player gets one for each call.
+    """
+    seen = played.observation
+    texts = (refusal.observation.text if refusal else "", seen.text)
+    step = copy(played)
+    step.observation = Observation("\n\n".join(filter(None, texts)), seen.data, seen.pictures)
+    step.refused = refusal.refused if refusal else cause
+    step.env_steps = played.env_steps if seen.text else 0
+    return step
+
+
+def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:
+    """A call that its tool refused was still understood, and so counts as usable."""
+    if not steps:
+        return decision.unusable or "no_call"
+    for step in steps:
+        if step.refused in (None, "tool_refused"):
+            return None
+    return steps[0].refused
+
+
+def failure_of(fault: Fault) -> Failure:
+    return Failure(
+        fault.cause, encodable(scrub(str(fault))), encodable(scrub(str(fault.traceback)))
+    )

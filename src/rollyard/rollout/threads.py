@@ -1,0 +1,172 @@
+"""Where an author's blocking code runs in this process."""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol, TypeAlias
+
+from rollyard.core.errors import out_of
+from rollyard.util.processes import kill_started_by_thread
+from rollyard.util.timeouts import Overdue, patience, raise_in, watched
+
+_MOMENT = 0.0005
+
+_Outcome: TypeAlias = tuple[Any, BaseException | None]
+
+
+class Runner(Protocol):
+    async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
+        """The work's value or exception; or `Overdue`."""
+
+    def interrupt(self) -> None:
+        """Try to end work that nobody waits for any longer."""
+
+    async def is_free(self, within: float | None) -> bool:
+        """Wait up to those seconds for such work to end, and return whether it has."""
+
+    def close(self) -> None: ...
+
+
+class InlineRunner:
+    """On the event loop itself, with no hand-over to pay for."""
+
+    async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
+        return watched(work, seconds)
+
+    def interrupt(self) -> None:
+        pass
+
+    async def is_free(self, within: float | None) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass
+
+
+class MainThreadRunner(InlineRunner):
+    """On the thread of the event loop, but as if there were no loop. For a process of its own.
+
+    The work may then both set signal handlers and call `asyncio.run`, as a plain script may.
+    """
+
+    async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[_Outcome] = loop.create_future()
+
+        def outside_any_task() -> None:
+            if not outcome.cancelled():
+                asyncio._set_running_loop(None)
+                try:
+                    outcome.set_result(_outcome_of(partial(watched, work, seconds)))
+                finally:
+                    asyncio._set_running_loop(loop)
+
+        loop.call_soon(outside_any_task)
+        value, error = await outcome
+        if error:
+            raise error
+        return value
+
+
+class _Errand:
+    """Work for a thread. `outcome` gets its value and its exception."""
+
+    __slots__ = ("done", "outcome", "waiter", "work")
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self.work = work
+        self.done = False
+        self.outcome: SimpleQueue[_Outcome] = SimpleQueue()
+        self.waiter: asyncio.Future[None] | None = None
+
+
+class ThreadRunner:
+    """On one thread for the whole episode, as what an instance opens may be bound to its thread.
+
+    It is a daemon, which a pool's threads are not, so a hung one cannot hold the process open.
+    """
+
+    def __init__(self) -> None:
+        self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
+        self._was_brief = True
+        self._last: _Errand | None = None
+        self._began = 0.0
+        """When the work under way began, by `time.perf_counter`; or 0 if there is none."""
+        self._thread = threading.Thread(target=self._serve, name="rollyard-episode", daemon=True)
+
+    async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
+        if self._last is None:
+            self._start()
+        errand = self._last = _Errand(work)
+        self._errands.put(errand)
+        try:
+            # Being woken through the loop costs more than most tools do, so first wait a moment.
+            value, error = errand.outcome.get(self._was_brief, _MOMENT)
+        except Empty:
+            await self._wait_for(errand, seconds)
+            value, error = errand.outcome.get()
+        if error:
+            raise error
+        return value
+
+    def interrupt(self) -> None:
+        if began := self._began:
+            raise_in(self._thread.ident, Overdue)
+            # It meets that only in Python, to which a wait for a subprocess would never return.
+            kill_started_by_thread(self._thread.native_id, time.perf_counter() - began)
+
+    async def is_free(self, within: float | None) -> bool:
+        deadline = time.monotonic() + (math.inf if within is None else within)
+        while self._last and not self._last.done:
+            if time.monotonic() >= deadline:
+                return False
+            await asyncio.sleep(0.01)
+        return True
+
+    def close(self) -> None:
+        self._errands.put(None)
+
+    def _start(self) -> None:
+        try:
+            self._thread.start()
+        except RuntimeError:
+            raise out_of("threads") from None
+
+    async def _wait_for(self, errand: _Errand, seconds: float | None) -> None:
+        errand.waiter = asyncio.get_running_loop().create_future()
+        try:
+            if errand.outcome.empty():
+                async with patience(seconds):
+                    await errand.waiter
+        except Overdue:
+            self.interrupt()
+            raise
+
+    def _serve(self) -> None:
+        # Overdue: it came just as the work ended. RuntimeError: the loop has closed.
+        with suppress(Overdue, RuntimeError):
+            while errand := self._errands.get():
+                began = self._began = time.perf_counter()
+                outcome = _outcome_of(errand.work)
+                self._began, errand.done = 0.0, True
+                self._was_brief = time.perf_counter() - began < _MOMENT / 2
+                errand.outcome.put(outcome)
+                if waiter := errand.waiter:
+                    waiter.get_loop().call_soon_threadsafe(_wake, waiter)
+
+
+def _outcome_of(work: Callable[[], Any]) -> _Outcome:
+    try:
+        return work(), None
+    except BaseException as error:  # noqa: BLE001  (raised again in `run`)
+        return None, error
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

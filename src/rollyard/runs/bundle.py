@@ -1,0 +1,106 @@
+"""An environment's own files, packed so that another machine can make the same environment."""
+
+import ast
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import SecretStr
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from rollyard.core.errors import UsageError
+from rollyard.core.registry import file_in
+from rollyard.core.source import package_of, with_package
+from rollyard.core.spec import EnvSpec
+from rollyard.util.files import expanded
+from rollyard.util.json import JsonObject
+
+LARGEST_FILE = 32 << 20
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """It holds the environment's file, the files of its folder or package that it imports or names
+    in a string, and those that its options name. A larger or hidden file, or a folder, stays.
+    """
+
+    address: str
+    options: JsonObject
+    files: Mapping[str, bytes]
+    """By their paths in the parcel, which are also in `address` and in the `moved` options."""
+    moved: tuple[str, ...]
+
+    @staticmethod
+    def of(spec: EnvSpec) -> "Parcel":
+        address, files = spec.address, {}
+        if not address:
+            raise UsageError(f"{spec.name} cannot be sent to another machine. Put it in a file.")
+        if path := file_in(address):
+            package = package_of(path)
+            root = (package or path).parent
+            files = {
+                f"env/{each.relative_to(root).as_posix()}": each for each in _own(path, package)
+            }
+            address = f"env/{path.relative_to(root).as_posix()}:{address.rpartition(':')[2]}"
+        options = Parcel.of_options(spec.options)
+        held = {name: file.read_bytes() for name, file in files.items()}
+        return replace(options, address=address, files={**held, **options.files})
+
+    @staticmethod
+    def of_options(typed: Mapping[str, object]) -> "Parcel":
+        """One with no environment in it."""
+        options, files, moved = {name: _plain(value) for name, value in typed.items()}, {}, []
+        for name, value in typed.items():
+            if isinstance(value, Path) and _travels(value := expanded(value)):
+                options[name] = place = f"options/{name}/{value.name}"
+                files[place] = value.read_bytes()
+                moved.append(name)
+        return Parcel("", options, files, tuple(moved))
+
+    def unpack(self, folder: Path) -> tuple[str, JsonObject]:
+        """Gives the environment's name and its options there."""
+        for name, data in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        address = str(folder / self.address) if file_in(self.address) else self.address
+        return address, self.options | {
+            name: str(folder / self.options[name]) for name in self.moved
+        }
+
+
+def _own(path: Path, package: Path | None) -> set[Path]:
+    sources: set[Path] = set()
+    texts = {text for source in with_package(path, sources) for text in _strings(source)}
+    named = (folder / text for folder in {each.parent for each in sources} for text in texts)
+    return sources | {
+        file
+        for file in map(Path, map(os.path.normpath, named))
+        if file.is_relative_to(package or path.parent) and _travels(file)
+    }
+
+
+def _strings(source: bytes) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
+
+
+def _travels(file: Path) -> bool:
+    """A hidden file, such as `.env`, is likely to hold keys."""
+    with suppress(OSError, ValueError):
+        return file.is_file() and file.name[0] != "." and file.stat().st_size <= LARGEST_FILE
+    return False
+
+
+def _plain(value: object) -> object:
+    """A type that the environment's file defines has another name in each folder."""
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    if isinstance(value, Path):
+        return str(expanded(value).absolute())
+    with suppress(PydanticSerializationError):
+        return to_jsonable_python(value)
+    return value

@@ -1,0 +1,154 @@
+"""Spreading a run's episodes over a Ray cluster. Ray places the tasks and retries them."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import ray
+
+from rollyard.core.errors import Fault, UsageError
+from rollyard.core.record import Result
+from rollyard.rollout.judge import Judge
+from rollyard.rollout.session import Played
+from rollyard.runs.local import LocalExecutor, lost
+from rollyard.runs.plan import MAX_PARALLEL, WAITING_LANES, Outline
+from rollyard.runs.ray import tasks
+from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, has_died, shared
+from rollyard.runs.worker import Job, Keep
+
+log = logging.getLogger(__name__)
+
+TASK_SECONDS = 0.5
+"""Long enough that a task's own cost of a millisecond or two is lost in it."""
+_LARGEST_BATCH = 2048
+_RECOUNT_SECONDS = 2.0
+
+
+class RayExecutor(LocalExecutor):
+    """The driver checks the job, scores and stores; the cluster only plays."""
+
+    def __init__(
+        self, job: Job, judge: Judge | None, trials: bool | None, address: bool | str
+    ) -> None:
+        super().__init__(job, judge, trials=trials, spread_over=_spread)
+        self._address, self._connection = address, ExitStack()
+
+    async def open(self) -> Outline:
+        outline = await super().open()
+        if outline.go_on:
+            raise UsageError("each episode goes on from the last, so it cannot use --ray.")
+        self._connection.enter_context(connected(self._address))
+        # A model server sets the pace of a policy that waits for it. Others fill the cluster.
+        with explained():
+            parallel = MAX_PARALLEL if self._job.policy.cheap else max(WAITING_LANES, _cpus())
+        return replace(outline, parallel=parallel, files_each=0)
+
+    async def close(self) -> None:
+        with self._connection:
+            await super().close()
+
+
+async def _spread(job: Job, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
+    with explained():
+        dispatch = _Dispatch(job, todo, parallel)
+        try:
+            await dispatch.run(keep)
+        finally:
+            for future, batch in dispatch.pending.items():
+                future.cancel()  # Or asyncio would log its error, with a traceback.
+                cancel(batch.task)
+
+
+class _Batch(NamedTuple):
+    task: Any
+    blanks: list[Result]
+    lanes: int
+
+
+class _Dispatch:
+    """Keeps each CPU supplied with batches, each sized from the pace of the last."""
+
+    def __init__(self, job: Job, todo: Iterator[Result], parallel: int) -> None:
+        self.pending: dict[asyncio.Future[Any], _Batch] = {}
+        order = tasks.Order.of(job)
+        self._order = order.id, [shared(order)]
+        self._play = ray.remote(num_cpus=1, max_retries=RETRIES)(tasks.play)
+        self._todo, self._parallel = todo, parallel
+        blocks = job.env.isolation == "thread"
+        self._most_lanes = MAX_PARALLEL if not job.policy.cheap else WAITING_LANES if blocks else 1
+        self._suspects: deque[Result] = deque()
+        self._size = 1
+        self._cpus, self._counted = 1, -math.inf
+
+    async def run(self, keep: Keep) -> None:
+        while self._submit():
+            done, _ = await asyncio.wait(
+                self.pending, timeout=_RECOUNT_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            episodes = [played for future in done for played in self._collect(future)]
+            self._submit()
+            await _keep_all(episodes, keep)
+            if fatal := next((played.fatal for played in episodes if played.fatal), None):
+                raise fatal
+
+    def _submit(self) -> bool:
+        """Whether any task is under way."""
+        if time.monotonic() > self._counted + _RECOUNT_SECONDS:
+            had, self._cpus, self._counted = self._cpus, _cpus(), time.monotonic()
+            if had and not self._cpus:
+                log.warning("The Ray cluster has no CPUs. Waiting for a node that has.")
+        busy = min(self._cpus or 1, self._parallel)
+        lanes = min(self._parallel // busy, self._most_lanes)
+        # Where the CPUs are the limit, each has its next batch waiting for it. A waiting batch
+        # counts towards `parallel`, as a node that joins would start it.
+        free = self._parallel - sum(batch.lanes for batch in self.pending.values())
+        while len(self.pending) < 2 * busy and free >= lanes:
+            if self._suspects:
+                blanks = [self._suspects.popleft()]
+            elif not (blanks := [*islice(self._todo, max(self._size, lanes))]):
+                break
+            task = self._play.remote(*self._order, blanks, lanes)
+            self.pending[asyncio.wrap_future(task.future())] = _Batch(task, blanks, lanes)
+            free -= lanes
+        return bool(self.pending)
+
+    def _collect(self, future: asyncio.Future[Any]) -> list[Played]:
+        blanks = self.pending.pop(future).blanks
+        try:
+            episodes, seconds = future.result()
+        except ray.exceptions.RayError as error:
+            if not has_died(error):
+                raise
+            if len(blanks) == 1:
+                died = (
+                    f"the episode's Ray worker died {RETRIES + 1} times ({type(error).__name__})."
+                )
+                return [lost(blanks[0], Fault("crash", died))]
+            # A death takes the whole batch with it. Played alone, only the culprit fails.
+            self._suspects += blanks
+            return []
+        fitting = int(len(blanks) * TASK_SECONDS / max(seconds, 1e-6))
+        self._size = max(1, min(fitting, 4 * len(blanks), _LARGEST_BATCH))
+        return episodes
+
+
+async def _keep_all(episodes: list[Played], keep: Keep) -> None:
+    """In lanes, as keeping one may wait for a judge."""
+    left = iter(episodes)
+
+    async def lane() -> None:
+        for played in left:
+            await keep(played)
+
+    await asyncio.gather(*(lane() for _ in range(min(len(episodes), WAITING_LANES))))
+
+
+def _cpus() -> int:
+    return int(ray.cluster_resources().get("CPU", 0))

@@ -1,0 +1,43 @@
+"""Who may call."""
+
+import hashlib
+import hmac
+from collections.abc import Iterable, Iterator
+
+from starlette.types import Scope
+
+from rollyard.util.redaction import scrub
+
+_MOST_KEYS = 64
+
+
+class Keys:
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._keys = tuple(keys)
+        self._digests = [_digest(key.encode()) for key in self._keys]
+
+    def admit(self, scope: Scope) -> bool:
+        # Digests have one length, and every pair is compared, so the time tells nothing.
+        offered = map(_digest, _offered(scope["headers"]))
+        return any([hmac.compare_digest(a, b) for a in offered for b in self._digests])  # noqa: C419
+
+    def is_in(self, text: str) -> bool:
+        """For a caller who has been admitted, so the time that it takes tells nothing new."""
+        return any(key in text for key in self._keys)
+
+    def scrub(self, text: str) -> str:
+        return scrub(text, self._keys)
+
+
+def _digest(key: bytes) -> bytes:
+    return hashlib.sha256(key.strip()).digest()
+
+
+def _offered(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
+    for name, value in headers:
+        if name == b"x-api-key":
+            yield value
+        elif name == b"x-api-keys":
+            yield from value.split(b",")[:_MOST_KEYS]
+        elif name == b"authorization" and value[:7].lower() == b"bearer ":
+            yield value[7:]

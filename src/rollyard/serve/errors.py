@@ -1,0 +1,54 @@
+"""Errors as callers get them. Their clients retry every 5xx, so a caller's mistake is a 4xx."""
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.responses import Response
+
+from rollyard.core.errors import RollyardError, StoreError, UsageError, complaints
+from rollyard.core.record import Result
+from rollyard.util.json import JsonObject, plain
+
+_LONGEST_MESSAGE = 2000
+
+
+class Refusal(RollyardError):
+    def __init__(self, status: int, code: str, message: str, **more: object) -> None:
+        super().__init__(message[:_LONGEST_MESSAGE])
+        self.status = status
+        self.code = code
+        self.more = more
+
+    @staticmethod
+    def of(error: RollyardError | ValidationError) -> "Refusal":
+        match error:
+            case Refusal():
+                return error
+            case ValidationError():
+                return Refusal(422, "invalid_request", complaints(error))
+            case UsageError():
+                return Refusal(422, "invalid_request", str(error))
+            case StoreError():
+                return Refusal(507, "store_error", str(error))
+        return Refusal(502, getattr(error, "cause", "failed"), str(error))
+
+    @staticmethod
+    def of_failed(result: Result, **more: object) -> "Refusal":
+        assert result.failure
+        cause = result.failure.cause
+        return Refusal(422 if cause == "bad_input" else 502, cause, result.failure.message, **more)
+
+    def body(self, message: str) -> JsonObject:
+        return {"detail": {"error": {"code": self.code, "message": message, **self.more}}}
+
+
+class Json(Response):
+    """Written straight from the value, as FastAPI's own encoder would first walk all of it."""
+
+    media_type = "application/json"
+
+    def render(self, content: object) -> bytes:
+        return dumps(content)
+
+
+def dumps(value: object) -> bytes:
+    return to_json(value, fallback=plain, inf_nan_mode="null")

@@ -1,0 +1,1 @@
+"""The task-app protocol's rollouts, trajectories, traces and task descriptions."""

@@ -1,0 +1,246 @@
+"""Playing a `/rollout` request: its ops, within its limits, over as many episodes as they reach."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rollyard.core.errors import Fault, UsageError
+from rollyard.core.policy import Briefing, Decision, Player, Policy, Seat
+from rollyard.core.record import Shaping
+from rollyard.core.seeds import MAX_SEED
+from rollyard.core.step import Step
+from rollyard.rollout.session import Played, Session, drive
+from rollyard.serve.actions import read_action
+from rollyard.serve.errors import Refusal
+from rollyard.serve.policy_choice import Chosen, Reach, choose_policy
+from rollyard.serve.recorder import served_run
+from rollyard.serve.registry import Setup, set_up
+from rollyard.serve.service import Service
+from rollyard.taskapp.messages import RolloutRequest
+
+_ASKS = ("agent", "policy")
+_NO_TURN = 'the ops allow no turn. One takes "agent" and then "env".'
+_LATER_EPISODES = 10**9
+"""Above any `repeat` of a caller's, so that no two episodes of a seed share their randomness."""
+
+
+@dataclass(slots=True)
+class Budget:
+    """What is left of a rollout's ops, model calls and time. With no ops, it has no end of them."""
+
+    ops: Sequence[object]
+    safe_ops: int
+    calls: float
+    deadline: float = math.inf
+    executed: int = 0
+    aborted: bool = False
+
+    @property
+    def given(self) -> bool:
+        """Whether each op is an action, which needs no further op to apply it."""
+        return bool(self.ops) and isinstance(self.ops[0], dict)
+
+    def to_decide(self) -> int:
+        """Return how many ops the next decision takes.
+
+        An "env" with nothing to apply does nothing, and "agent"s in a row ask the policy once.
+        """
+        ops, at = self.ops, self.executed
+        while at < len(ops) and ops[at] == "env":
+            at += 1
+        while at + 1 < len(ops) and ops[at + 1] in _ASKS:
+            at += 1
+        return at + 1 - self.executed
+
+    def to_play(self) -> int:
+        """Return how many ops the next whole turn takes."""
+        return self.to_decide() + (not self.given)
+
+    def why_not(self, ops: int) -> str | None:
+        """Return the ending, if that many more ops cannot be had."""
+        if self.ops and self.executed + ops > len(self.ops):
+            return "ops"
+        if self.calls <= 0:
+            return "max_llm_calls"
+        if self.executed + ops > self.safe_ops or time.monotonic() > self.deadline:
+            self.aborted = True
+            return "aborted"
+        return None
+
+
+@dataclass(slots=True)
+class Part:
+    """One episode of a rollout. `times` has the time of its start, and of each turn."""
+
+    played: Played
+    episode_id: str | None
+    times: list[float]
+
+
+@dataclass(slots=True)
+class Rollout:
+    request: RolloutRequest
+    setup: Setup
+    chosen: Chosen
+    shaping: Shaping | None
+    budget: Budget
+    parts: list[Part] = field(default_factory=list)
+
+
+async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> Rollout:
+    """It stops at the first episode that fails, which is then the last part."""
+    rollout = _prepare(service, request, reach)
+    setup, chosen, budget = rollout.setup, rollout.chosen, rollout.budget
+    run = served_run(setup, request.run_id, chosen.policy.name, chosen.settings())
+    seed = request.env.config.seed or 0 if request.env.seed is None else request.env.seed
+    try:
+        async with service.place():
+            budget.deadline = time.monotonic() + request.safety.max_time_s
+            while True:
+                session = setup.session(service.stages, seed, request.policy.config.repeat)
+                if request.on_done == "reset":
+                    session.result.repeat += _LATER_EPISODES * len(rollout.parts)
+                policy = _Budgeted(chosen.policy, budget, session)
+                try:
+                    await drive(session, policy)
+                finally:
+                    # One that a limit ended before its first turn would only dilute the mean.
+                    empty = not (session.result.turns or session.result.failure)
+                    kept = None if empty and (rollout.parts or budget.executed) else run
+                    played, episode_id = await service.finish(session, kept)
+                if empty and rollout.parts:
+                    return rollout
+                rollout.parts.append(Part(played, episode_id, policy.times))
+                if played.result.failure or not (played.result.turns and _goes_on(rollout)):
+                    return rollout
+                if request.on_done == "next_seed":
+                    seed = (seed + 1) % (MAX_SEED + 1)
+    finally:
+        await chosen.policy.close()
+
+
+def _goes_on(rollout: Rollout) -> bool:
+    """Return whether another episode follows. Given actions were meant for the one that ended."""
+    budget, on_done = rollout.budget, rollout.request.on_done
+    if not budget.ops or on_done == "terminate" or (budget.given and on_done == "reset"):
+        return False
+    return not budget.why_not(budget.to_play())
+
+
+def shaping_from_environment() -> dict[str, float]:
+    weights = {}
+    for variable, name in (("STEP_BETA", "step_beta"), ("STEP_LAMBDA", "indicator_lambda")):
+        if text := os.environ.get(variable, "").strip():
+            try:
+                weights[name] = float(text)
+            except ValueError:
+                weights[name] = math.nan
+            if not math.isfinite(weights[name]):
+                raise UsageError(f"{variable} is '{text}'. It must be a number.")
+    return weights
+
+
+def _prepare(service: Service, request: RolloutRequest, reach: Reach) -> Rollout:
+    ops, most = request.ops, service.limits.max_ops
+    if len(ops) > most:
+        raise Refusal(422, "too_many_ops", f"there are {len(ops):,} ops. The limit is {most:,}.")
+    name = request.env.env_name or (request.env.env_id if len(service.offers.envs) > 1 else None)
+    setup = set_up(service.offers.find(name), request.env.config)
+    if ops and all(isinstance(op, dict) for op in ops):
+        chosen = Chosen(_Given(setup.env.briefing, ops))
+    else:
+        _check_names(ops)
+        chosen = choose_policy(request, setup.env.spec, reach)
+    safe_ops = most if request.safety.max_ops is None else min(most, request.safety.max_ops)
+    calls = chosen.inference_url and request.policy.config.max_llm_calls
+    budget = Budget(ops, safe_ops, calls or math.inf)
+    if safe_ops < min(len(ops) or math.inf, budget.to_play()):
+        raise Refusal(422, "bad_ops", _NO_TURN)
+    return Rollout(request, setup, chosen, _shaping(request), budget)
+
+
+def _check_names(ops: list[Any]) -> None:
+    for position, op in enumerate(ops):
+        if op not in (*_ASKS, "env"):
+            forms = 'Ops are "agent" and "env", or else all objects like {"action": ...}.'
+            raise Refusal(422, "bad_ops", f"op {position} is {repr(op)[:60]}. {forms}")
+    if ops and all(op == "env" for op in ops):
+        raise Refusal(422, "bad_ops", _NO_TURN)
+
+
+def _shaping(request: RolloutRequest) -> Shaping | None:
+    for config in (request.record.config, request.policy.config, request.env.config):
+        if (asked := config.step_rewards) and asked.enabled and asked.mode != "off":
+            if asked.mode != "decision_stepwise":
+                raise Refusal(
+                    422, "invalid_request", "step_rewards.mode must be decision_stepwise."
+                )
+            weights = asked.model_dump(include={"step_beta", "indicator_lambda"})
+            return Shaping(**weights | shaping_from_environment())
+    return None
+
+
+class _Given(Policy):
+    """Plays the caller's own actions. With `next_seed`, they go on in the next episode."""
+
+    name = "given"
+
+    def __init__(self, briefing: Briefing, ops: list[dict[str, Any]]) -> None:
+        self._left = iter([read_action(briefing, op.get("action", op)) for op in ops])
+
+    def start(self, seat: Seat) -> Player:
+        return self
+
+    async def act(self, steps: Sequence[Step]) -> Decision:
+        return next(self._left)
+
+
+class _Budgeted(Policy):
+    """A policy that stops its episode when the rollout's budget runs out."""
+
+    def __init__(self, policy: Policy, budget: Budget, session: Session) -> None:
+        self.times = [time.time()]
+        self._policy = policy
+        self._budget = budget
+        self._session = session
+
+    def start(self, seat: Seat) -> Player:
+        self._player = self._policy.start(seat)
+        return self
+
+    async def act(self, steps: Sequence[Step]) -> Decision:
+        budget = self._budget
+        if ending := budget.why_not(ops := budget.to_decide()):
+            return self._stop(ending)
+        if self._policy.cheap:
+            decision = await self._player.act(steps)
+        else:
+            try:
+                async with asyncio.timeout(budget.deadline - time.monotonic()):
+                    decision = await self._player.act(steps)
+            except TimeoutError:
+                if not budget.executed:
+                    late = "the model gave no reply within safety.max_time_s."
+                    raise Fault("request_timeout", late) from None
+                budget.aborted = True
+                return self._stop("aborted")
+        if decision.stop:
+            return decision
+        budget.executed += ops
+        if not budget.given:
+            if budget.executed >= min(len(budget.ops) or math.inf, budget.safe_ops):
+                return self._stop(budget.why_not(1) or "ops")
+            budget.executed += 1
+        budget.calls -= 1
+        self.times.append(time.time())
+        return decision
+
+    def _stop(self, ending: str) -> Decision:
+        if ending == "ops":
+            self._budget.executed = len(self._budget.ops)
+        self._session.end("truncated", ending)
+        return Decision(stop=True)

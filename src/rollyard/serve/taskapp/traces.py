@@ -1,0 +1,226 @@
+"""A rollout's trace: compact, or whole in the shape of `synth_ai.tracing_v3.abstractions`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from rollyard.core.model import Exchange
+from rollyard.core.record import Episode, Turn
+from rollyard.core.step import Call
+from rollyard.exports.conversations import message_of
+from rollyard.serve.actions import observation_json
+from rollyard.serve.taskapp.rollouts import Rollout
+from rollyard.util.json import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class _Moment:
+    """A turn, by its place in the whole rollout."""
+
+    index: int
+    time: float
+    turn: Turn
+    episode: Episode
+    known: list[str]
+    """The achievements of its episode before it."""
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """The turn's model calls. The first turn also has those of `reset`."""
+        first = self.turn is self.episode.turns[0]
+        return [*(self.episode.opening_exchanges if first else ()), *self.turn.exchanges]
+
+    def calls_of(self, exchange: Exchange) -> Sequence[Call]:
+        return self.turn.decision.calls if exchange.maker == "player" else ()
+
+    @property
+    def clock(self) -> JsonObject:
+        return {"event_time": self.time, "message_time": self.index}
+
+
+def calls_json(turn: Turn) -> list[JsonObject]:
+    return [{"tool_name": call.tool, "arguments": call.arguments} for call in turn.decision.calls]
+
+
+def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
+    moments, provider = [*_moments(rollout, episodes)], rollout.chosen.provider
+    head = {
+        "session_id": rollout.parts[0].episode_id or rollout.request.run_id,
+        "created_at": _stamp(rollout.parts[0].times[0]),
+        "metadata": {
+            "run_id": rollout.request.run_id,
+            "env_name": rollout.setup.env.spec.name,
+            "policy_name": rollout.chosen.policy.name,
+            "seed": episodes[0].result.seed,
+            "trace_correlation_id": rollout.chosen.correlation_id,
+        },
+    }
+    if rollout.request.record.trace_format != "compact":
+        steps = [_time_step(moment, provider) for moment in moments]
+        messages = [message for step in steps for message in step["markov_blanket_messages"]]
+        return head | {
+            "session_time_steps": steps,
+            "event_history": [event for step in steps for event in step["events"]],
+            "markov_blanket_message_history": messages,
+            "session_metadata": None,
+        }
+    openings = sum(bool(episode.turns) for episode in episodes)
+    return head | {
+        "events_count": sum(1 + len(moment.exchanges) for moment in moments),
+        "messages_count": 2 * openings + sum(1 + len(moment.turn.steps) for moment in moments),
+        "lm_calls": [
+            {"turn": moment.index, "role": exchange.role, "model": exchange.request.get("model")}
+            | _usage(exchange, provider)
+            | {"tool_calls": len(moment.calls_of(exchange))}
+            for moment in moments
+            for exchange in moment.exchanges
+        ],
+        "decision_rewards": [_unlocks(moment) for moment in moments],
+    }
+
+
+def _moments(rollout: Rollout, episodes: list[Episode]) -> Iterator[_Moment]:
+    index = 0
+    for part, episode in zip(rollout.parts, episodes, strict=True):
+        unlocks = [*zip(episode.result.achievements, episode.result.unlocked_at, strict=True)]
+        for number, (turn, time) in enumerate(zip(episode.turns, part.times[1:], strict=True), 1):
+            yield _Moment(index, time, turn, episode, [name for name, at in unlocks if at < number])
+            index += 1
+
+
+def _unlocks(moment: _Moment) -> JsonObject:
+    gained = [name for step in moment.turn.steps for name in step.achievements]
+    first = [name for name in dict.fromkeys(gained) if name not in moment.known]
+    return {
+        "turn": moment.index,
+        "ach_delta": len(gained),
+        "unique_delta": len(first),
+        "achievements": gained,
+        "unique_achievements": first,
+    }
+
+
+def _time_step(moment: _Moment, provider: str | None) -> JsonObject:
+    events = [_model_event(moment, exchange, provider) for exchange in moment.exchanges]
+    return {
+        "step_id": f"decision_{moment.index + 1}",
+        "step_index": moment.index,
+        "timestamp": _stamp(moment.time),
+        "turn_number": moment.index,
+        "events": [*events, _environment_event(moment)],
+        "markov_blanket_messages": [*_messages(moment)],
+        "step_metadata": _unlocks(moment),
+        "completed_at": None,
+    }
+
+
+def _event(moment: _Moment, system: str) -> JsonObject:
+    return {
+        "system_instance_id": system,
+        "time_record": moment.clock,
+        "metadata": {"turn": moment.index},
+        "event_metadata": None,
+        "system_state_before": None,
+        "system_state_after": None,
+    }
+
+
+def _environment_event(moment: _Moment) -> JsonObject:
+    turn, result = moment.turn, moment.episode.result
+    last = turn is moment.episode.turns[-1]
+    return _event(moment, "environment") | {
+        "reward": turn.reward + result.end_reward * last,
+        "terminated": last and result.status == "terminated",
+        "truncated": last and result.status == "truncated",
+        "system_state_after": observation_json(turn.steps[-1].observation) if turn.steps else None,
+    }
+
+
+def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
+    read, written = exchange.tokens("prompt"), exchange.tokens("completion")
+    return {
+        "provider": provider if exchange.maker == "player" else None,
+        "input_tokens": read,
+        "output_tokens": written,
+        "total_tokens": read + written,
+        "latency_ms": round(exchange.latency * 1000),
+    }
+
+
+def _model_event(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
+    return (
+        _event(moment, exchange.role)
+        | {"model_name": exchange.request.get("model")}
+        | _usage(exchange, provider)
+        | {"cost_usd": None, "span_id": None, "trace_id": None}
+        | {"call_records": [_call_record(moment, exchange, provider)]}
+    )
+
+
+def _call_record(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
+    said, usage = message_of(exchange), _usage(exchange, provider)
+    fields = {key: value for key, value in exchange.request.items() if key != "messages"}
+    return {
+        "call_id": str(exchange.response.get("id") or f"call_{moment.index}"),
+        "api_type": "chat_completions",
+        "provider": usage.pop("provider"),
+        "model_name": exchange.request.get("model"),
+        "latency_ms": usage.pop("latency_ms"),
+        "usage": usage,
+        "request_params": {"raw_params": fields},
+        "input_messages": [*map(_chat_message, exchange.request["messages"])],
+        "output_messages": [_chat_message(said)] if said else [],
+        "output_tool_calls": [
+            {
+                "name": call.tool,
+                "arguments_json": json.dumps(call.arguments),
+                "arguments": call.arguments,
+                "call_id": call.id,
+            }
+            for call in moment.calls_of(exchange)
+        ],
+        "response_raw_json": json.dumps(exchange.response),
+    }
+
+
+def _chat_message(message: JsonObject) -> JsonObject:
+    content = message.get("content") or []
+    parts = content if isinstance(content, list) else [{"text": content}]
+    return {
+        "role": message.get("role", "assistant"),
+        "parts": [*map(_chat_part, parts)],
+        "tool_call_id": message.get("tool_call_id"),
+        "metadata": {"tool_calls": message["tool_calls"]} if message.get("tool_calls") else {},
+    }
+
+
+def _chat_part(part: object) -> JsonObject:
+    match part:
+        case {"image_url": {"url": url}}:
+            return {"type": "image", "uri": url}
+        case {"text": text}:
+            return {"type": "text", "text": str(text)}
+    return {"type": "other", "data": {"part": part}}
+
+
+def _messages(moment: _Moment) -> Iterator[JsonObject]:
+    def message(kind: str, text: str | None, payload: object = None) -> JsonObject:
+        return {
+            "content": {"text": text, "json_payload": json.dumps(payload) if payload else None},
+            "message_type": kind,
+            "time_record": moment.clock,
+            "metadata": {"turn": moment.index},
+        }
+
+    turn, episode = moment.turn, moment.episode
+    if turn is episode.turns[0] and episode.briefing and episode.opening:
+        yield message("system", episode.briefing.instructions)
+        yield message("user", episode.opening.text)
+    yield message("assistant", turn.decision.reply, calls_json(turn))
+    for step in turn.steps:
+        yield message("user", step.observation.text)
+
+
+def _stamp(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat()

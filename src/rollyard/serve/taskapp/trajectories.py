@@ -1,0 +1,166 @@
+"""A played rollout, as its caller gets it."""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from rollyard.core.model import Exchange
+from rollyard.core.record import Episode, Result, Turn
+from rollyard.serve.actions import observation_json
+from rollyard.serve.errors import Refusal
+from rollyard.serve.sessions import ending_json
+from rollyard.serve.taskapp.rollouts import Part, Rollout
+from rollyard.serve.taskapp.traces import calls_json, trace_json
+from rollyard.taskapp.additions import Additions
+from rollyard.taskapp.messages import EPISODE_FORMAT
+from rollyard.util.json import JsonObject
+
+_PLAYED_OUT = ("done", "env_limit", "max_turns")
+"""The endings of an episode that could not have gone on, whatever ops were left."""
+
+
+def rollout_json(rollout: Rollout) -> JsonObject:
+    request, parts, chosen = rollout.request, rollout.parts, rollout.chosen
+    stored = [_stored(part) for part in parts] if request.record.config.episodes else []
+    results = [part.played.result for part in parts]
+    if results[-1].failure:
+        fatal = parts[-1].played.fatal is not None
+        more = {"episodes": stored} if stored else {}
+        raise Refusal.of_failed(results[-1], episode_id=parts[-1].episode_id, fatal=fatal, **more)
+    episodes = [part.played.episode() for part in parts]
+    returns = [result.total_reward or 0.0 for result in results]
+    mean = sum(returns) / len(returns)
+    unlocked = [*dict.fromkeys(name for result in results for name in result.achievements)]
+    counts = [len(result.achievements) for result in results]
+    shaped = (
+        [s for each in results for s in rollout.shaping.rewards(each)] if rollout.shaping else []
+    )
+    added = [_details(rollout, result) for result in results]
+    details = {
+        # Where episodes differ, the first that has a field gives it.
+        **{name: value for each in reversed(added) for name, value in each.items()},
+        "episodes": [
+            ending_json(part.played.result, part.episode_id) | each
+            for part, each in zip(parts, added, strict=True)
+        ],
+        "achievements": unlocked,
+    }
+    has_achievements = unlocked or rollout.setup.env.spec.cls.achievements
+    return {
+        "run_id": request.run_id,
+        "trajectories": [
+            _trajectory(rollout, part, episode)
+            for part, episode in zip(parts, episodes, strict=True)
+            if request.record.trajectories
+        ],
+        "branches": {"decision_rewards": [*map(json.dumps, shaped)]} if rollout.shaping else {},
+        "metrics": {
+            "episode_returns": returns,
+            "mean_return": mean,
+            "num_steps": sum(result.turns for result in results),
+            "num_episodes": len(results),
+            "outcome_score": sum(counts) / len(counts) if has_achievements else mean,
+            "events_score": sum(step["reward"] for step in shaped) if rollout.shaping else None,
+            "details": details | ({"decision_rewards": shaped} if rollout.shaping else {}),
+        },
+        "aborted": rollout.budget.aborted,
+        "ops_executed": rollout.budget.executed,
+        "trace": trace_json(rollout, episodes) if request.record.return_trace else None,
+        "trace_correlation_id": chosen.correlation_id,
+        "pipeline_metadata": {
+            "inference_url": chosen.inference_url,
+            "reward_score": mean,
+            "ignored_config": rollout.setup.ignored,
+        },
+        **({"episodes": stored} if stored else {}),
+    }
+
+
+def _details(rollout: Rollout, result: Result) -> JsonObject:
+    env, asked = rollout.setup.env, rollout.request.env
+    seeded = asked.seed is not None or asked.config.seed is not None
+    return Additions.of(env.spec).details(result, env.tasks or (), seeded=seeded)
+
+
+def _trajectory(rollout: Rollout, part: Part, episode: Episode) -> JsonObject:
+    additions = Additions.of(rollout.setup.env.spec)
+    seen = [*map(additions.observation, observations(episode))]
+    steps = [
+        _step(rollout, turn, before) for turn, before in zip(episode.turns, seen, strict=False)
+    ]
+    result = episode.result
+    if steps:
+        steps[-1]["reward"] += result.end_reward
+        steps[-1] |= {"done": True, "truncated": result.status == "truncated"}
+    step_count, episode_return = 0, 0.0
+    for step, turn in zip(steps, episode.turns, strict=True):
+        step_count += step["info"]["env_steps"]
+        episode_return += step["reward"]
+        step["info"] |= {"step_count": step_count, "episode_return": episode_return}
+        step["info"] |= additions.step_info(turn.decision.calls, turn.steps)
+    policy = rollout.request.policy
+    return {
+        "env_id": part.episode_id or f"{rollout.setup.env.spec.name}/{result.seed}",
+        "policy_id": policy.policy_id or policy.policy_name or rollout.chosen.policy.name,
+        "inference_url": rollout.chosen.inference_url,
+        "length": len(steps),
+        "final": {
+            "observation": seen[-1],
+            "seed": result.seed,
+            "reward": result.total_reward,
+            "done": result.ending in _PLAYED_OUT,
+        },
+        "steps": steps,
+    }
+
+
+def observations(episode: Episode) -> Iterator[JsonObject]:
+    """What the world showed before each turn, and after the last."""
+    assert episode.opening
+    yield (seen := observation_json(episode.opening))
+    for turn in episode.turns:
+        for step in turn.steps:
+            seen = observation_json(step.observation) if step.shows_world else seen
+        yield seen
+
+
+def _step(rollout: Rollout, turn: Turn, before: JsonObject) -> JsonObject:
+    meta: JsonObject = {"inference_url": rollout.chosen.inference_url}
+    if rollout.request.record.logprobs and (own := turn.player_exchanges):
+        meta |= _tokens(own[-1])
+    info = {
+        "meta": meta,
+        "reply": turn.decision.reply,
+        "unusable": turn.decision.unusable,
+        "errors": [step.observation.text for step in turn.steps if step.refused],
+        "achievements": [name for step in turn.steps for name in step.achievements],
+        "reward_parts": [step.parts for step in turn.steps if step.parts],
+    }
+    return {
+        "obs": before,
+        "tool_calls": calls_json(turn),
+        "reward": float(turn.reward),
+        "done": False,
+        "truncated": False,
+        "info": {key: value for key, value in info.items() if value not in (None, [])}
+        | {"env_steps": sum(step.env_steps for step in turn.steps)},
+    }
+
+
+def _tokens(exchange: Exchange) -> JsonObject:
+    choice = (exchange.response.get("choices") or [{}])[0]
+    return {
+        "logprobs": choice.get("logprobs"),
+        "token_ids": choice.get("token_ids"),
+        "prompt_token_ids": exchange.response.get("prompt_token_ids"),
+    }
+
+
+def _stored(part: Part) -> JsonObject:
+    return {
+        "format": EPISODE_FORMAT,
+        "result": asdict(part.played.result),
+        "trace": base64.b64encode(part.played.trace).decode(),
+        "pictures": part.played.pictures,
+    }

@@ -1,0 +1,1 @@
+"""The SQLite store of runs and episodes, and its migrations."""

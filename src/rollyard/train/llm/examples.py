@@ -1,0 +1,62 @@
+"""Stored episodes as the tokens that a model would have read and written in them."""
+
+from collections.abc import Iterator
+
+from rollyard.core.record import Episode, Turn
+from rollyard.core.step import Step
+from rollyard.exports.conversations import message_of
+from rollyard.exports.tokens import Said, joined
+from rollyard.models.dialects.requests import function_tool
+from rollyard.models.local.loading import Weights
+from rollyard.models.replies import read_reply
+from rollyard.policies.conversation import Conversation
+from rollyard.util.json import JsonObject
+
+IGNORED = -100
+
+
+def examples_of(
+    episode: Episode, weights: Weights, *, native: bool, history: int | None, skip: int = 0
+) -> Iterator[JsonObject]:
+    """`input_ids` and `labels`. The first `skip` turns, and unusable ones, are only context."""
+    template = weights.template
+    turns = (
+        Said(template.tokens(request), template.reply(request, said, weights.ends))
+        for number, (turn, request, said) in enumerate(_turns(episode, native, history))
+        if number >= skip and _usable(turn)
+    )
+    for sample in joined(turns):
+        pairs = zip(sample["input_ids"], sample["mask"], strict=True)
+        labels = [token if own else IGNORED for token, own in pairs]
+        yield {"input_ids": sample["input_ids"], "labels": labels}
+
+
+def _turns(
+    episode: Episode, native: bool, history: int | None
+) -> Iterator[tuple[Turn, JsonObject, JsonObject]]:
+    """Each with its request and reply. Those of a model stand as they were, if their form fits.
+
+    Otherwise they are told again, as the `hf:` policy would have had them.
+    """
+    briefing = episode.briefing
+    if not (briefing and episode.opening):
+        return
+    talk = Conversation(briefing, native=native, pictures=False, history=history)
+    tools = [function_tool(tool) for tool in briefing.tools if native]
+    schemas = {tool.name: tool.parameters for tool in briefing.tools}
+    steps = [Step(episode.opening)]
+    for turn in episode.turns:
+        talk.hear(steps)
+        request, steps = {"messages": talk.messages(), "tools": tools or None}, turn.steps
+        exchange = next((each for each in turn.player_exchanges if not each.error), None)
+        if exchange is None:
+            talk.say(turn.decision)
+            yield turn, request, talk.said()
+        else:
+            talk.say(read_reply(exchange.response, schemas, replies=briefing.replies))
+            fits = all(exchange.request.get(part) == request[part] for part in request)
+            yield turn, request, (fits and message_of(exchange)) or talk.said()
+
+
+def _usable(turn: Turn) -> bool:
+    return bool(turn.steps) and all(step.refused in (None, "tool_refused") for step in turn.steps)

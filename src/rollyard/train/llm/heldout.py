@@ -1,0 +1,80 @@
+"""The return, during a fine-tuning, on tasks or seeds that it does not train on."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+
+from rollyard.core.errors import UsageError
+from rollyard.core.record import Estimate
+from rollyard.core.seeds import Seeds
+from rollyard.core.spec import EnvSpec
+from rollyard.models.local.loading import Weights
+from rollyard.models.local.model import LocalModel
+from rollyard.models.settings import ModelSettings
+from rollyard.policies.language import LanguagePolicy
+from rollyard.rollout.env_info import survey
+from rollyard.runs.evaluate import conduct
+from rollyard.runs.local import LocalExecutor
+from rollyard.runs.plan import Plan
+from rollyard.runs.worker import Job
+from rollyard.train.llm.settings import Request
+from rollyard.util.aio import run_blocking
+from rollyard.util.json import JsonObject
+
+USUAL_COUNT = 32
+FIRST_SEED = 1_000_000
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each evaluation is an ordinary run of the `hf:` policy, on the weights in memory."""
+
+    request: Request
+    spec: EnvSpec
+    seeds: Seeds
+    max_turns: int | None
+    settings: JsonObject
+
+    @staticmethod
+    def of(
+        request: Request,
+        spec: EnvSpec,
+        trained: Iterable[int],
+        max_turns: int | None,
+        **settings: object,
+    ) -> "HeldOut":
+        """`trained` are seeds of `spec`. `settings` are the policy's."""
+        count, tasks = request.eval_count or USUAL_COUNT, run_blocking(survey(spec)).tasks
+        held = replace(spec, split=request.eval_split)
+        apart = run_blocking(survey(held)).tasks
+        if tasks and apart:
+            if request.eval_split is None:
+                known = ", ".join(apart.splits) or "none"
+                raise UsageError(f"name the tasks to hold out with --eval-split. Splits: {known}.")
+            if {tasks.pick(seed).id for seed in trained} & {task.id for task in apart}:
+                raise UsageError(
+                    f"some tasks of split '{request.eval_split}' would be trained on, so they are "
+                    "not held out. Train on episodes of another --split."
+                )
+            seeds = range(min(count, len(apart)))
+        else:
+            seeds = range(FIRST_SEED, FIRST_SEED + count)
+            if any(seed in seeds for seed in trained):
+                raise UsageError(f"seeds from {FIRST_SEED:,} on are held out. Train on lower ones.")
+        return HeldOut(request, held, Seeds.of(seeds), max_turns, settings)
+
+    def figures(self, weights: Weights, run_id: str) -> JsonObject:
+        style = {"tool_style": self.request.tool_style}
+        given = {"provider": "hf", "model": weights.name, **style, **self.settings}
+        policy = LanguagePolicy(ModelSettings.model_validate(given))
+        policy.model = LocalModel(policy.model_settings, weights)
+        executor = LocalExecutor(Job(self.spec, policy, self.max_turns), self.request.judge)
+        plan, training = Plan(seeds=self.seeds, run_id=run_id), weights.model.training
+        weights.model.eval()
+        try:
+            report = run_blocking(conduct(executor, plan, self.request.store))
+        finally:
+            weights.model.train(training)
+        usable = Estimate(report.usable_turns / report.turns) if report.turns else None
+        failed = Estimate(report.failed) if report.failed else None
+        figures = {"return": report.returns, "usable": usable, "failed": failed}
+        return {name: asdict(figure) for name, figure in figures.items() if figure}

@@ -1,0 +1,59 @@
+"""Loading the model that is to be trained, and writing it out when it has been."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from rollyard.core.errors import UsageError
+from rollyard.models.local.loading import Weights, parameters_of
+
+SMALLER = (
+    "Lower --max-length or --trl per_device_train_batch_size, keep LoRA on, or use a smaller model."
+)
+CONFIG = "config.json"
+"""transformers reads this first, so a folder that has it must hold the whole model."""
+
+_GRADIENT_AND_MOMENTS = 12
+"""The bytes that AdamW adds for each weight that it trains."""
+
+
+def load(name: str, args: Any, *, whole: bool) -> Weights:
+    """A machine with no GPU kills what outgrows its memory, so the weights are counted first."""
+    options, args.model_init_kwargs = args.model_init_kwargs or {}, None
+    if not (torch.cuda.is_available() or options):
+        needed, free = parameters_of(name) * (4 + _GRADIENT_AND_MOMENTS * whole), _free_memory()
+        if needed > free:
+            raise UsageError(
+                f"training {name} needs over {needed / 1e9:,.1f} GB of memory, and "
+                f"{free / 1e9:,.1f} GB are free. Use a smaller model{', or LoRA' * whole}."
+            )
+    # A small step is lost to rounding in half precision. LoRA's own weights are always float32.
+    return Weights.load(name, **({"dtype": torch.float32} if whole else {}) | options)
+
+
+def publish(model: Any, tokenizer: Any, out: Path) -> None:
+    """Merged, so that it loads without PEFT. The adapter alone is kept beside it."""
+    draft = out / ".model"
+    shutil.rmtree(draft, ignore_errors=True)
+    if hasattr(model, "merge_and_unload"):
+        model.save_pretrained(draft / "adapter")
+        model = model.merge_and_unload()
+    model.config.use_cache = True  # The trainer switched it off.
+    model.save_pretrained(draft)
+    tokenizer.save_pretrained(draft)
+    (out / CONFIG).unlink(missing_ok=True)
+    shutil.rmtree(out / "adapter", ignore_errors=True)
+    for file in sorted(draft.iterdir(), key=lambda each: each.name == CONFIG):
+        file.replace(out / file.name)
+    draft.rmdir()
+
+
+def _free_memory() -> int:
+    free: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # A container may have a lower limit.
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free

@@ -1,0 +1,1 @@
+"""Training networks, by cloning and PPO."""

@@ -1,0 +1,89 @@
+"""A learner's whole state, into a checkpoint and back."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter, ValidationError
+from safetensors.torch import load, save
+
+from rollyard.policies.network import checkpoint
+from rollyard.policies.network.checkpoint import TRAINING, WEIGHTS, Checkpoint, Manifest
+from rollyard.policies.network.weights import network_of
+from rollyard.train.rl.learner import Learner, Progress
+
+
+def keep(learner: Learner, folder: Path, *, lasting: bool) -> Path:
+    tensors = {
+        f"optimiser.{number}.{name}": value
+        for number, state in learner.optimiser.state_dict()["state"].items()
+        for name, value in state.items()
+    }
+    if (actor := learner.actor) and (worlds := actor.arena.snapshot()):
+        arrays = {"worlds": np.frombuffer(worlds, np.uint8), "mask": actor.arena.mask}
+        arrays |= {"returns": actor.returns, "lengths": actor.lengths}
+        arrays |= {f"observation.{number}": each for number, each in enumerate(actor.arena.arrays)}
+        tensors |= {name: torch.tensor(np.array(each, order="C")) for name, each in arrays.items()}
+        tensors["memory"] = actor.memory
+    manifest = Manifest(
+        env=learner.specs[0].name,
+        options=learner.options[learner.stage],
+        layout=learner.network.layout,
+        shape=learner.network.shape,
+        origin=learner.origin,
+        progress=asdict(learner.progress) | {"stage": learner.stage, "lasting": lasting},
+    )
+    files = {WEIGHTS: learner.network.state_dict(), TRAINING: tensors}
+    data = {
+        name: save({k: v.cpu().contiguous() for k, v in each.items()})
+        for name, each in files.items()
+    }
+    progress = learner.progress
+    return add(folder, progress.epochs + progress.updates + len(progress.appraised), manifest, data)
+
+
+def add(folder: Path, serial: int, manifest: Manifest, data: Mapping[str, bytes]) -> Path:
+    """Those taken at an evaluation last. Of the others, the latest two are kept."""
+    earlier = checkpoint.checkpoints_in(folder)
+    written = checkpoint.write(folder, serial, manifest, data)
+    for old in earlier[:-1]:
+        with suppress(OSError):  # A damaged one is no reason to stop training.
+            if b'"lasting": false' in (old / checkpoint.MANIFEST).read_bytes():
+                checkpoint.remove(old)
+    return written
+
+
+def has_learnt(folder: Path) -> bool:
+    """The first checkpoint is taken at the first evaluation, before any learning."""
+    return any(checkpoint.serial_of(each) > 1 for each in checkpoint.checkpoints_in(folder))
+
+
+def resume(learner: Learner, found: Checkpoint) -> None:
+    """Worlds that take no snapshots start new episodes."""
+    made = found.manifest
+    try:
+        learner.progress = TypeAdapter(Progress).validate_python(made.progress)
+        learner.stage = range(len(learner.legs))[made.progress["stage"]]
+    except (ValidationError, LookupError, TypeError):
+        raise checkpoint.damaged(found.folder, "its progress cannot be read") from None
+    if made.layout != learner.network.layout:
+        raise checkpoint.damaged(found.folder, "the environment now has other observations")
+    device = next(learner.network.parameters()).device
+    learner.network = network_of(made, found.file(WEIGHTS), found.folder).to(device)
+    learner.optimiser = learner.new_optimiser()
+    tensors, whole = load(found.file(TRAINING)), learner.optimiser.state_dict()
+    for key, value in tensors.items():
+        if key.startswith("optimiser."):
+            _, number, name = key.split(".")
+            whole["state"].setdefault(int(number), {})[name] = value.clone()
+    learner.optimiser.load_state_dict(whole)
+    if "worlds" in tensors:
+        actor = learner.enter(learner.stage)
+        arena = actor.arena
+        arena.envs.restore(tensors["worlds"].numpy().tobytes())
+        arena.arrays = [tensors[f"observation.{at}"].numpy() for at in range(len(arena.arrays))]
+        arena.mask, actor.memory[:] = tensors["mask"].numpy(), tensors["memory"]
+        actor.returns[:], actor.lengths[:] = tensors["returns"].numpy(), tensors["lengths"].numpy()

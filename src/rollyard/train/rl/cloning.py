@@ -1,0 +1,130 @@
+"""Behaviour cloning, from a scripted player's episodes or from stored ones."""
+
+import heapq
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from rollyard.batch.records import Array
+from rollyard.core.errors import UsageError, first_of
+from rollyard.core.record import Episode, Result
+from rollyard.core.spec import EnvSpec
+from rollyard.policies.find import find_policy
+from rollyard.policies.network.network import Network, log_chances
+from rollyard.rollout.session import Played
+from rollyard.runs.local import spread
+from rollyard.runs.worker import Job
+from rollyard.store.store import Store
+from rollyard.train.rl.evaluation import is_held_out
+from rollyard.train.rl.ppo import descend
+from rollyard.train.rl.recipe import Cloning, Recipe
+from rollyard.train.rl.vec_env import Arena, controls_of
+from rollyard.util.aio import run_blocking
+from rollyard.util.machine import cores
+
+
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    """Arrays are [step, episode]. `real` is false after an episode's end."""
+
+    arrays: list[Array]
+    masks: Array
+    actions: Array
+    real: Array
+
+
+def lessons_for(cloning: Cloning, spec: EnvSpec, seeds: list[int], store: Store) -> Lessons:
+    if cloning.run is None:
+        return _watched(spec, _played(cloning.player, spec, seeds))
+    settings = store.run(cloning.run).settings
+    if settings.env != spec.name:
+        raise UsageError(
+            f"run '{cloning.run}' is of {settings.env}. Clone from one of {spec.name}."
+        )
+    scored = (r for r in store.results(cloning.run) if not (r.failure or is_held_out(r.seed)))
+    best = heapq.nlargest(cloning.episodes, scored, key=lambda result: result.total_reward or 0.0)
+    # The calls are the run's, but they are seen as this recipe's network would see them.
+    shaping = controls_of(spec).options.keys() - {"actions", "action_set"}
+    seeing = {name: spec.options[name] for name in spec.options.keys() & shaping}
+    as_played = EnvSpec.of(spec.address, settings.options | seeing)
+    return _watched(as_played, [store.episode(result.id) for result in best])
+
+
+def _played(player: str, spec: EnvSpec, seeds: list[int]) -> list[Episode]:
+    found: dict[int, Episode] = {}
+
+    async def keep(played: Played) -> None:
+        if failure := played.result.failure:
+            raise UsageError(f"the player to clone failed: {failure.message}")
+        found[played.result.seed] = played.episode()
+
+    blanks = (Result(run_id="cloning", seed=seed) for seed in seeds)
+    try:
+        run_blocking(spread(Job(spec, find_policy(player, spec, {})), blanks, 2 * cores(), keep))
+    except BaseExceptionGroup as errors:
+        raise first_of(errors) from None
+    return [found[seed] for seed in seeds]
+
+
+def _watched(spec: EnvSpec, episodes: list[Episode]) -> Lessons:
+    """What a network would have seen, by playing the same actions in the Gymnasium view."""
+    actions_of, scripts = controls_of(spec).actions_of, []
+    for episode in episodes:
+        played = (
+            pair for t in episode.turns for pair in zip(t.decision.calls, t.steps, strict=False)
+        )
+        scripts.append(
+            [a for call, s in played if s.env_steps for a in actions_of(call)[: s.env_steps]]
+        )
+    if not any(scripts):
+        raise UsageError("there is no scored episode with an action to clone. Name another run.")
+    actions = np.zeros((max(map(len, scripts)), len(scripts)), np.int64)
+    real = np.arange(len(actions))[:, None] < [*map(len, scripts)]
+    actions.T[real.T] = np.concatenate(scripts)
+    arena, seen, earned = Arena(spec, len(episodes)), [], np.zeros(len(episodes))
+    arena.reset([episode.result.seed for episode in episodes])
+    for step, row in enumerate(actions):
+        seen.append([each.copy() for each in (arena.mask, *arena.arrays)])
+        earned += arena.step(row).rewards * real[step]
+    arena.close()
+    for episode, total in zip(episodes, earned, strict=True):
+        if not math.isclose(total, sum(turn.reward for turn in episode.turns), abs_tol=1e-3):
+            raise UsageError(f"{episode.result.id} no longer replays. Clone from a newer run.")
+    masks, *arrays = map(np.stack, zip(*seen, strict=True))
+    allowed = np.take_along_axis(masks, actions[..., None], 2)[..., 0]
+    return Lessons(arrays, masks, actions, real & allowed)
+
+
+def clone_once(
+    network: Network,
+    optimiser: torch.optim.Optimizer,
+    lessons: Lessons,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    """One epoch. Episodes are read from their start, and memory is carried from chunk to chunk."""
+    device, count = network.value_scale.device, lessons.real.shape[1]
+    totals = torch.zeros(2, device=device)
+    for group in np.array_split(rng.permutation(count), -(-count * recipe.chunk // recipe.batch)):
+        memory = network.blank_memory(len(group))
+        for first in range(0, len(lessons.real), recipe.chunk):
+            tables = (lessons.real, lessons.actions, lessons.masks, *lessons.arrays)
+            real, actions, masks, *arrays = (
+                torch.tensor(
+                    each[first : first + recipe.chunk].take(group, 1), device=device
+                ).flatten(0, 1)
+                for each in tables
+            )
+            if not real.any():
+                continue
+            logits, _, memory = network(arrays, memory, [len(group)] * (len(real) // len(group)))
+            chances = log_chances(logits, masks)
+            surprise = -chances.gather(1, actions[:, None])[:, 0][real]
+            descend(network, optimiser, surprise.sum() / real.numel(), recipe.max_norm)
+            totals += torch.stack(
+                (surprise.detach().sum(), (chances.argmax(1) == actions)[real].sum())
+            )
+    loss, accuracy = (totals / int(lessons.real.sum())).tolist()
+    return {"loss": loss, "accuracy": accuracy}

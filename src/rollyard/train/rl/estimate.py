@@ -1,0 +1,78 @@
+"""How long a training would take, from a few seconds of each of its parts."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeVar
+
+from rollyard.train.rl.evaluation import appraise
+from rollyard.train.rl.learner import Learner
+from rollyard.train.rl.training import Training
+from rollyard.util.json import JsonObject
+from rollyard.util.machine import cores
+
+T = TypeVar("T")
+
+_SECONDS_A_STAGE = 2.0
+_EVALUATED_STEPS = 50
+_LONGEST_EXPECTED = 1500
+"""An evaluation lasts as long as its longest episode. A far limit is seldom reached."""
+_EPISODES_WATCHED = 16
+
+
+def estimate(training: Training, price_per_hour: float | None = None) -> JsonObject:
+    seconds: defaultdict[str, float] = defaultdict(float)
+    layouts: dict[str, None] = {}
+    for arm in dict.fromkeys(member.arm for member in training.members):
+        members = [member for member in training.members if member.arm == arm]
+        learner = training.learner(members[0])
+        layouts[str(learner.network.layout)] = None
+        for part, each in _parts(learner).items():
+            seconds[part] += each * len(members)
+    total, steps = sum(seconds.values()), sum(m.recipe.planned_steps for m in training.members)
+    return {
+        "networks": len(training.members),
+        "observations": [*layouts],
+        "steps": steps,
+        "seconds": dict(seconds),
+        "steps_per_second": steps / total,
+        "hours": total / 3600,
+        "cost": None if price_per_hour is None else total / 3600 * price_per_hour,
+    }
+
+
+def _parts(learner: Learner) -> dict[str, float]:
+    seconds: defaultdict[str, float] = defaultdict(float)
+    if cloning := learner.cloning:
+        watched = min(cloning.episodes, _EPISODES_WATCHED)
+        learner.cloning = cloning.model_copy(update={"episodes": watched})
+        lessons, playing = _timed(learner.lessons)
+        learner.clone(lessons)
+        epoch = _timed(lambda: learner.clone(lessons))[1]
+        # A few episodes are over before any other core has joined in; many are shared out.
+        crew = cores() if playing * cloning.episodes / watched > 5 > playing else 1
+        seconds["cloning"] = (playing / crew + epoch * cloning.epochs) * cloning.episodes / watched
+    for stage, (leg, spec) in enumerate(zip(learner.legs, learner.specs, strict=True)):
+        splits: list[JsonObject] = []
+        while leg.updates and sum(sum(each.values()) for each in splits[1:]) < _SECONDS_A_STAGE:
+            learner.progress.updates = 0
+            splits.append(learner.update(stage)["split"])
+        for split in splits[1:]:  # The first loads kernels, and sizes buffers.
+            for part, each in split.items():
+                seconds[part] += each * leg.updates / len(splits[1:])
+        episodes, longest = (
+            learner.recipe.eval_episodes,
+            min(spec.build().max_turns, _LONGEST_EXPECTED),
+        )
+        start, brief = (
+            _timed(lambda s=spec, e=episodes, n=n: appraise(learner.network, s, e, n))[1]  # type: ignore[misc]
+            for n in (1, 1 + _EVALUATED_STEPS)
+        )
+        whole = start + max(brief - start, 0) * longest / _EVALUATED_STEPS
+        seconds["evaluation"] += whole * (bool(leg.updates) + (stage == 0) * (0.5 + bool(cloning)))
+    return seconds
+
+
+def _timed(work: Callable[[], T]) -> tuple[T, float]:
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began

@@ -1,0 +1,205 @@
+"""One network's training: cloning, then each stage of PPO, a step at a time."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+import torch
+
+from rollyard.core.errors import RollyardError, UsageError
+from rollyard.core.options import recordable
+from rollyard.core.spec import EnvSpec
+from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, Origin, Shape
+from rollyard.policies.network.network import Network
+from rollyard.policies.network.weights import network_of
+from rollyard.store.store import Store
+from rollyard.train.rl.cloning import Lessons, clone_once, lessons_for
+from rollyard.train.rl.collector import Actor
+from rollyard.train.rl.evaluation import appraise, training_seeds
+from rollyard.train.rl.ppo import learn
+from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.vec_env import Arena
+from rollyard.util.json import JsonObject
+
+_WEIGHTS, _TEACHING, _EPOCH, _WORLDS, _UPDATE = range(5)
+
+
+class NotFinite(RollyardError):
+    """Training has diverged."""
+
+
+@dataclass(slots=True)
+class Progress:
+    """Every generator is made afresh from the seed and these counts, so they are its state."""
+
+    epochs: int = 0
+    updates: int = 0
+    appraised: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    events: int = 0
+    """The bytes of the events file that lead up to here."""
+
+
+class Learner:
+    def __init__(
+        self, member: Member, device: torch.device, store: Store, parent: Checkpoint | None = None
+    ) -> None:
+        self.member, self.recipe, self._store = member, member.recipe, store
+        self.legs = [*self.recipe.legs()]
+        self.specs = [EnvSpec.of(self.recipe.env, leg.options) for leg in self.legs]
+        self.progress, self.stage = Progress(), 0
+        self.inherited = parent.manifest.origin if parent else Origin()
+        self.cloning = None if parent else self.recipe.cloning
+        if not (self.cloning or self.recipe.planned_steps):
+            raise UsageError("--from skips cloning, so with no steps nothing is learnt. Set steps.")
+        self.network = self._first_network(parent).to(device)
+        self.optimiser = self.new_optimiser()
+        self.actor: Actor | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.progress.updates * self.recipe.envs * self.recipe.rollout
+
+    @property
+    def origin(self) -> Origin:
+        """Of the options, only those that a recipe set."""
+        before, begun = self.inherited, self.legs[: self.stage + 1]
+        options = (
+            recordable({name: spec.options[name] for name in leg.options})
+            for leg, spec in zip(begun, self.specs, strict=False)
+        )
+        cloned = before.cloned or self.progress.epochs > 0
+        return Origin(before.steps + self.steps, cloned, (*before.options, *options))
+
+    def new_optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.network.parameters(), eps=1e-5, fused=True)
+
+    def events(self) -> Iterator[JsonObject]:
+        """Do all that is left. At each event, the state is whole and can be saved."""
+        yield from self._appraise("start")
+        if self.cloning:
+            lessons = self.lessons() if self.progress.epochs < self.cloning.epochs else None
+            while lessons and self.progress.epochs < self.cloning.epochs:
+                yield self.clone(lessons)
+            yield from self._appraise("cloning")
+        done = 0
+        for stage, leg in enumerate(self.legs):
+            done += leg.updates
+            if leg.updates and stage >= self.stage:
+                while self.progress.updates < done:
+                    yield self.update(stage)
+                yield from self._appraise(f"stage {stage + 1}")
+
+    def lessons(self) -> Lessons:
+        assert self.cloning
+        seeds = training_seeds(self._rng(_TEACHING), self.cloning.episodes)
+        lessons = lessons_for(self.cloning, self.specs[0], seeds, self._store)
+        seen = [each.shape[2:] for each in (*lessons.arrays, lessons.masks)]
+        layout = self.network.layout
+        if seen != [*(part.shape for part in layout.parts), (layout.actions,)]:
+            raise UsageError(
+                f"run '{self.cloning.run}' has other observations or actions than {layout}. "
+                "Match its options."
+            )
+        return lessons
+
+    def clone(self, lessons: Lessons) -> JsonObject:
+        assert self.cloning
+        self._set_rate(self.cloning.rate)
+        rng = self._rng(_EPOCH, self.progress.epochs)
+        figures = clone_once(self.network, self.optimiser, lessons, self.recipe, rng)
+        self.progress.epochs += 1
+        if self.progress.epochs == self.cloning.epochs:
+            self.optimiser = self.new_optimiser()
+        return self._finite({"event": "cloning", "epoch": self.progress.epochs} | figures)
+
+    def enter(self, stage: int) -> Actor:
+        if self.actor:
+            self.actor.arena.close()
+        self.stage, self.actor = (
+            stage,
+            Actor(self.network, Arena(self.specs[stage], self.recipe.envs)),
+        )
+        self.actor.arena.reset(
+            training_seeds(self._rng(_WORLDS, self.progress.updates), self.recipe.envs)
+        )
+        return self.actor
+
+    def update(self, stage: int) -> JsonObject:
+        actor = self.actor if self.actor and stage == self.stage else self.enter(stage)
+        recipe, leg, updates = self.recipe, self.legs[stage], self.progress.updates
+        rate = leg.rate * (1 - recipe.anneal * self.steps / recipe.planned_steps)
+        self._set_rate(rate)
+        rng, began, actor.world_seconds = self._rng(_UPDATE, updates), time.perf_counter(), 0.0
+        rollout = actor.roll_out(recipe.rollout, rng)
+        acted, first = time.perf_counter(), not (updates or self.inherited.steps)
+        losses = learn(self.network, self.optimiser, rollout, recipe, leg.entropy, rng, first=first)
+        self.progress.updates += 1
+        event = {
+            "event": "update",
+            "stage": stage + 1,
+            "rate": rate,
+            "episodes": len(rollout.episodes),
+        }
+        if rollout.episodes:
+            event["return"], event["length"] = np.mean(rollout.episodes, 0).tolist()
+        event["split"] = {
+            "environment": actor.world_seconds,
+            "acting": acted - began - actor.world_seconds,
+            "learning": time.perf_counter() - acted,
+        }
+        return self._finite(event | losses._asdict())
+
+    def _appraise(self, after: str) -> Iterator[JsonObject]:
+        if after not in self.progress.appraised:
+            figures = appraise(self.network, self.specs[self.stage], self.recipe.eval_episodes)
+            self.progress.appraised.append(after)
+            shown = {name: asdict(estimate) for name, estimate in figures.items()}
+            first = len(self.progress.appraised) == 1
+            plan = {"observations": str(self.network.layout)} if first else {}
+            yield {"event": "evaluation", "after": after, "figures": shown, **plan}
+
+    def _first_network(self, parent: Checkpoint | None) -> Network:
+        recipe, arenas = self.recipe, [Arena(spec, 1) for spec in self.specs]
+        layout, shape = (
+            arenas[0].layout,
+            Shape(recipe.width, recipe.layers, recipe.lstm, recipe.head),
+        )
+        for number, arena in enumerate(arenas, 1):
+            arena.close()
+            if arena.layout != layout:
+                raise UsageError(
+                    f"stage {number} has {arena.layout}, and the first {layout}. "
+                    "One network serves them all, so give them the same."
+                )
+        self.options = [recordable(arena.controls.options) for arena in arenas]
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self._rng(_WEIGHTS).integers(2**63))
+            if parent is None:
+                return Network(layout, shape)
+            made = parent.manifest
+            if made.layout != layout:
+                raise UsageError(
+                    f"{parent.folder} was made for {made.layout}, and this recipe has {layout}. "
+                    f"Use a recipe for {made.env} with {made.options or 'its options'}."
+                )
+            if made.shape != shape:
+                sets = " ".join(f"--set {name}={size}" for name, size in asdict(made.shape).items())
+                raise UsageError(f"{parent.folder} is a network of another size. Add: {sets}")
+            return network_of(made, parent.file(WEIGHTS), parent.folder)
+
+    def _rng(self, purpose: int, count: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.member.seed, self.inherited.steps, purpose, count])
+
+    def _set_rate(self, rate: float) -> None:
+        self.optimiser.param_groups[0]["lr"] = rate
+
+    def _finite(self, event: JsonObject) -> JsonObject:
+        weights = torch.nn.utils.get_total_norm(self.network.parameters()).item()
+        figures = {name: value for name, value in event.items() if isinstance(value, float)}
+        for name, value in (figures | {"size of the weights": weights}).items():
+            if not math.isfinite(value):
+                raise NotFinite(f"the {name.replace('_', ' ')} is {value} at step {self.steps:,}")
+        return event

@@ -1,0 +1,124 @@
+"""A training's members as Ray tasks.
+
+Each task goes from one checkpoint to the next and sends that back. So the nodes need no shared
+disk, the driver alone writes the folder, and a task that Ray must retry loses little.
+"""
+
+import logging
+import os
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import ray
+import torch
+
+from rollyard.core.errors import Fault, RollyardError
+from rollyard.policies.network.checkpoint import Checkpoint, checkpoints_in
+from rollyard.rollout.rpc import portable
+from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, has_died, shared
+from rollyard.store.training_log import EVENTS
+from rollyard.train.logger import Journal
+from rollyard.train.memory import within_memory
+from rollyard.train.rl.payload import Consignment, Packed, take_in
+from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.training import SMALLER, OnEvent, Training, advance, device_named
+from rollyard.util.json import JsonObject
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stint:
+    """What came of one task. A checkpoint that came before an error is still good."""
+
+    events: list[JsonObject]
+    checkpoints: list[Packed]
+    finished: bool
+    error: RollyardError | None
+
+
+@dataclass(frozen=True)
+class RayCrew:
+    address: bool | str
+    cpus: int
+    gpus: float
+
+    def __call__(
+        self, training: Training, out: Path, deadline: float, tensorboard: bool, on_event: OnEvent
+    ) -> None:
+        with connected(self.address), explained(), ExitStack() as at_end:
+            self._warn_if_no_node_fits()
+            work = ray.remote(num_cpus=self.cpus, num_gpus=self.gpus, max_retries=RETRIES)(_stint)
+            pending: dict[Any, tuple[Member, Any]] = {}
+            # Leaving the cluster would end them too, but one that the caller joined is not left.
+            at_end.callback(lambda: [*map(cancel, pending)])
+
+            def submit(member: Member, sent: Any) -> None:
+                seconds = min(member.recipe.checkpoint_seconds, deadline - time.monotonic())
+                last = Packed.all_in(out / member.name, last=1)
+                pending[work.remote(sent, last, seconds, self.cpus)] = member, sent
+
+            for member in training.members:
+                submit(member, shared(Consignment.of(replace(training, members=[member]))))
+            while pending:
+                [task], _ = ray.wait([*pending])
+                member, sent = pending.pop(task)
+                stint = _outcome(task, member)
+                _keep(stint, out / member.name, tensorboard)
+                for event in stint.events:
+                    on_event(member, event)
+                if stint.error:
+                    raise stint.error
+                if not stint.finished and time.monotonic() < deadline:
+                    submit(member, sent)
+
+    def _warn_if_no_node_fits(self) -> None:
+        has = (node["Resources"] for node in ray.nodes() if node["Alive"])
+        if not any(n.get("CPU", 0) >= self.cpus and n.get("GPU", 0) >= self.gpus for n in has):
+            log.warning("No node has %d CPUs and %g GPUs. Waiting for one.", self.cpus, self.gpus)
+
+
+def _stint(sent: Consignment, last: list[Packed], seconds: float, threads: int) -> Stint:
+    torch.set_num_threads(threads)
+    events: list[JsonObject] = []
+    with tempfile.TemporaryDirectory(prefix="rollyard-") as scratch:
+        out, finished, failure = Path(scratch, "out"), False, None
+        folder = out / sent.members[0][0].name
+        for packed in last:
+            packed.write(folder)
+            # Checkpoints count the journal's bytes, so this one must begin as long as the driver's.
+            (folder / EVENTS).touch()
+            os.truncate(folder / EVENTS, packed.manifest.progress["events"])
+        try:
+            device = device_named(None if ray.get_gpu_ids() else "cpu")
+            training = sent.unpack(Path(scratch), device)
+            with within_memory(SMALLER), training.store:
+                learner = training.learner(training.members[0])
+                deadline = time.monotonic() + seconds
+                finished = advance(learner, out, deadline, False, lambda _, e: events.append(e))
+        except RollyardError as error:
+            failure = portable(error)
+        new = [each for each in Packed.all_in(folder) if not last or each.serial > last[0].serial]
+    return Stint(events, new, finished, failure)
+
+
+def _outcome(task: Any, member: Member) -> Stint:
+    try:
+        return ray.get(task)
+    except ray.exceptions.RayError as error:
+        if not has_died(error):
+            raise
+        died = f"the Ray worker of {member.name} died {RETRIES + 1} times ({type(error).__name__})."
+        raise Fault("crash", f"{died} The same command goes on from its last checkpoint.") from None
+
+
+def _keep(stint: Stint, folder: Path, tensorboard: bool) -> None:
+    last = next(map(Checkpoint.read, reversed(checkpoints_in(folder))), None)
+    size = last.manifest.progress["events"] if last else 0
+    steps = stint.events[0]["steps"] - 1 if stint.events and last else 0
+    journal = Journal(folder, size, max(steps, 0), tensorboard)
+    take_in(folder, journal, stint.events, stint.checkpoints)

@@ -1,0 +1,156 @@
+"""A whole training: each arm and seed in turn, in one folder, resumed by the same command."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import torch
+
+from rollyard.core.errors import UsageError
+from rollyard.core.options import recordable
+from rollyard.core.spec import EnvSpec
+from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoints_in, remove
+from rollyard.store.store import Store
+from rollyard.store.training_log import FORMAT_VERSION, PLAN
+from rollyard.train.folder import owning, plan_in
+from rollyard.train.logger import Journal
+from rollyard.train.report import write_report
+from rollyard.train.rl import checkpointing
+from rollyard.train.rl.learner import Learner, NotFinite
+from rollyard.train.rl.recipe import Recipe
+from rollyard.train.rl.recipe_loader import Member
+from rollyard.util.files import expanded, replace_text
+from rollyard.util.json import JsonObject
+
+OnEvent: TypeAlias = Callable[[Member, JsonObject], None]
+Crew: TypeAlias = Callable[["Training", Path, float, bool, OnEvent], None]
+
+SMALLER = "Lower envs, rollout, batch, chunk, eval_episodes or the network's sizes."
+_FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    name: str
+    members: list[Member]
+    store: Store
+    device: torch.device
+    parent: Checkpoint | None = None
+
+    def learner(self, member: Member) -> Learner:
+        return Learner(member, self.device, self.store, self.parent)
+
+    def run(
+        self,
+        out: Path,
+        *,
+        seconds: float = math.inf,
+        tensorboard: bool = False,
+        on_event: OnEvent = lambda member, event: None,
+        crew: Crew | None = None,
+    ) -> JsonObject:
+        """Gives the report, which says whether the training is finished.
+
+        A `crew` trains the members elsewhere, into the same folder.
+        """
+        deadline, out = time.monotonic() + seconds, expanded(out).absolute()
+        learners = [*map(self.learner, self.members)]  # A bad arm is told of before any trains.
+        with owning(out):
+            self._settle(out)
+            self.store.add_training(out)
+            try:
+                if crew:
+                    crew(self, out, deadline, tensorboard, on_event)
+                while not crew and learners:
+                    if not advance(learners.pop(0), out, deadline, tensorboard, on_event):
+                        break
+            finally:
+                report = write_report(out)
+        return report
+
+    def _settle(self, out: Path) -> None:
+        """A folder may gain arms and seeds, but no recipe changes once its network has learnt."""
+        parent = self.parent and self.parent.manifest.sha256.get(WEIGHTS)
+        blank = {"format": FORMAT_VERSION, "recipe": self.name, "parent": parent, "members": {}}
+        plan: JsonObject = plan_in(out) or blank
+        false_starts = []
+        for member in self.members:
+            recipe = _recorded(member.recipe)
+            known = plan["members"].get(member.name, {}).get("recipe", recipe)
+            changed = [k for k in recipe if known.get(k) != recipe[k] and k not in _FREE_TO_CHANGE]
+            if changed and not checkpointing.has_learnt(out / member.name):
+                false_starts += checkpoints_in(out / member.name)
+                changed = []
+            if changed := changed + ["--from"] * (plan["parent"] != parent):
+                raise UsageError(
+                    f"{out} was trained with other settings: {', '.join(changed)}. Restore them to "
+                    f"resume it; or to go on with changes, give --from {out} and a new --out."
+                )
+            last = (
+                f"stage {len(member.recipe.stages) or 1}"
+                if member.recipe.planned_steps
+                else "cloning"
+            )
+            about = {"arm": member.arm, "seed": member.seed, "steps": member.recipe.planned_steps}
+            plan["members"][member.name] = about | {"last": last, "recipe": recipe}
+        for each in false_starts:
+            remove(each)
+        replace_text(out / PLAN, json.dumps(plan, indent=1))
+
+
+def advance(
+    learner: Learner,
+    out: Path,
+    deadline: float,
+    tensorboard: bool,
+    on_event: OnEvent,
+) -> bool:
+    """Go on from the member's last checkpoint. False if the time ran out."""
+    folder = out / learner.member.name
+    if last := next(reversed(checkpoints_in(folder)), None):
+        checkpointing.resume(learner, Checkpoint.read(last))
+    progress, clock = learner.progress, time.monotonic()
+    due = clock + learner.recipe.checkpoint_seconds
+    with closing(Journal(folder, progress.events, learner.steps, tensorboard)) as journal:
+        try:
+            for event in learner.events():
+                now = time.monotonic()
+                progress.seconds, clock = progress.seconds + now - clock, now
+                event |= {"steps": learner.steps, "seconds": round(progress.seconds, 3)}
+                progress.events, lasting = journal.add(event), event["event"] == "evaluation"
+                if lasting or now >= min(due, deadline):
+                    journal.sync()
+                    last = checkpointing.keep(learner, folder, lasting=lasting)
+                    due = time.monotonic() + learner.recipe.checkpoint_seconds
+                on_event(learner.member, event)
+                if now >= deadline:
+                    return False
+        except NotFinite as error:
+            raise NotFinite(
+                f"{error}, so training has stopped. The last good checkpoint is {last}. Check "
+                "the rewards and observations, or go on --from it with a lower rate."
+            ) from None
+    return True
+
+
+def _recorded(recipe: Recipe) -> JsonObject:
+    """With its options typed, and without keys. A required one may be in either table."""
+    record, legs = recipe.model_dump(), [*recipe.legs()]
+    for table, leg in zip((record, *record["stages"]), (legs[0], *legs), strict=False):
+        typed = EnvSpec.of(recipe.env, leg.options | table["options"]).options
+        table["options"] = recordable({name: typed[name] for name in table["options"]})
+    return record
+
+
+def device_named(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError):
+        raise UsageError(f"PyTorch cannot use a device '{name}' here. Try --device cpu.") from None
+    return device

@@ -1,0 +1,82 @@
+"""A batch of worlds, as a network meets them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rollyard.batch.records import Array
+from rollyard.core.controls import Controls
+from rollyard.core.errors import UsageError
+from rollyard.core.registry import authors_code
+from rollyard.core.spec import EnvSpec
+from rollyard.policies.network.layout import Layout
+from rollyard.util.json import JsonObject
+
+
+class Outcome(NamedTuple):
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    info: JsonObject
+
+
+def controls_of(spec: EnvSpec) -> Controls:
+    with authors_code(f"making {spec.name}"):
+        controls = spec.cls.controls(spec.build())
+    if controls is None:
+        raise UsageError(
+            f"{spec.name} has no Gymnasium view for a network to train on. Give it `controls`, "
+            "or register it with Gymnasium and name it as gym:ID."
+        )
+    return controls
+
+
+class Arena:
+    """`arrays` and `mask` are always those that the next actions answer."""
+
+    arrays: list[Array]
+    mask: Array
+
+    def __init__(self, spec: EnvSpec, count: int) -> None:
+        self.spec, self.count, self.controls = spec, count, controls_of(spec)
+        with authors_code(f"making a batch of {spec.name}"):
+            self.envs = self.controls.batch(count)
+        self.layout = Layout.of(self.envs.single_observation_space, self.envs.single_action_space)
+        self._all_allowed = np.ones((count, self.layout.actions), np.bool_)
+
+    def reset(self, seeds: list[int]) -> None:
+        with authors_code(f"{self.spec.name}'s reset"):
+            self._take(*self.envs.reset(seed=seeds))
+
+    def step(self, actions: Array) -> Outcome:
+        with authors_code(f"{self.spec.name}'s step"):
+            observations, rewards, terminated, truncated, info = self.envs.step(actions)
+        self._take(observations, info)
+        return Outcome(rewards, terminated, truncated & ~terminated, info)
+
+    def last_arrays(self, outcome: Outcome, worlds: Array) -> list[Array]:
+        """What those worlds showed as their episodes ended."""
+        each = (self.layout.arrays(outcome.info["final_obs"][world]) for world in worlds)
+        return [np.stack(part) for part in zip(*each, strict=True)]
+
+    def snapshot(self) -> bytes | None:
+        """Only a compiled world has one."""
+        return self.envs.snapshot() if hasattr(self.envs, "snapshot") else None
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def _take(self, observations: Any, info: JsonObject) -> None:
+        self.arrays = self.layout.arrays(observations)
+        mask = info.get("action_mask")
+        self.mask = self._all_allowed if mask is None else np.asarray(mask, np.bool_)
+
+
+def last_info(outcome: Outcome, world: int) -> JsonObject:
+    """One world's `info` at its episode's end, from Gymnasium's columns."""
+
+    def row(columns: JsonObject) -> JsonObject:
+        held = {k: v for k, v in columns.items() if f"_{k}" in columns and columns[f"_{k}"][world]}
+        return {k: row(v) if isinstance(v, dict) else v[world] for k, v in held.items()}
+
+    return row(outcome.info.get("final_info", {}))

@@ -1,0 +1,10 @@
+"""Where the store is."""
+
+import os
+from pathlib import Path
+
+from rollyard.util.files import expanded
+
+
+def store_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    return expanded(given or os.environ.get("ROLLYARD_STORE") or ".rollyard").absolute()

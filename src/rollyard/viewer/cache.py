@@ -1,0 +1,108 @@
+"""All that the viewer reads, and what it keeps in memory. It never writes to the store."""
+
+import asyncio
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Literal
+
+from rollyard.core.errors import UsageError
+from rollyard.core.record import Episode, Run
+from rollyard.stats.run_metrics import is_builtin
+from rollyard.store.index import Tally
+from rollyard.store.report_cache import revision_of
+from rollyard.store.store import Store
+from rollyard.util.json import JsonObject
+from rollyard.viewer.frames import Projector
+from rollyard.viewer.summaries import FIRST_LOOK, Accountant, overview, pairing
+from rollyard.viewer.worker import Aside
+
+_KEPT_SUMMARIES = 256
+_KEPT_PROJECTORS = 3
+
+
+class Library:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._accountant = Aside(Accountant, store.folder)
+        self._projectors: dict[str, Aside] = {}
+        self._summaries: dict[tuple[str, ...], tuple[str, Any]] = {}
+        self._under_way: dict[tuple[str, ...], asyncio.Task[Any]] = {}
+        self._trusted: set[str] = set()
+        self._episode = lru_cache(8)(lambda episode_id, stamp: store.episode(episode_id))
+
+    async def overview(self, run: Run, tally: Tally) -> tuple[JsonObject, bool]:
+        """A run's figures, and whether they cover all its episodes."""
+        revision, key = revision_of(run, tally), (run.id,)
+        stored = self.store.overview(run.id)
+        if stored and stored[0] == revision:
+            return stored[1], True
+        return await self._summary(overview, key, revision, tally.episodes)
+
+    async def pairing(self, *sides: tuple[Run, Tally]) -> tuple[JsonObject | None, bool]:
+        revision = " ".join(revision_of(*side) for side in sides)
+        size = max(tally.episodes for _, tally in sides)
+        return await self._summary(pairing, tuple(run.id for run, _ in sides), revision, size)
+
+    def episode(self, episode_id: str) -> Episode:
+        return self._episode(episode_id, self._stamp(episode_id))
+
+    def frames_of(self, run: Run) -> Literal["none", "ask", "drawn"]:
+        """Drawing plays the calls again. A store could name any code, so the user must agree."""
+        if not (run.draws and run.exact and run.env_address):
+            return "none"
+        return "drawn" if is_builtin(run) or run.id in self._trusted else "ask"
+
+    def trust(self, run: Run) -> None:
+        self._trusted.add(run.id)
+
+    async def frame(self, episode_id: str, number: int) -> bytes | None:
+        run = self.store.run(episode_id.partition("/")[0])
+        if self.frames_of(run) != "drawn":
+            raise UsageError("this run's frames are not drawn. Its episode's page says why.")
+        # One for each run, so that an environment that hangs holds up no other.
+        kept = self._projectors
+        projector = kept[run.id] = kept.pop(run.id, Aside(Projector, self.store.folder))
+        if len(kept) > _KEPT_PROJECTORS:
+            await kept.pop(next(iter(kept))).close()
+        return await projector.call("frame", episode_id, self._stamp(episode_id), number)
+
+    async def close(self) -> None:
+        for task in self._under_way.values():
+            task.cancel()
+        await asyncio.gather(
+            *(each.close() for each in (self._accountant, *self._projectors.values()))
+        )
+
+    def _stamp(self, episode_id: str) -> str:
+        """A failed episode may have been played or scored again since it was last read."""
+        result = self.store.played(episode_id).result
+        return f"{result.attempt} {result.status} {result.seconds}"
+
+    async def _summary(
+        self, work: Callable[..., Any], key: tuple[str, ...], revision: str, size: int
+    ) -> tuple[Any, bool]:
+        """Never waits on more than a first look. Another process then works out the whole."""
+        if (task := self._under_way.get(key)) and task.done():
+            self._remember(key, *self._under_way.pop(key).result())
+        known = self._summaries.get(key)
+        if known and known[0] == revision:
+            return known[1], True
+        whole = size <= FIRST_LOOK
+        if whole or not known:
+            first = await asyncio.to_thread(work, self.store, *key, most=FIRST_LOOK)
+            known = self._remember(key, revision if whole else "", first)
+        if not whole and key not in self._under_way:
+            self._under_way[key] = asyncio.create_task(self._work_out(work, key, revision))
+        return known[1], whole
+
+    async def _work_out(
+        self, work: Callable[..., Any], key: tuple[str, ...], revision: str
+    ) -> tuple[str, Any]:
+        return revision, await self._accountant.call("work_out", work, *key)
+
+    def _remember(self, key: tuple[str, ...], revision: str, value: object) -> tuple[str, Any]:
+        self._summaries.pop(key, None)
+        self._summaries[key] = revision, value
+        if len(self._summaries) > _KEPT_SUMMARIES:
+            del self._summaries[next(iter(self._summaries))]
+        return revision, value
