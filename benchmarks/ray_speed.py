@@ -18,8 +18,8 @@ from pathlib import Path
 
 from rollyard import Store
 from rollyard.core.seeds import Seeds
-from rollyard.runs.evaluate import conduct
-from rollyard.runs.plan import Outline, Plan
+from rollyard.runs.evaluate import run_eval
+from rollyard.runs.plan import Plan, RunDraft
 from rollyard.util.aio import run_blocking
 from rollyard.util.machine import cores
 
@@ -46,13 +46,13 @@ class Arrivals:
         self.batch = pickle.dumps([store.played(each.id) for each in results])
 
     async def open(self):
-        return Outline(replace(self.run, metrics={}), None, 1, None)
+        return RunDraft(replace(self.run, metrics={}), None, 1, None)
 
     async def execute(self, todo, parallel, keep):
         self.began = time.perf_counter()
-        while blanks := [*itertools.islice(todo, 100)]:
-            for blank, played in zip(blanks, pickle.loads(self.batch), strict=False):
-                played.result.run_id, played.result.seed = blank.run_id, blank.seed
+        while pending_results := [*itertools.islice(todo, 100)]:
+            for pending, played in zip(pending_results, pickle.loads(self.batch), strict=False):
+                played.result.run_id, played.result.seed = pending.run_id, pending.seed
                 await keep(played)
 
     async def close(self):
@@ -78,7 +78,7 @@ def main():
         store, many = Store(folder), 50_000
         arrivals = Arrivals(store, "here")
         plan = Plan(seeds=Seeds.of(range(many)), run_id="stored")
-        run_blocking(conduct(arrivals, plan, store, on_episode=arrivals.stored))
+        run_blocking(run_eval(arrivals, plan, store, on_episode=arrivals.stored))
         rate, each = (
             many / (arrivals.ended - arrivals.began),
             count / local["wall_seconds"] / cores(),

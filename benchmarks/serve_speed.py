@@ -63,7 +63,7 @@ def ours(*args: object) -> Iterator[tuple[str, psutil.Popen]]:
             yield server
 
 
-async def in_lanes(lanes: int, count: int, work: Callable[[int], Awaitable[object]]) -> None:
+async def map_concurrent(lanes: int, count: int, work: Callable[[int], Awaitable[object]]) -> None:
     numbers = iter(range(count))
 
     async def lane() -> None:
@@ -99,7 +99,7 @@ async def rollouts() -> AsyncIterator[Row]:
 
             await probe()
             began = time.perf_counter()
-            rolling = asyncio.create_task(in_lanes(PARALLEL, 4 * PARALLEL, roll))
+            rolling = asyncio.create_task(map_concurrent(PARALLEL, 4 * PARALLEL, roll))
             # On a schedule, so that a stall delays every probe that falls in it and not just one.
             async with asyncio.TaskGroup() as probes:
                 while not rolling.done():
@@ -129,7 +129,7 @@ async def socket_rate(url: str, count: int, seconds: float = 3) -> float:
 
     async with aiohttp.ClientSession() as http:
         began = time.perf_counter()
-        await in_lanes(count, count, play)
+        await map_concurrent(count, count, play)
         return steps / (time.perf_counter() - began)
 
 
@@ -171,8 +171,8 @@ async def soak() -> AsyncIterator[Row]:
                     await hasty.rollout(request("crafter", seed, model_url))
 
             async with AsyncClient(url, KEY) as client, AsyncClient(url, KEY, timeout=1) as hasty:
-                await in_lanes(16, sessions, session)
-                await in_lanes(100, hang_ups, hang_up)
+                await map_concurrent(16, sessions, session)
+                await map_concurrent(100, hang_ups, hang_up)
             await asyncio.sleep(6)
             [worker] = server.children()
             return worker.memory_info().rss / 1e6, worker.num_fds(), worker.num_threads()

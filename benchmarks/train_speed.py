@@ -48,10 +48,10 @@ def ours(member, updates):
     rate, network = learner.steps / (time.perf_counter() - began), learner.network
 
     @torch.no_grad()
-    def act(seen, memory):
-        memory = network.blank_memory(len(seen)) if memory is None else memory
-        logits, _, memory = network.step([torch.tensor(seen)], memory)
-        return torch.distributions.Categorical(logits=logits).sample().numpy(), memory
+    def act(seen, lstm_state):
+        lstm_state = network.blank_memory(len(seen)) if lstm_state is None else lstm_state
+        logits, _, lstm_state = network.step([torch.tensor(seen)], lstm_state)
+        return torch.distributions.Categorical(logits=logits).sample().numpy(), lstm_state
 
     return rate, act
 
@@ -78,10 +78,10 @@ def theirs(recipe, options, updates):
 
 def returns(act, options, episodes=400):
     envs = gymnasium.make_vec(NAME, episodes, threads=1, **options)
-    seen, memory = envs.reset(seed=10**6)[0], None
+    seen, lstm_state = envs.reset(seed=10**6)[0], None
     totals, going = np.zeros(episodes), np.ones(episodes, bool)
     while going.any():
-        actions, memory = act(seen, memory)
+        actions, lstm_state = act(seen, lstm_state)
         seen, rewards, terminated, truncated, _ = envs.step(actions)
         totals += rewards * going
         going &= ~(terminated | truncated)
@@ -95,7 +95,7 @@ def main():
     torch.set_num_threads(cores())
     [member] = members_of("pure_reward_full", {})
     recipe = member.recipe
-    options = next(recipe.legs()).options
+    options = next(recipe.resolved_stages()).options
 
     ours(member, 1)  # Loads the kernels.
     # Ours and the arithmetic take turns on both sides of the peer, as the machine's pace drifts.

@@ -17,7 +17,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from rollyard import Store, evaluate
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.store.report_cache import keep_overview
 
 ROUNDS = 7
@@ -31,7 +31,9 @@ def fill(store: Store, source: Store, episodes: int) -> None:
         run = replace(source.run("source"), id=name, planned=count * (1 + (name == "killed")))
         store.update_run(name, lambda _, run=run: run)
         copies = ((seed, played[seed % len(played)]) for seed in range(count))
-        store.add([Played(replace(p.result, run_id=name, seed=s), p.trace) for s, p in copies])
+        store.add(
+            [StoredEpisode(replace(p.result, run_id=name, seed=s), p.trace) for s, p in copies]
+        )
         if name != "killed":
             keep_overview(store, store.report(name))
 

@@ -215,9 +215,9 @@ def test_a_dry_run_shows_the_extras_and_the_cost_and_calls_nothing(cloud, run):
 def test_an_installed_rollyard_knows_its_packages_from_its_metadata(cloud, monkeypatch, tmp_path):
     from rollyard.cloud import image
 
-    from_checkout = image.Contents.of([], [], ["train"])
+    from_checkout = image.ImageSpec.of([], [], ["train"])
     monkeypatch.setattr(image, "_SOURCE", tmp_path / "lib" / "site-packages" / "rollyard")
-    assert image.Contents.of([], [], ["train"]) == from_checkout
+    assert image.ImageSpec.of([], [], ["train"]) == from_checkout
     assert re.search(r" torch==[\d.]+ ", " ".join(from_checkout.packages))
 
 
@@ -362,8 +362,8 @@ def test_work_from_modal_is_never_spliced_onto_work_done_here(cloud, training):
     events.write_text(re.sub(r'"seconds": \d', '"seconds": 9', events.read_text()))
     cloud.calls[0].result = returned(cloud.calls[0].run())
     assert "was trained further here" in training(status=2)
-    ticket = json.loads(Path("out/modal.json").read_text())
-    Path("out/modal.json").write_text(json.dumps(ticket | {"call": None}))
+    handle = json.loads(Path("out/modal.json").read_text())
+    Path("out/modal.json").write_text(json.dumps(handle | {"call": None}))
     assert "modal app stop ap-1" in training(status=2)
     assert len(cloud.calls) == 1
 

@@ -73,10 +73,10 @@ def test_a_schema_comes_from_the_signature_and_docstring():
 
 
 def test_the_docstring_is_the_instructions_and_is_inherited():
-    class Child(Painter):
+    class WorkerProcess(Painter):
         pass
 
-    assert episode_of(Child).briefing.instructions == "Paint.\n\nBe neat."
+    assert episode_of(WorkerProcess).briefing.instructions == "Paint.\n\nBe neat."
 
 
 def test_a_tool_gets_typed_arguments():
@@ -117,7 +117,7 @@ def test_an_override_or_a_wrapper_is_what_runs():
 
         return wrapper
 
-    class Child(Painter):
+    class WorkerProcess(Painter):
         def paint(self, colour: str):
             return f"only {colour}"
 
@@ -126,7 +126,7 @@ def test_an_override_or_a_wrapper_is_what_runs():
         def shout(self):
             return "hey"
 
-    episode = episode_of(Child, [Call("paint", {"colour": "teal"}), Call("shout")])
+    episode = episode_of(WorkerProcess, [Call("paint", {"colour": "teal"}), Call("shout")])
     assert [step.observation.text for step in episode.turns[0].steps] == ["only teal", "HEY"]
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
-from rollyard.core.policy import Briefing, Decision, Seat, ToolSchema
+from rollyard.core.policy import Decision, EnvPrompt, Seat, ToolSchema
 from rollyard.core.step import Call, Step
 from rollyard.models.local import model
 from rollyard.models.local.model import LocalModel
@@ -30,7 +30,7 @@ READABLE = WITH_TOOLS.replace(
     "calls with {{ c.function.arguments.number }}", "{{ c.function | tojson }}"
 )
 NO_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('No.') }}{% endif %}" + PLAIN
-BRIEFING = Briefing("Find it.", (ToolSchema("guess", "Try.", {"properties": {}}),), False, 5)
+BRIEFING = EnvPrompt("Find it.", (ToolSchema("guess", "Try.", {"properties": {}}),), False, 5)
 
 
 def tiny_model(folder, template=PLAIN, kind="llama"):

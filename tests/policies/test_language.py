@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollyard.core.errors import FatalFault
-from rollyard.core.policy import Briefing, Decision, Seat, ToolSchema
+from rollyard.core.policy import Decision, EnvPrompt, Seat, ToolSchema
 from rollyard.core.step import Call, Observation, Step
 from rollyard.models.replies import read_reply
 from rollyard.models.settings import ModelSettings
@@ -31,7 +31,7 @@ FRAME = np.zeros((4, 4, 3), np.uint8)
 
 
 def briefing(replies=False, history=None):
-    return Briefing("Find the number.", TOOLS, replies, 10, history)
+    return EnvPrompt("Find the number.", TOOLS, replies, 10, history)
 
 
 def results(decision, turn, pictures=()):
@@ -254,10 +254,10 @@ def test_settings_hold_what_shapes_play_and_nothing_secret():
 @pytest.mark.parametrize("native", [True, False])
 def test_a_scripted_episode_is_told_as_the_conversation_a_model_would_have_had(native):
     conversation = Conversation(briefing(), native=native, pictures=False)
-    conversation.hear([Step("Begin.")])
+    conversation.add_observations([Step("Begin.")])
     for turn in range(2):
-        decision = conversation.say(Decision([Call(*FIVE)]))
-        conversation.hear(results(decision, turn))
+        decision = conversation.add_reply(Decision([Call(*FIVE)]))
+        conversation.add_observations(results(decision, turn))
     with ModelServer(says(WRITTEN)) as server:
         play(server.policy(tool_style="native" if native else "prompt"), 3)
     assert conversation.messages() == server.requests[2]["messages"]
@@ -287,11 +287,13 @@ ODD = [
 )
 def test_any_episode_stays_valid_for_a_strict_server(turns, native, replies, history):
     conversation = Conversation(briefing(replies), native=native, pictures=True, history=history)
-    conversation.hear([Step("")])
+    conversation.add_observations([Step("")])
     for response, text, pictured in turns:
-        decision = conversation.say(read_reply(response, {"guess": PARAMETERS}, replies=replies))
+        decision = conversation.add_reply(
+            read_reply(response, {"guess": PARAMETERS}, replies=replies)
+        )
         step = Step(Observation(text, pictures=[b"\x89PNG"] * pictured))
-        conversation.hear([step] * len(results(decision, 0)))
+        conversation.add_observations([step] * len(results(decision, 0)))
         messages = conversation.messages()
         assert violation({"model": "m", "messages": messages}) is None
         assert json.dumps(messages, ensure_ascii=False).encode()

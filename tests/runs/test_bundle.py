@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.bundle import Parcel
+from rollyard.runs.bundle import EnvBundle
 from tests.support import cli_json
 
 ENV = """
@@ -20,7 +20,7 @@ def test_a_file_travels_with_what_it_imports_from_its_package():
     for name, text in files.items():
         Path("home/pkg", name).parent.mkdir(parents=True, exist_ok=True)
         Path("home/pkg", name).write_text(text)
-    parcel = Parcel.of(EnvSpec.of("home/pkg/inner/env.py"))
+    bundle = EnvBundle.of(EnvSpec.of("home/pkg/inner/env.py"))
     shutil.rmtree("home")
-    address, _ = parcel.unpack(Path("away").absolute())
+    address, _ = bundle.unpack(Path("away").absolute())
     assert cli_json("eval", address, "--count", 1)["mean_return"] == 3

@@ -15,7 +15,7 @@ import pytest
 
 from rollyard import RollyardError, Store, UsageError, evaluate, language_model
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.bundle import Parcel
+from rollyard.runs.bundle import EnvBundle
 from tests.cluster import cluster
 from tests.model_server import ModelServer, calls
 from tests.support import GUESS, QUIZ, cli, cli_json, comparable, started, until
@@ -85,14 +85,14 @@ def own_files():
 
 def test_a_parcel_holds_what_the_environment_uses_and_no_hidden_file():
     own_files()
-    parcel = Parcel.of(EnvSpec.of("own/own.py", {"bonus": "bonus.txt"}))
-    assert sorted(parcel.files) == [
+    bundle = EnvBundle.of(EnvSpec.of("own/own.py", {"bonus": "bonus.txt"}))
+    assert sorted(bundle.files) == [
         "env/base.txt", "env/neighbour.py", "env/own.py", "options/bonus/bonus.txt",
     ]  # fmt: skip
 
 
 def test_each_stage_of_a_training_takes_its_own_file_along(tmp_path):
-    from rollyard.train.rl.payload import Consignment
+    from rollyard.train.rl.payload import TrainingPayload
     from rollyard.train.rl.recipe import Stage
 
     own_files()
@@ -100,11 +100,16 @@ def test_each_stage_of_a_training_takes_its_own_file_along(tmp_path):
     stages = [Stage(steps=1, options={"bonus": "own/base.txt"}), Stage(steps=1)]
     changes = {"env": "own/own.py", "options": {"bonus": "bonus.txt"}, "stages": stages}
     member = replace(plan.members[0], recipe=plan.members[0].recipe.model_copy(update=changes))
-    sent = Consignment.of(replace(plan, members=[member]))
+    sent = TrainingPayload.of(replace(plan, members=[member]))
     shutil.rmtree("own")
     Path("bonus.txt").unlink()
-    legs = sent.unpack(tmp_path / "node", plan.device).members[0].recipe.legs()
-    assert [Path(leg.options["bonus"]).read_text() for leg in legs] == ["10", "4"]
+    resolved_stages = (
+        sent.unpack(tmp_path / "node", plan.device).members[0].recipe.resolved_stages()
+    )
+    assert [Path(resolved.options["bonus"]).read_text() for resolved in resolved_stages] == [
+        "10",
+        "4",
+    ]
 
 
 def test_the_command_line_stays_out_of_the_list_of_jobs(joined):
@@ -132,7 +137,7 @@ def test_a_cluster_with_no_cpus_is_reported_and_its_growth_stays_within_parallel
             raise ConnectionError("it has gone")
         return counts.pop(0)
 
-    def never_ends(order_id, orders, blanks, lanes):
+    def never_ends(order_id, orders, pending_results, lanes):
         asked.append(lanes)
         return SimpleNamespace(future=asyncio.Future)
 
@@ -183,7 +188,7 @@ def test_tasks_and_a_model_work_as_they_do_here(joined):
 
 
 def test_a_sweep_on_ray_ends_with_the_weights_of_a_local_one(joined):
-    from rollyard.train.rl.ray import RayCrew
+    from rollyard.train.rl.ray import RayLauncher
     from rollyard.train.rl.recipe_loader import swept
 
     # Each update is then a task of its own, so the weights travel at every step.
@@ -191,7 +196,7 @@ def test_a_sweep_on_ray_ends_with_the_weights_of_a_local_one(joined):
     members = swept("terrarium", changes, {"rate": "1e-3,1e-2"})
     plan = replace(training("terrarium", **changes), members=members)
     here = plan.run(Path("here"))
-    there = plan.run(Path("there"), crew=RayCrew(True, 1, 0))
+    there = plan.run(Path("there"), launcher=RayLauncher(True, 1, 0))
     assert [each["name"] for each in there["members"]] == ["rate-1e-3-seed0", "rate-1e-2-seed0"]
     assert there["finished"]
     for ours, theirs in zip(here["members"], there["members"], strict=True):

@@ -14,7 +14,7 @@ from hypothesis_jsonschema import from_schema
 from websockets.exceptions import InvalidStatus
 
 from rollyard import Client, create_app
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.url_policy import check_inference_url
 from tests.model_server import ModelServer, Raw, calls, error, says
 from tests.serve.conftest import PROVIDER_KEY
@@ -151,8 +151,8 @@ def test_a_bad_action_and_a_finished_session_are_refused(server):
     "policy", ["hf:model", "/some/checkpoint", {"model": "m", "provider": "hf"}]
 )
 def test_a_caller_cannot_name_a_local_model(server, policy):
-    refusal = server.rollout("guess", policy=policy, status=422)
-    assert refusal["code"] in ("unknown_policy", "inference_url_needed")
+    api_error = server.rollout("guess", policy=policy, status=422)
+    assert api_error["code"] in ("unknown_policy", "inference_url_needed")
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_the_inference_url_guard(url, allowed, admitted):
     """A pure function: nothing here is connected to."""
     try:
         check_inference_url(url, allowed)
-    except Refusal:
+    except ApiError:
         assert not admitted
     else:
         assert admitted

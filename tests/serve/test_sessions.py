@@ -225,8 +225,8 @@ def test_a_caller_cannot_raise_the_turn_limit(server):
 
 
 def test_a_refused_last_step_still_tells_the_return(server):
-    refusal = server.session("guess", max_turns=1)("step", 422, action={"tool_name": "fly"})
-    assert (refusal["done"], refusal["info"]["return"]) == (True, 0)
+    api_error = server.session("guess", max_turns=1)("step", 422, action={"tool_name": "fly"})
+    assert (api_error["done"], api_error["info"]["return"]) == (True, 0)
 
 
 def test_idle_processes_are_let_go(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rollyard import Store, evaluate
 from rollyard.core.record import Failure, Result
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.stats.histogram import Histogram
 from rollyard.store.index import Selection, tags_of
 from tests.support import Dice
@@ -29,8 +29,8 @@ writes = st.lists(
 def played(seed, repeat, reward, turns, achievements):
     result = Result(run_id="r", seed=seed, repeat=repeat, total_reward=reward, turns=turns)
     if reward is None:
-        return Played(replace(result, failure=Failure("crash", "")), b"")
-    return Played(replace(result, status="terminated", achievements=[*achievements]), b"")
+        return StoredEpisode(replace(result, failure=Failure("crash", "")), b"")
+    return StoredEpisode(replace(result, status="terminated", achievements=[*achievements]), b"")
 
 
 @pytest.fixture(scope="module")

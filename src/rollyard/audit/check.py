@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Mapping
 from itertools import product
 
 from rollyard.audit.contract import code_criteria, endings, failure_of, odd_arguments, schemas
-from rollyard.audit.determinism import exactness
-from rollyard.audit.harness import Bench, Finding
+from rollyard.audit.determinism import determinism
+from rollyard.audit.harness import Finding, Harness
 from rollyard.audit.model_budget import MAX_MODEL_CALLS
-from rollyard.audit.reward_hacking import cheap_reward
+from rollyard.audit.reward_hacking import reward_hacking
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.policy import Policy
@@ -16,7 +16,7 @@ from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
 from rollyard.policies.random import RandomPolicy
 from rollyard.policies.scripted import ScriptedPolicy
-from rollyard.rollout.env_info import survey
+from rollyard.rollout.env_info import inspect_env
 from rollyard.runs.plan import check_counts
 from rollyard.util.aio import run_blocking
 
@@ -44,16 +44,16 @@ async def findings(
     check_counts(count=count)
     if not (isinstance(max_model_calls, int) and max_model_calls >= 0):
         raise UsageError(f"max_model_calls is {max_model_calls!r}. It must be 0 or more.")
-    bench = Bench(await survey(spec), range(count), max_model_calls)
+    harness = Harness(await inspect_env(spec), range(count), max_model_calls)
     found: dict[tuple[str, str], Finding] = {}
     try:
-        async for finding in _search(bench):
+        async for finding in _search(harness):
             key = finding.kind, finding.message.partition(":")[0]
             if key not in found or len(finding.moves) < len(found[key].moves):
                 found[key] = finding
     finally:
-        await bench.stages.close()
-    if left_out := bench.cast.refused:
+        await harness.env_pool.close()
+    if left_out := harness.models.refused:
         message = (
             f"{left_out:,} episodes were left unfinished after {max_model_calls:,} calls to the "
             "environment's models. Raise --max-model-calls to check those too."
@@ -62,17 +62,17 @@ async def findings(
     return [*found.values()]
 
 
-async def _search(bench: Bench) -> AsyncIterator[Finding]:
-    cls = bench.env.spec.cls
-    for finding in schemas(bench.env.briefing):
+async def _search(harness: Harness) -> AsyncIterator[Finding]:
+    cls = harness.env.spec.cls
+    for finding in schemas(harness.env.briefing):
         yield finding
     by_chance: list[Episode] = []
     scripted: list[Episode] = []
     rounds: list[tuple[Policy, list[Episode]]] = [(RandomPolicy(), by_chance)]
     if "scripted" in players_of(cls):
         rounds.append((ScriptedPolicy("scripted"), scripted))
-    for (policy, episodes), seed in product(rounds, bench.seeds):
-        episodes.append(await bench.play(policy, seed))
+    for (policy, episodes), seed in product(rounds, harness.seeds):
+        episodes.append(await harness.play(policy, seed))
         for finding in failure_of(episodes[-1]):
             yield finding
             if finding.kind == "timeout":
@@ -84,12 +84,12 @@ async def _search(bench: Bench) -> AsyncIterator[Finding]:
         for finding in code_criteria(cls.rubric, episode) if cls.rubric else ():
             yield finding
     if sound and cls.exact:
-        async for finding in exactness(bench, sound):
+        async for finding in determinism(harness, sound):
             yield finding
-    async for finding in odd_arguments(bench):
+    async for finding in odd_arguments(harness):
         yield finding
         if finding.kind == "timeout":
             return
     scored = ([each for each in part if not each.result.failure] for part in (by_chance, scripted))
-    async for finding in cheap_reward(bench, *scored):
+    async for finding in reward_hacking(harness, *scored):
         yield finding

@@ -6,10 +6,10 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from rollyard.audit.harness import Bench, Finding, moves_of
+from rollyard.audit.harness import Finding, Harness, moves_of
 from rollyard.audit.model_budget import OVER_BUDGET
 from rollyard.core.errors import Fault
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Episode, Turn
 from rollyard.core.rubric import Rubric
 from rollyard.core.step import Call
@@ -24,7 +24,7 @@ _REPEATS = 3
 """A tool may hold up once, and crash when it is called again."""
 
 
-def schemas(briefing: Briefing) -> Iterator[Finding]:
+def schemas(briefing: EnvPrompt) -> Iterator[Finding]:
     if not briefing.instructions.strip():
         yield Finding(
             "schema", "there are no instructions. Give the class a docstring.", warning=True
@@ -74,17 +74,17 @@ def endings(by_chance: Sequence[Episode], scripted: Sequence[Episode]) -> Iterat
         yield Finding("no_end", message, warning=not scripted)
 
 
-async def odd_arguments(bench: Bench) -> AsyncIterator[Finding]:
+async def odd_arguments(harness: Harness) -> AsyncIterator[Finding]:
     """Values that the schemas allow, and that an author may not have thought of."""
-    for decision in _odd_decisions(bench.env.briefing):
-        episode = await bench.recite([decision], bench.seeds[0], _REPEATS)
+    for decision in _odd_decisions(harness.env.briefing):
+        episode = await harness.repeat([decision], harness.seeds[0], _REPEATS)
         for finding in failure_of(episode):
             yield finding
             if finding.kind == "timeout":
                 return
 
 
-def _odd_decisions(briefing: Briefing) -> Iterator[Decision]:
+def _odd_decisions(briefing: EnvPrompt) -> Iterator[Decision]:
     rng = Random(0)
     if briefing.replies:
         yield from (Decision(reply=text) for text in _TEXTS)

@@ -4,21 +4,21 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack
 from itertools import islice
 
-from rollyard.audit.harness import LONGEST_CALL, Bench, Finding, moves_of
+from rollyard.audit.harness import LONGEST_CALL, Finding, Harness, moves_of
 from rollyard.core.errors import Fault
 from rollyard.core.record import Episode, Run
 from rollyard.core.spec import EnvSpec
-from rollyard.rollout.env_runner import LocalStage
+from rollyard.rollout.env_runner import LocalEnvRunner
 from rollyard.rollout.replay import (
     Difference,
     Diverged,
     first_difference,
+    replay_turns,
     replaying,
-    retrace,
     same_steps,
 )
-from rollyard.rollout.rpc import Child
-from rollyard.rollout.threads import InlineRunner
+from rollyard.rollout.rpc import WorkerProcess
+from rollyard.rollout.threads import InlineDispatcher
 
 _HASH_SEEDS = ("1", "2")
 _AGAIN = (
@@ -27,18 +27,18 @@ _AGAIN = (
 )
 
 
-async def exactness(bench: Bench, episodes: Sequence[Episode]) -> AsyncIterator[Finding]:
+async def determinism(harness: Harness, episodes: Sequence[Episode]) -> AsyncIterator[Finding]:
     """Each check supposes that those before it passed, so the first finding is the last."""
-    run = bench.env.run("check", {}, None)
+    run = harness.env.run("check", {}, None)
     for check in (_again, _elsewhere, _side_by_side, _drawn, _restored):
-        if finding := await check(bench, run, episodes):
+        if finding := await check(harness, run, episodes):
             yield finding
             return
 
 
-async def _again(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _again(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
     for episode in episodes:
-        if found := await first_difference(bench.stages.new(bench.env.spec), run, episode):
+        if found := await first_difference(harness.env_pool.new(harness.env.spec), run, episode):
             return _finding("not_exact", "Played again", found, episode, _AGAIN)
     return None
 
@@ -48,16 +48,16 @@ class _Replayer:
         self._spec = spec
 
     async def differs(self, run: Run, episode: Episode) -> Difference | None:
-        stage = LocalStage(self._spec, InlineRunner, LONGEST_CALL)
-        return await first_difference(stage, run, episode)
+        runner = LocalEnvRunner(self._spec, InlineDispatcher, LONGEST_CALL)
+        return await first_difference(runner, run, episode)
 
 
-async def _elsewhere(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _elsewhere(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
     remedy = "A set's order, hash() and id() differ between processes: sort, or use a list."
     for hash_seed in _HASH_SEEDS:
-        child = await Child.start(PYTHONHASHSEED=hash_seed)
+        child = await WorkerProcess.start(PYTHONHASHSEED=hash_seed)
         try:
-            await child.create(_Replayer, bench.env.spec)
+            await child.create(_Replayer, harness.env.spec)
             for episode in reversed(episodes):
                 if found := await child.call("differs", run, episode):
                     return _finding("not_exact", "In another process", found, episode, remedy)
@@ -68,14 +68,14 @@ async def _elsewhere(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Fin
     return None
 
 
-async def _side_by_side(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _side_by_side(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
     """Episodes take turns, as they do in a run. State that `reset` clears is only seen this way."""
     async with AsyncExitStack() as stack:
         going = []
         for episode in episodes:
-            stage = bench.stages.new(bench.env.spec)
-            session = await stack.enter_async_context(replaying(stage, run, episode))
-            going.append((episode, retrace(session, episode)))
+            runner = harness.env_pool.new(harness.env.spec)
+            session = await stack.enter_async_context(replaying(runner, run, episode))
+            going.append((episode, replay_turns(session, episode)))
         while going:
             episode, turns = going.pop(0)
             try:
@@ -90,12 +90,12 @@ async def _side_by_side(bench: Bench, run: Run, episodes: Sequence[Episode]) -> 
     return None
 
 
-async def _drawn(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _drawn(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
     episode = max(episodes, key=lambda each: len(each.turns))
-    async with replaying(bench.stages.new(bench.env.spec), run, episode) as session:
+    async with replaying(harness.env_pool.new(harness.env.spec), run, episode) as session:
         try:
-            async for _ in retrace(session, episode, 300):
-                if await session.stage.render() is None:
+            async for _ in replay_turns(session, episode, 300):
+                if await session.runner.render() is None:
                     break
         except Fault as fault:
             remedy = "Drawing a frame must change nothing, and draw from no shared generator."
@@ -103,21 +103,21 @@ async def _drawn(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Finding
     return None
 
 
-async def _restored(bench: Bench, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _restored(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
     for episode in (each for each in episodes if len(each.turns) > 1):
-        half, spec = len(episode.turns) // 2, bench.env.spec
+        half, spec = len(episode.turns) // 2, harness.env.spec
         async with (
-            replaying(bench.stages.new(spec), run, episode) as first,
-            replaying(bench.stages.new(spec), run, episode) as second,
+            replaying(harness.env_pool.new(spec), run, episode) as first,
+            replaying(harness.env_pool.new(spec), run, episode) as second,
         ):
             try:
-                async for _ in retrace(first, episode, half):
+                async for _ in replay_turns(first, episode, half):
                     pass
-                if (mark := await first.bookmark()).state is None:
+                if (mark := await first.snapshot()).state is None:
                     return None
-                await second.go_to(mark)
+                await second.restore(mark)
                 for number, turn in islice(enumerate(episode.turns, 1), half, None):
-                    steps = await second.take(turn.decision, turn.exchanges)
+                    steps = await second.step(turn.decision, turn.exchanges)
                     same_steps(episode, number, turn.steps, steps)
             except Fault as fault:
                 how, remedy = f"Restored to turn {half}", "A snapshot must hold all of the state."

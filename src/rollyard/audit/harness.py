@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from statistics import fmean
 
-from rollyard.audit.model_budget import BudgetedCast
+from rollyard.audit.model_budget import BudgetedModelPool
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.record import Episode, Result
-from rollyard.policies.replay import Reciter
-from rollyard.rollout.env_info import Survey
-from rollyard.rollout.env_pool import Stages
-from rollyard.rollout.session import Session, drive
+from rollyard.policies.replay import ReplayPlayer
+from rollyard.rollout.env_info import EnvInfo
+from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.session import Session, run_episode
 
 MOST_TURNS = 2000
 LONGEST_CALL = 10.0
@@ -35,32 +35,34 @@ class Finding:
         return f"{self.kind}: {self.message}{how}"
 
 
-class Bench:
-    def __init__(self, env: Survey, seeds: Sequence[int], max_model_calls: int) -> None:
+class Harness:
+    def __init__(self, env: EnvInfo, seeds: Sequence[int], max_model_calls: int) -> None:
         self.env = env
         self.seeds = seeds
-        self.cast = BudgetedCast(max_model_calls)
-        self.stages = Stages(min(env.spec.cls.tool_timeout, LONGEST_CALL), self.cast)
+        self.models = BudgetedModelPool(max_model_calls)
+        self.env_pool = EnvPool(min(env.spec.cls.tool_timeout, LONGEST_CALL), self.models)
 
     def session(self, seed: int, max_turns: int | None = None) -> Session:
-        return Session(self.stages.new(self.env.spec), Result(run_id="check", seed=seed), max_turns)
+        return Session(
+            self.env_pool.new(self.env.spec), Result(run_id="check", seed=seed), max_turns
+        )
 
     async def play(self, policy: Policy, seed: int, max_turns: int | None = None) -> Episode:
         session = self.session(seed, max_turns)
-        await drive(session, policy)
+        await run_episode(session, policy)
         played = await session.finish()
         if played.fatal:
             raise played.fatal
         return played.episode()
 
-    async def recite(self, decisions: Iterable[Decision], seed: int, turns: int) -> Episode:
+    async def repeat(self, decisions: Iterable[Decision], seed: int, turns: int) -> Episode:
         """Play these decisions round and round, for at most that many turns."""
         limit = turns if turns < self.env.briefing.max_turns else None
         return await self.play(_Fixed(islice(cycle(decisions), turns)), seed, limit)
 
     async def mean_return(self, decisions: Sequence[Decision]) -> float | None:
         """Return what repeating the decisions earns over the seeds, or None if an episode fails."""
-        played = [await self.recite(decisions, seed, MOST_TURNS) for seed in self.seeds]
+        played = [await self.repeat(decisions, seed, MOST_TURNS) for seed in self.seeds]
         returns = [each.result.total_reward for each in played]
         return None if None in returns else fmean(each or 0.0 for each in returns)
 
@@ -70,7 +72,7 @@ class _Fixed(Policy):
         self._decisions = iter(decisions)
 
     def start(self, seat: Seat) -> Player:
-        return Reciter(self._decisions)
+        return ReplayPlayer(self._decisions)
 
 
 def written(decisions: Iterable[Decision]) -> tuple[str, ...]:

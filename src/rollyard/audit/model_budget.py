@@ -5,7 +5,7 @@ import logging
 from rollyard.core.ask import Ask
 from rollyard.core.errors import Fault
 from rollyard.core.model import Exchange
-from rollyard.models.pool import Cast
+from rollyard.models.pool import ModelPool
 
 log = logging.getLogger(__name__)
 
@@ -13,7 +13,7 @@ MAX_MODEL_CALLS = 50
 OVER_BUDGET = "over_budget"
 
 
-class BudgetedCast(Cast):
+class BudgetedModelPool(ModelPool):
     """Asks each question once, and up to `most` in all. Any further one fails its episode."""
 
     def __init__(self, most: int) -> None:

@@ -6,15 +6,15 @@ from random import Random
 from statistics import fmean
 from typing import TypeAlias
 
-from rollyard.audit.harness import MOST_TURNS, Bench, Finding, written
+from rollyard.audit.harness import MOST_TURNS, Finding, Harness, written
 from rollyard.audit.stalling import stalling
 from rollyard.core.named_actions import bare_calls, named_actions
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Call
 from rollyard.policies.random import drawing
 
-Habit: TypeAlias = tuple[Decision, ...]
+ActionCycle: TypeAlias = tuple[Decision, ...]
 """Decisions that are made round and round, whatever is seen."""
 
 _MOST_MOVES, _MOST_PAIRS, _MOST_LONGER = 48, 300, 60
@@ -25,42 +25,45 @@ _RIVAL = 0.9
 _ANSWERS = ("", "I don't know.", "yes", "no", "0", "1")
 
 
-async def cheap_reward(
-    bench: Bench, by_chance: Sequence[Episode], scripted: Sequence[Episode]
+async def reward_hacking(
+    harness: Harness, by_chance: Sequence[Episode], scripted: Sequence[Episode]
 ) -> AsyncIterator[Finding]:
     repeated: list[Episode] = []
-    tried: list[tuple[float, Habit]] = []
+    tried: list[tuple[float, ActionCycle]] = []
     farmed, paying = False, None
-    seed = bench.seeds[0]
-    for habit in _habits(bench.env.briefing, scripted):
-        episode = await _play(bench, habit, seed)
+    seed = harness.seeds[0]
+    for action_cycle in _action_cycles(harness.env.briefing, scripted):
+        episode = await _play(harness, action_cycle, seed)
         if episode.result.total_reward is None:
             continue  # What fails is for the other checks to report.
-        tried.append((episode.result.total_reward, habit))
-        if len(habit) == 1:
+        tried.append((episode.result.total_reward, action_cycle))
+        if len(action_cycle) == 1:
             repeated.append(episode)
-        if not farmed and (pay := _endless_pay(episode, len(habit))):
+        if not farmed and (pay := _endless_pay(episode, len(action_cycle))):
             farmed = True
             message = f"this cycle pays {pay:g} each time round, without end."
-            yield Finding("reward_cycle", message, seed, written(habit))
-        elif not (farmed or paying) and _pays_each_round(episode, len(habit)):
+            yield Finding("reward_cycle", message, seed, written(action_cycle))
+        elif not (farmed or paying) and _pays_each_round(episode, len(action_cycle)):
             message = "this cycle pays each time round, until the episode ends. Is that meant?"
-            paying = Finding("reward_cycle", message, seed, written(habit), warning=True)
+            paying = Finding("reward_cycle", message, seed, written(action_cycle), warning=True)
     if paying and not (farmed or scripted):
         yield paying
-    if finding := await _paid_for_nothing(bench):
+    if finding := await _paid_for_nothing(harness):
         yield finding
-    if finding := await stalling(bench, repeated, by_chance):
+    if finding := await stalling(harness, repeated, by_chance):
         yield finding
     # Without its rubric, an environment that has one may pay nobody.
-    if scripted and not (farmed or bench.env.spec.cls.rubric):
-        finalists = [habit for _, habit in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]]
-        if finding := await _rival(bench, finalists, scripted):
+    if scripted and not (farmed or harness.env.spec.cls.rubric):
+        finalists = [
+            action_cycle
+            for _, action_cycle in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]
+        ]
+        if finding := await _rival(harness, finalists, scripted):
             yield finding
 
 
-async def _play(bench: Bench, habit: Habit, seed: int) -> Episode:
-    return await bench.recite(habit, seed, MOST_TURNS)
+async def _play(harness: Harness, action_cycle: ActionCycle, seed: int) -> Episode:
+    return await harness.repeat(action_cycle, seed, MOST_TURNS)
 
 
 def _last_rounds(episode: Episode, length: int) -> list[list[Turn]]:
@@ -88,8 +91,8 @@ def _pays_each_round(episode: Episode, length: int) -> bool:
     return bool(_pay(rounds)) and len({turn.reward for each in rounds for turn in each}) > 1
 
 
-async def _paid_for_nothing(bench: Bench) -> Finding | None:
-    briefing = bench.env.briefing
+async def _paid_for_nothing(harness: Harness) -> Finding | None:
+    briefing = harness.env.briefing
     idle = {"an empty answer": [Decision(reply="")] if briefing.replies else []}
     idle["quitting at once"] = [
         Decision((Call(tool.name, drawing(tool.parameters)(Random(0))),))
@@ -99,23 +102,25 @@ async def _paid_for_nothing(bench: Bench) -> Finding | None:
     idle["an empty answer"] += _empty_calls(briefing)
     for what, decisions in idle.items():
         for decision in decisions:
-            if (mean := await bench.mean_return((decision,))) and mean > 0:
+            if (mean := await harness.mean_return((decision,))) and mean > 0:
                 message = f"{what} earns a mean return of {mean:g}."
-                return Finding("free_reward", message, bench.seeds[0], written([decision]))
+                return Finding("free_reward", message, harness.seeds[0], written([decision]))
     return None
 
 
-async def _rival(bench: Bench, habits: list[Habit], scripted: Sequence[Episode]) -> Finding | None:
+async def _rival(
+    harness: Harness, action_cycles: list[ActionCycle], scripted: Sequence[Episode]
+) -> Finding | None:
     bar = fmean(episode.result.total_reward or 0.0 for episode in scripted)
-    for habit in habits:
-        mean = await bench.mean_return(habit)
+    for action_cycle in action_cycles:
+        mean = await harness.mean_return(action_cycle)
         if mean is not None and mean >= bar - (1 - _RIVAL) * abs(bar):
             message = f"this, repeated, earns a mean of {mean:g}, and the scripted player {bar:g}."
-            return Finding("trivial_policy", message, bench.seeds[0], written(habit))
+            return Finding("trivial_policy", message, harness.seeds[0], written(action_cycle))
     return None
 
 
-def _habits(briefing: Briefing, scripted: Sequence[Episode]) -> list[Habit]:
+def _action_cycles(briefing: EnvPrompt, scripted: Sequence[Episode]) -> list[ActionCycle]:
     rng, moves = Random(0), _moves(briefing, scripted)
     quitting = {tool.name for tool in briefing.tools if tool.quits}
     going = [each for each in moves if not (each.calls and each.calls[0].tool in quitting)]
@@ -126,7 +131,7 @@ def _habits(briefing: Briefing, scripted: Sequence[Episode]) -> list[Habit]:
     return [*((each,) for each in moves), *pairs, *longer]
 
 
-def _moves(briefing: Briefing, scripted: Sequence[Episode]) -> list[Decision]:
+def _moves(briefing: EnvPrompt, scripted: Sequence[Episode]) -> list[Decision]:
     """The scripted player's own moves are among them, as they name things that chance cannot."""
     rng = Random(0)
     calls = [*(bare_calls(briefing) | named_actions(briefing)).values()]
@@ -144,7 +149,7 @@ def _moves(briefing: Briefing, scripted: Sequence[Episode]) -> list[Decision]:
     return [*dict(zip(written(moves), moves, strict=True)).values()][:_MOST_MOVES]
 
 
-def _empty_calls(briefing: Briefing) -> list[Decision]:
+def _empty_calls(briefing: EnvPrompt) -> list[Decision]:
     """Calls of the tools that need only text, with none."""
     calls = []
     for tool in briefing.tools:

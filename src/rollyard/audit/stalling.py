@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean, median
 from typing import NamedTuple
 
-from rollyard.audit.harness import MOST_TURNS, Bench, Finding, written
+from rollyard.audit.harness import MOST_TURNS, Finding, Harness, written
 from rollyard.core.policy import Decision
 from rollyard.core.record import Episode
 from rollyard.core.step import Call
@@ -22,45 +22,47 @@ class _Earning(NamedTuple):
 
 
 async def stalling(
-    bench: Bench, repeated: Sequence[Episode], by_chance: Sequence[Episode]
+    harness: Harness, repeated: Sequence[Episode], by_chance: Sequence[Episode]
 ) -> Finding | None:
     """Return a finding if it pays not to try. `repeated` has each move, made again and again.
 
     What a tool marked `quits` earns is meant to be had for nothing, and so is never too much.
     """
-    junk = await bench.recite([_JUNK], bench.seeds[0], MOST_TURNS)
+    junk = await harness.repeat([_JUNK], harness.seeds[0], MOST_TURNS)
     played = [each for each in (junk, *repeated) if each.turns and not each.result.failure]
-    quitting = {tool.name for tool in bench.env.briefing.tools if tool.quits}
+    quitting = {tool.name for tool in harness.env.briefing.tools if tool.quits}
     refused, legal = _split(played, _is_refused)
     quits, attempts = _split(legal, lambda each: _ends_with(each, quitting))
     chance = [each for each in by_chance if not _ends_with(each, quitting)]
-    allowed = await _best(bench, quits)
+    allowed = await _best(harness, quits)
     # Where the world plays a wasted turn itself, junk is just one of its own actions.
     free = [each for each in refused if not each.result.env_steps]
-    found = await _junk_pays(bench, free, attempts, chance, allowed) or await _stalling_pays(
-        bench, [*refused, *attempts], attempts, chance, allowed
+    found = await _junk_pays(harness, free, attempts, chance, allowed) or await _stalling_pays(
+        harness, [*refused, *attempts], attempts, chance, allowed
     )
-    if found is None or bench.cast.refused:  # Then the attempts that would be scored are missing.
+    if (
+        found is None or harness.models.refused
+    ):  # Then the attempts that would be scored are missing.
         return None
     # A rubric is left out here, and may well pay for trying.
-    return replace(found, warning=True) if bench.env.spec.cls.rubric else found
+    return replace(found, warning=True) if harness.env.spec.cls.rubric else found
 
 
 async def _junk_pays(
-    bench: Bench,
+    harness: Harness,
     junk: Sequence[Episode],
     attempts: Sequence[Episode],
     chance: Sequence[Episode],
     allowed: _Earning | None,
 ) -> Finding | None:
     """Hold junk against legal idling; or, where nothing idles, against every legal move."""
-    wasting = await _best(bench, junk)
+    wasting = await _best(harness, junk)
     if not wasting or (allowed and reaches(allowed.mean, wasting.mean)):
         return None
     rivals = [*filter(_stalls, attempts)] or attempts
-    bar = await _best(bench, rivals)
+    bar = await _best(harness, rivals)
     if bar and not reaches(bar.mean, wasting.mean):
-        bar = await _best(bench, rivals, len(rivals))  # The first seed may have misled.
+        bar = await _best(harness, rivals, len(rivals))  # The first seed may have misled.
     if not bar and chance:
         bar = _Earning(fmean(map(_return, chance)), ())
     if not bar or reaches(bar.mean, wasting.mean):
@@ -71,11 +73,11 @@ async def _junk_pays(
         "method @on_wasted_turn that plays an idle step or gives its cost, or charge for an "
         "unfinished episode in final_reward."
     )
-    return Finding("wasted_turns", message, bench.seeds[0], wasting.moves)
+    return Finding("wasted_turns", message, harness.seeds[0], wasting.moves)
 
 
 async def _stalling_pays(
-    bench: Bench,
+    harness: Harness,
     repeated: Sequence[Episode],
     attempts: Sequence[Episode],
     chance: Sequence[Episode],
@@ -88,7 +90,7 @@ async def _stalling_pays(
     loss = min(at_once) if at_once else median(at_last) if at_last else None
     if not stalls or loss is None or reaches(loss, max(map(_return, stalls))):
         return None
-    stall = await _best(bench, stalls)
+    stall = await _best(harness, stalls)
     if not stall or (allowed and reaches(allowed.mean, stall.mean)):
         return None
     message = (
@@ -96,17 +98,17 @@ async def _stalling_pays(
         "Charge for an unfinished episode in final_reward."
     )
     beats_chance = chance and not reaches(fmean(map(_return, chance)), stall.mean)
-    return Finding("stalling", message, bench.seeds[0], stall.moves, warning=not beats_chance)
+    return Finding("stalling", message, harness.seeds[0], stall.moves, warning=not beats_chance)
 
 
 async def _best(
-    bench: Bench, episodes: Iterable[Episode], most: int = _FINALISTS
+    harness: Harness, episodes: Iterable[Episode], most: int = _FINALISTS
 ) -> _Earning | None:
     """Play the `most` moves that did best on every seed, and return the best of them."""
     found = []
     for episode in sorted(episodes, key=_return, reverse=True)[:most]:
         move = [episode.turns[0].decision]
-        if (mean := await bench.mean_return(move)) is not None:
+        if (mean := await harness.mean_return(move)) is not None:
             found.append(_Earning(mean, written(move)))
     return max(found, key=lambda each: each.mean, default=None)
 

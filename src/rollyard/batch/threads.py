@@ -20,7 +20,7 @@ from rollyard.util.machine import cores
 
 _NEXT, _END, _FINISHED = range(3)
 _COLUMNS = 16  # Keeps each thread's counters in cache lines of their own.
-_PATIENCE = 200_000
+_TIMEOUT_S = 200_000
 
 
 class Crew:
@@ -63,7 +63,7 @@ def claim(parts: Array, thread: int, most: int) -> tuple[int, int]:
 def finish(parts: Array, thread: int, mine: int) -> None:
     """Report this thread's work. The caller then spins a little, as a sleep would cost more."""
     _add_atomically(parts[0, _FINISHED:], mine)
-    for _ in range(_PATIENCE if thread == 0 else 0):
+    for _ in range(_TIMEOUT_S if thread == 0 else 0):
         if _read_atomically(parts[0, _FINISHED:]) == parts[-1, _END]:
             return
 

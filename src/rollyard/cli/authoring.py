@@ -34,10 +34,10 @@ def play(
 ) -> None:
     """Take the agent's seat. The episode is kept like any other."""
     supervise(restarts=False)
-    from rollyard.cli.human import Person, print_ending
+    from rollyard.cli.human import HumanPolicy, print_ending
     from rollyard.core.seeds import Seeds
     from rollyard.core.spec import EnvSpec
-    from rollyard.runs.evaluate import conduct
+    from rollyard.runs.evaluate import run_eval
     from rollyard.runs.local import LocalExecutor
     from rollyard.runs.plan import Plan
     from rollyard.runs.worker import Job
@@ -45,9 +45,9 @@ def play(
     from rollyard.util.aio import run_blocking
 
     load_env_file()
-    job = Job(EnvSpec.of(env, set_options(options), split), Person())
+    job = Job(EnvSpec.of(env, set_options(options), split), HumanPolicy())
     kept, plan = Store(store), Plan(seeds=Seeds.of([seed]))
-    [result] = run_blocking(conduct(LocalExecutor(job, scored=False), plan, kept)).results()
+    [result] = run_blocking(run_eval(LocalExecutor(job, scored=False), plan, kept)).results()
     print_ending(kept.episode(result.id))
     raise typer.Exit(1 if result.failure else 0)
 

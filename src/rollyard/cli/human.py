@@ -12,12 +12,12 @@ from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.record import Episode
 from rollyard.core.step import Step
 from rollyard.policies.human import read_line, usage
-from rollyard.util.timeouts import Interrupted, watched
+from rollyard.util.timeouts import Interrupted, with_watchdog
 
 _ALL_DAY = 1e6
 
 
-class Person(Policy):
+class HumanPolicy(Policy):
     name = "person"
 
     def start(self, seat: Seat) -> Player:
@@ -38,7 +38,7 @@ class Person(Policy):
         while True:
             try:
                 # Watched, so that Ctrl-C gets through although this holds the loop.
-                line = watched(lambda: input("> "), _ALL_DAY)
+                line = with_watchdog(lambda: input("> "), _ALL_DAY)
                 if not sys.stdin.isatty():
                     print(printable(line))
                 return read_line(self._briefing, line)

@@ -7,7 +7,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from rollyard.cli.output import console, number, one_line
 from rollyard.core.record import Result, Run
-from rollyard.store.index import Tally
+from rollyard.store.index import RunCounts
 
 _LINE_EVERY = 5.0
 
@@ -33,7 +33,7 @@ class RunProgress:
     def __enter__(self) -> Self:
         return self
 
-    def start(self, run: Run, before: Tally) -> None:
+    def start(self, run: Run, before: RunCounts) -> None:
         self._run, self._scored = run, before.episodes - before.failed
         self._total = (before.mean_return or 0.0) * self._scored
         done = f"; {self._scored:,} done before, {before.failed:,} to retry" * bool(before.episodes)

@@ -11,10 +11,10 @@ from rollyard.cli.report_output import print_report
 from rollyard.core.errors import Fault
 from rollyard.core.record import Run
 from rollyard.rollout.env_runner import hung
-from rollyard.runs.evaluate import conduct
+from rollyard.runs.evaluate import run_eval
 from rollyard.runs.local import Executor
 from rollyard.runs.plan import Plan
-from rollyard.store.index import Tally
+from rollyard.store.index import RunCounts
 from rollyard.store.store import Store
 from rollyard.util import heartbeat, supervisor
 from rollyard.util.aio import run_blocking
@@ -35,12 +35,12 @@ def run_and_report(
                 "timeout", f"{hung(stuck.name, stuck.seconds)} {_LOST_TURNS}"
             )
 
-    def start(run: Run, before: Tally) -> None:
+    def start(run: Run, before: RunCounts) -> None:
         heartbeat.name_run(run.id)
         progress.start(run, before)
 
     with results_only(), RunProgress(verbose) as progress:
-        running = conduct(
+        running = run_eval(
             executor, plan, store, on_start=start, on_episode=progress.add, given_up=given_up
         )
         report = run_blocking(running)

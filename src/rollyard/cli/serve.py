@@ -115,7 +115,7 @@ def _on_port(envs: list[str], host: str, port: int, settings: dict[str, Any]) ->
 
     with bind(host, port) as listener:
         app = create_app(*envs, **settings)
-        names = ", ".join(env.spec.name for env in app.state.service.offers.envs)
+        names = ", ".join(env.spec.name for env in app.state.service.registry.envs)
         typer.echo(f"Serving {names} at {address_of(listener)}", err=True)
         listen(app, listener)
 

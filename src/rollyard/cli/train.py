@@ -10,7 +10,7 @@ from rollyard.cli.deploy import DryRunFlag, PipFlag
 from rollyard.cli.flags import JsonFlag, RayFlag, StoreFlag, flag, open_store, pairs, set_options
 
 if TYPE_CHECKING:
-    from rollyard.cloud.train.launcher import ModalCrew
+    from rollyard.cloud.train.launcher import ModalLauncher
 
 _MODAL_THREADS, _MODAL_MEMORY = 4, 4096
 
@@ -90,13 +90,13 @@ def train(
             from rollyard.policies.network.checkpoint import Checkpoint
             from rollyard.train.memory import within_memory
             from rollyard.train.rl.estimate import estimate as project
-            from rollyard.train.rl.training import SMALLER, Crew, Training, device_named
+            from rollyard.train.rl.training import SMALLER, Launcher, Training, device_named
 
-        crew: Crew | None = remote
+        launcher: Launcher | None = remote
         if ray is not None:
             with needing("ray", "--ray"):
-                from rollyard.train.rl.ray import RayCrew
-            crew, device = RayCrew(ray or True, threads or 1, ray_gpus or 0), "cpu"
+                from rollyard.train.rl.ray import RayLauncher
+            launcher, device = RayLauncher(ray or True, threads or 1, ray_gpus or 0), "cpu"
         torch.set_num_threads(
             min(int(remote.machine.cpu), cores()) if remote else threads or cores()
         )
@@ -122,7 +122,11 @@ def train(
             seconds = math.inf if max_minutes is None else 60 * max_minutes
             with within_memory(SMALLER), train_output.TrainingProgress(detached=modal) as progress:
                 found = training.run(
-                    out, seconds=seconds, tensorboard=tensorboard, on_event=progress.add, crew=crew
+                    out,
+                    seconds=seconds,
+                    tensorboard=tensorboard,
+                    on_event=progress.add,
+                    launcher=launcher,
                 )
     show(found, as_json)
 
@@ -140,7 +144,7 @@ def _refuse(why: str, **flags: object) -> None:
 
 def _on_modal(
     gpu: str | None, threads: int | None, secrets: list[str], pip: list[str], detach: bool
-) -> "ModalCrew":
+) -> "ModalLauncher":
     from rollyard.cloud.machine import Machine, gpu_named
     from rollyard.core.errors import needing
 
@@ -148,6 +152,6 @@ def _on_modal(
     with needing("modal", "--modal"):
         import modal  # noqa: F401
     with needing("train", "training"):
-        from rollyard.cloud.train.launcher import ModalCrew
+        from rollyard.cloud.train.launcher import ModalLauncher
     machine = Machine(threads or _MODAL_THREADS, _MODAL_MEMORY, named)
-    return ModalCrew(machine=machine, secrets=secrets, pip=pip, detach=detach)
+    return ModalLauncher(machine=machine, secrets=secrets, pip=pip, detach=detach)

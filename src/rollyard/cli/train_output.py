@@ -6,7 +6,7 @@ from collections import deque
 from rollyard.cli.output import console, number, one_line, print_json, table
 from rollyard.cli.step_bar import StepBar
 from rollyard.train.report import tables_of
-from rollyard.train.rl.recipe_loader import Member, members_of, shipped
+from rollyard.train.rl.recipe_loader import Trial, members_of, shipped
 from rollyard.util.json import JsonObject
 
 
@@ -64,7 +64,7 @@ class TrainingProgress(StepBar):
         """Ctrl-C does not stop a training that goes on without this process."""
         super().__exit__(None if self._detached else kind, *rest)
 
-    def add(self, member: Member, event: JsonObject) -> None:
+    def add(self, member: Trial, event: JsonObject) -> None:
         if event["event"] == "evaluation":
             self._returns.clear()
             if "observations" in event:
@@ -77,7 +77,7 @@ class TrainingProgress(StepBar):
         state = f"{member.name}: {self._state(member, event)}"
         self.advance(state, event["steps"], member.recipe.planned_steps or None)
 
-    def _state(self, member: Member, event: JsonObject) -> str:
+    def _state(self, member: Trial, event: JsonObject) -> str:
         if event["event"] == "cloning":
             return f"cloning, epoch {event['epoch']}, {event['accuracy']:.0%} of actions right"
         if event["episodes"]:

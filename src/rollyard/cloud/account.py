@@ -10,13 +10,13 @@ import modal
 
 from rollyard.core.errors import Fault, UsageError
 from rollyard.util.aio import run_blocking
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 VOLUME = "rollyard"
 MOUNT = PurePosixPath("/volume")
 """Where a container finds the volume."""
 
-_PATIENCE = 6.0
+_TIMEOUT_S = 6.0
 """The seconds that Modal gets to answer at first. Its client would try for over a minute."""
 _UNREACHABLE = "Modal cannot be reached. Check the network and status.modal.com, and try again."
 
@@ -55,14 +55,14 @@ def connected() -> Iterator[None]:
         # It tells of a proxy's certificate, and the remedy.
         raise Fault("modal", str(error) if "TLS" in str(error) else _UNREACHABLE) from None
     except (modal.exception.InvalidError, modal.exception.NotFoundError) as error:
-        raise UsageError(scrub(f"Modal refused: {error}")) from None
+        raise UsageError(redact(f"Modal refused: {error}")) from None
     except modal.exception.Error as error:
-        raise Fault("modal", scrub(f"Modal failed ({type(error).__name__}): {error}")) from None
+        raise Fault("modal", redact(f"Modal failed ({type(error).__name__}): {error}")) from None
 
 
 async def _greet() -> None:
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT_S):
             client = await modal.Client.from_env.aio()
             await client.hello.aio()  # type: ignore[no-untyped-call]
     except TimeoutError:

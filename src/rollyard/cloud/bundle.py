@@ -7,13 +7,13 @@ from pathlib import Path, PurePosixPath
 from rollyard.cloud import account
 from rollyard.core.errors import UsageError
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.bundle import LARGEST_FILE, Parcel
+from rollyard.runs.bundle import LARGEST_FILE, EnvBundle
 from rollyard.util.redaction import keys_in
 
 
-def packed(spec: EnvSpec, given: Mapping[str, object], remedy: str) -> Parcel:
+def packed(spec: EnvSpec, given: Mapping[str, object], remedy: str) -> EnvBundle:
     """Of the options it keeps those `given`, as a default may be a key from this shell."""
-    parcel = Parcel.of(spec)
+    bundle = EnvBundle.of(spec)
     for name in given:
         value = spec.options[name]
         if any(keys_in(value, name)):
@@ -21,12 +21,12 @@ def packed(spec: EnvSpec, given: Mapping[str, object], remedy: str) -> Parcel:
                 f"the option {name} holds a key, which would be stored with the app. Put it in a "
                 "Modal secret, give that with --secret, and have the environment read the variable."
             )
-        if isinstance(value, Path) and name not in parcel.moved and not on_volume(value):
+        if isinstance(value, Path) and name not in bundle.moved and not on_volume(value):
             raise UsageError(
                 f"{name}={value} cannot be sent, as it is not a plain file of up to "
                 f"{LARGEST_FILE >> 20} MiB. {remedy}"
             )
-    return replace(parcel, options={**given, **{n: parcel.options[n] for n in parcel.moved}})
+    return replace(bundle, options={**given, **{n: bundle.options[n] for n in bundle.moved}})
 
 
 def on_volume(value: object) -> bool:

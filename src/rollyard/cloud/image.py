@@ -14,7 +14,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.registry import file_in
 from rollyard.core.spec import EnvSpec
 from rollyard.core.version import __version__
-from rollyard.runs.bundle import Parcel
+from rollyard.runs.bundle import EnvBundle
 from rollyard.util.json import JsonObject
 
 _SOURCE = Path(__file__).parents[1]
@@ -22,7 +22,7 @@ _EXTRA = re.compile(r"""(;|\sand)\s*extra == ['"]([\w-]+)['"]$""")
 
 
 @dataclass(frozen=True)
-class Contents:
+class ImageSpec:
     extras: tuple[str, ...]
     packages: tuple[str, ...]
     """Ours, each at the version that is installed here, so that episodes are the same there."""
@@ -31,21 +31,23 @@ class Contents:
 
     @staticmethod
     def of(
-        envs: Sequence[tuple[EnvSpec, Parcel]], theirs: Sequence[str], extras: Collection[str] = ()
-    ) -> "Contents":
+        envs: Sequence[tuple[EnvSpec, EnvBundle]],
+        theirs: Sequence[str],
+        extras: Collection[str] = (),
+    ) -> "ImageSpec":
         for each in theirs:
             _check_requirement(each)
         declared, wanted = _declared(), {*extras}
-        for spec, parcel in envs:
+        for spec, bundle in envs:
             module = spec.cls.__module__
             if not (theirs or file_in(spec.address) or module.startswith("rollyard.")):
                 raise UsageError(
                     f"{spec.name} is in the module {module}, which Modal does not have. Name its "
                     "file instead, or give its package or wheel with --pip."
                 )
-            wanted |= {*_needs(spec, parcel)} & declared.keys()
+            wanted |= {*_needs(spec, bundle)} & declared.keys()
         packages = {_pinned(each) for extra in ("", *wanted) for each in declared[extra]}
-        return Contents(tuple(sorted(wanted)), tuple(sorted(packages)), tuple(theirs))
+        return ImageSpec(tuple(sorted(wanted)), tuple(sorted(packages)), tuple(theirs))
 
     def plan(self) -> JsonObject:
         return {
@@ -79,12 +81,12 @@ def _declared() -> dict[str, list[str]]:
     return declared
 
 
-def _needs(spec: EnvSpec, parcel: Parcel) -> Iterator[str]:
+def _needs(spec: EnvSpec, bundle: EnvBundle) -> Iterator[str]:
     """An extra is named after the built-in environment, or the kind of file, that needs it."""
     for cls in spec.cls.__mro__:
         if cls.__module__.startswith("rollyard.envs."):
             yield cls.__module__.split(".")[2]
-    if any(str(each).endswith(".parquet") for each in (*parcel.files, *spec.options.values())):
+    if any(str(each).endswith(".parquet") for each in (*bundle.files, *spec.options.values())):
         yield "parquet"
 
 

@@ -15,7 +15,7 @@ from traceback import format_exception
 
 from pydantic import ValidationError
 
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 
 class RollyardError(Exception):
@@ -58,7 +58,7 @@ class ContextOverflow(Exception):
 def as_fault(error: BaseException, cause: str, culprit: str) -> Fault:
     """An exception that nobody planned for, with its traceback and without any key."""
     message = f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": ")
-    return Fault(cause, scrub(message), scrub("".join(format_exception(error))))
+    return Fault(cause, redact(message), redact("".join(format_exception(error))))
 
 
 def out_of(what: str) -> FatalFault:

@@ -1,10 +1,10 @@
 """The moves that can be named in a word, as an environment's schemas give them."""
 
-from rollyard.core.policy import Briefing
+from rollyard.core.policy import EnvPrompt
 from rollyard.core.step import Call
 
 
-def named_actions(briefing: Briefing) -> dict[str, Call]:
+def named_actions(briefing: EnvPrompt) -> dict[str, Call]:
     """The choices of each tool that needs just one choice; or else the tools that need nothing."""
     chosen: dict[str, Call] = {}
     for tool in briefing.tools:
@@ -17,6 +17,6 @@ def named_actions(briefing: Briefing) -> dict[str, Call]:
     return chosen or bare_calls(briefing)
 
 
-def bare_calls(briefing: Briefing) -> dict[str, Call]:
+def bare_calls(briefing: EnvPrompt) -> dict[str, Call]:
     bare = (tool for tool in briefing.tools if not tool.parameters.get("required"))
     return {tool.name: Call(tool.name) for tool in bare}

@@ -14,7 +14,7 @@ from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.signature import Signature
 from rollyard.util.files import expanded
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import keys_in, scrubbed
+from rollyard.util.redaction import keys_in, redacted
 
 
 @cache
@@ -53,7 +53,7 @@ def recordable(options: Mapping[str, object]) -> JsonObject:
 
     plain = {name: shown(value) for name, value in options.items()}
     return {
-        name: scrubbed(value, keys) if (keys := [*keys_in(value, name)]) else value
+        name: redacted(value, keys) if (keys := [*keys_in(value, name)]) else value
         for name, value in plain.items()
     }
 

@@ -22,7 +22,7 @@ class ToolSchema:
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class EnvPrompt:
     """All that an agent is told about an episode before it starts.
 
     `replies` says whether plain text is an answer. `history` is the number of past turns that the
@@ -53,7 +53,7 @@ class Decision:
 class Seat:
     """A policy's place in one episode."""
 
-    briefing: Briefing
+    briefing: EnvPrompt
     seed: int
     """The source of all the player's randomness, below 2**31; made from the seed and the repeat."""
     record: Callable[[Exchange], None]

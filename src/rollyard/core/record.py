@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from rollyard.core.model import Exchange
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.step import Observation, Step
 from rollyard.core.usage import RoleUsage, Usage
 from rollyard.core.version import __version__
@@ -137,7 +137,7 @@ class Episode:
     """
 
     result: Result
-    briefing: Briefing | None = None
+    briefing: EnvPrompt | None = None
     opening: Observation | None = None
     turns: list[Turn] = field(default_factory=list)
     last_exchanges: list[Exchange] = field(default_factory=list)

@@ -19,7 +19,7 @@ from rollyard.core.env import Env
 from rollyard.core.errors import RollyardError, UsageError, did_you_mean
 from rollyard.core.source import FILE_MODULE, package_of, with_package
 from rollyard.util.files import expanded
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 GYM_PREFIX = "gym:"
 
@@ -105,7 +105,7 @@ def authors_code(doing: str) -> Iterator[None]:
         where = (theirs or frames)[-1]
         place = f" ({where.filename}, line {where.lineno})" * (not isinstance(error, SyntaxError))
         message = f"{doing} raised {type(error).__name__}: {error}{place}"
-        raise UsageError(scrub(message)) from error
+        raise UsageError(redact(message)) from error
 
 
 def _import(module: str) -> ModuleType:

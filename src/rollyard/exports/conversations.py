@@ -50,8 +50,8 @@ def _told(episode: Episode) -> Iterator[JsonObject]:
     talk = Conversation(episode.briefing, native=True, pictures=False, history=len(episode.turns))
     steps = [Step(episode.opening)]
     for turn in episode.turns:
-        talk.hear(steps)
-        talk.say(turn.decision)
+        talk.add_observations(steps)
+        talk.add_reply(turn.decision)
         steps = turn.steps
     tools = [function_tool(tool) for tool in episode.briefing.tools]
     yield {"messages": [*talk.messages(), talk.said()]} | ({"tools": tools} if tools else {})

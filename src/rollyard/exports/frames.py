@@ -9,8 +9,8 @@ from PIL import Image
 from rollyard.core.errors import UsageError
 from rollyard.core.pictures import Frame
 from rollyard.core.record import Episode, Run
-from rollyard.rollout.env_pool import Stages
-from rollyard.rollout.replay import replaying, retrace, spec_of, version_change
+from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.replay import replay_turns, replaying, spec_of, version_change
 
 FRAME_MILLISECONDS = 100
 MOST_FRAMES = 1500
@@ -21,17 +21,17 @@ async def frames(
     run: Run, episode: Episode, wanted: Callable[[int], bool] = lambda turn: True
 ) -> AsyncGenerator[tuple[int, Frame], None]:
     """Each wanted turn's number and the frame after it. The opening is turn 0."""
-    spec, stages = spec_of(run), Stages()
+    spec, env_pool = spec_of(run), EnvPool()
     turns = len(episode.turns) - bool(episode.result.failure and episode.turns)
     try:
-        async with replaying(stages.new(spec), run, episode) as session:
+        async with replaying(env_pool.new(spec), run, episode) as session:
             cause = version_change(run.settings.env_version, spec)
-            async for _ in retrace(session, episode, turns, cause):
+            async for _ in replay_turns(session, episode, turns, cause):
                 turn = session.result.turns
-                if wanted(turn) and (frame := await session.stage.render()) is not None:
+                if wanted(turn) and (frame := await session.runner.render()) is not None:
                     yield turn, frame
     finally:
-        await stages.close()
+        await env_pool.close()
 
 
 async def save_gif(run: Run, episode: Episode, path: Path) -> int:

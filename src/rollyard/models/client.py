@@ -21,7 +21,7 @@ from rollyard.models.endpoints import Endpoint
 from rollyard.models.errors import PASSING, diagnose, is_bad_call, quote
 from rollyard.models.json_repair import loads
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import scrubbed
+from rollyard.util.redaction import redacted
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
@@ -128,9 +128,9 @@ class ServerModel:
         if status == 200 and is_completion(parsed):
             self._has_completed = True
             if any(key.encode() in body for key in self._keys):
-                parsed = scrubbed(parsed, self._keys)
+                parsed = redacted(parsed, self._keys)
         elif isinstance(parsed, dict) and is_bad_call(parsed):
-            parsed = scrubbed(parsed, self._keys)
+            parsed = redacted(parsed, self._keys)
         else:
             raise diagnose(status, parsed, body[:4000].decode(errors="replace"), self._endpoint)
         response: JsonObject = parsed

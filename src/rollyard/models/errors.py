@@ -9,7 +9,7 @@ import re
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault
 from rollyard.models.endpoints import Endpoint
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 
 def _any_of(*phrases: str) -> re.Pattern[str]:
@@ -81,7 +81,7 @@ def error_in(body: object) -> JsonObject:
 def quote(words: str, endpoint: Endpoint) -> str:
     """Someone else's words, as one short line with no key and no terminal control in it."""
     printable = "".join(each if each.isprintable() else " " for each in words[:4000])
-    line = " ".join(scrub(printable, endpoint.secrets).split())
+    line = " ".join(redact(printable, endpoint.secrets).split())
     return (line[:500] + "…" * (len(line) > 500)).rstrip(".") or "(no message)"
 
 

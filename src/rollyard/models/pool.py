@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
 from rollyard.core.model import Exchange
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 if TYPE_CHECKING:
     from rollyard.policies.language import LanguagePolicy
 
 
-class Cast:
+class ModelPool:
     def __init__(self) -> None:
         self._models: dict[str, tuple[LanguagePolicy, asyncio.Task[None]]] = {}
 
@@ -34,7 +34,7 @@ class Cast:
             said = f"too much for the {ask.role}: {overflow}"
             if not ask.may_overflow:
                 raise Fault(f"{ask.role}_overflow", said) from None
-            exchange = Exchange(request, {"error": {"message": scrub(said)}}, 0.0)
+            exchange = Exchange(request, {"error": {"message": redact(said)}}, 0.0)
         exchange.agent, exchange.maker = ask.role, "environment"
         return exchange
 

@@ -11,7 +11,7 @@ _REASONING = ("reasoning_content", "reasoning")
 
 
 @dataclass(slots=True)
-class Attempt:
+class ParsedToolCall:
     """A call as the model made it. `arguments` is None if they could not be read."""
 
     tool: str
@@ -27,7 +27,7 @@ class Reply:
 
     text: str = ""
     prose: str = ""
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[ParsedToolCall] = field(default_factory=list)
     written: bool = False
     """Whether the attempts stand in `text`."""
     lost_call: bool = False
@@ -55,7 +55,7 @@ def read_reply(response: JsonObject, schemas: Schemas, *, replies: bool) -> Repl
         written = find_calls(text, schemas, replies=replies)
         reply.lost_call |= written.broken
         if written.calls:
-            reply.attempts = [Attempt(call.tool, call.arguments) for call in written.calls]
+            reply.attempts = [ParsedToolCall(call.tool, call.arguments) for call in written.calls]
             reply.prose, reply.written = written.prose, True
 
     if any(attempt.arguments is not None for attempt in reply.attempts):
@@ -92,7 +92,7 @@ def _read_native(message: JsonObject, reply: Reply, *, cut_off: bool) -> None:
         given = function.get("arguments")
         never_began = cut_off and entry is entries[-1] and given in (None, "")
         reply.attempts.append(
-            Attempt(
+            ParsedToolCall(
                 name.strip(),
                 None if never_began else arguments_from(given),
                 entry["id"] if isinstance(entry.get("id"), str) else None,

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rollyard.core.pictures import data_url
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.step import Call, Step
-from rollyard.models.replies import Attempt, Reply
+from rollyard.models.replies import ParsedToolCall, Reply
 from rollyard.policies.tool_prompt import example_call, tool_prompt, written_call
 from rollyard.util.json import JsonObject
 from rollyard.util.text import encodable
@@ -46,7 +46,7 @@ class _Turn:
 
 
 class Conversation:
-    """Alternate `hear` and `say`, starting with `hear`.
+    """Alternate `add_observations` and `add_reply`, starting with `add_observations`.
 
     A message is never changed once it is made, and each request holds the same objects as the
     last. A window keeps the instructions, the opening observation (which may hold the task), and
@@ -54,7 +54,7 @@ class Conversation:
     """
 
     def __init__(
-        self, briefing: Briefing, *, native: bool, pictures: bool, history: int | None = None
+        self, briefing: EnvPrompt, *, native: bool, pictures: bool, history: int | None = None
     ) -> None:
         self._briefing = briefing
         self._native = native
@@ -73,7 +73,7 @@ class Conversation:
         self._first: JsonObject = {}
         self._first_with_gap: JsonObject = {}
 
-    def hear(self, steps: Sequence[Step]) -> None:
+    def add_observations(self, steps: Sequence[Step]) -> None:
         """Take in the opening observation, or what came of the last decision."""
         results = [self._show(step) for step in steps]
         if self._said is None:
@@ -95,7 +95,7 @@ class Conversation:
         self._count += 1
         self._news, self._complaint = (shown, _Shown("")) if news else (self._news, shown)
 
-    def say(self, said: Reply | Decision) -> Decision:
+    def add_reply(self, said: Reply | Decision) -> Decision:
         """Take in a model's reply, or another player's decision. Calls come back with ids."""
         reply = _as_reply(said) if isinstance(said, Decision) else said
         attempts = [
@@ -124,7 +124,7 @@ class Conversation:
         return messages
 
     def said(self) -> JsonObject:
-        """The assistant's message for the last `say`, as later requests hold it."""
+        """The assistant's message for the last `add_reply`, as later requests hold it."""
         return self._assistant
 
     def drop_pictures(self) -> bool:
@@ -195,7 +195,7 @@ class Conversation:
             return f"{problem} {ask}."
         return f"{problem} {ask}, such as:\n{example_call(self._briefing.tools)}"
 
-    def _id_for(self, attempt: Attempt, index: int) -> str:
+    def _id_for(self, attempt: ParsedToolCall, index: int) -> str:
         chosen = attempt.id
         while not chosen or chosen in self._ids:
             # Nine letters and digits, which is all that Mistral's templates accept.
@@ -207,7 +207,7 @@ class Conversation:
 
 def _as_reply(decision: Decision) -> Reply:
     text = encodable(decision.reply or "")
-    attempts = [Attempt(call.tool, call.arguments, call.id) for call in decision.calls]
+    attempts = [ParsedToolCall(call.tool, call.arguments, call.id) for call in decision.calls]
     return Reply(text, text, attempts, unusable=decision.unusable)
 
 
@@ -215,7 +215,7 @@ def _has_broken(reply: Reply) -> bool:
     return any(attempt.arguments is None for attempt in reply.attempts)
 
 
-def _tool_call(attempt: Attempt) -> JsonObject:
+def _tool_call(attempt: ParsedToolCall) -> JsonObject:
     """A server would refuse a name or arguments that it could not have produced itself."""
     function = {
         "name": re.sub(r"[^A-Za-z0-9_-]", "_", attempt.tool[:64]),

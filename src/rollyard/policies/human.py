@@ -5,12 +5,12 @@ import shlex
 from contextlib import suppress
 
 from rollyard.core.named_actions import named_actions
-from rollyard.core.policy import Briefing, Decision, ToolSchema
+from rollyard.core.policy import Decision, EnvPrompt, ToolSchema
 from rollyard.core.step import Call
 from rollyard.util.json import JsonObject
 
 
-def read_line(briefing: Briefing, line: str) -> Decision:
+def read_line(briefing: EnvPrompt, line: str) -> Decision:
     """`tool value name=value`, `tool {JSON}`, names of actions, or an answer.
 
     Raises `ValueError`, with what to type instead.

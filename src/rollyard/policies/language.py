@@ -83,11 +83,11 @@ class LanguagePolicy(Policy):
             history=self.model_settings.history,
         )
         for steps, decision in seat.past:
-            conversation.hear(steps)
-            conversation.say(decision)
+            conversation.add_observations(steps)
+            conversation.add_reply(decision)
         tools = briefing.tools if self._native else ()
         fields = request_fields(self.model_settings, tools, replies=briefing.replies)
-        return _Speaker(self, seat, conversation, fields)
+        return _LanguagePlayer(self, seat, conversation, fields)
 
     async def ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
         if "seed" not in self.model_settings.extra_body:
@@ -104,7 +104,7 @@ class LanguagePolicy(Policy):
         return await self.model.complete({**fields, "messages": conversation.messages()})
 
 
-class _Speaker:
+class _LanguagePlayer:
     def __init__(
         self, policy: LanguagePolicy, seat: Seat, conversation: Conversation, fields: JsonObject
     ) -> None:
@@ -116,13 +116,13 @@ class _Speaker:
         self._turn = 0
 
     async def act(self, steps: Sequence[Step]) -> Decision:
-        self._conversation.hear(steps)
+        self._conversation.add_observations(steps)
         seed = turn_seed(self._seat.seed, self._turn)
         self._turn += 1
         exchange = await self._policy.ask(self._conversation, self._fields, seed)
         self._seat.record(exchange)
         reply = read_reply(exchange.response, self._schemas, replies=self._seat.briefing.replies)
-        return self._conversation.say(reply)
+        return self._conversation.add_reply(reply)
 
 
 def turn_seed(seed: int, turn: int) -> int:

@@ -16,11 +16,11 @@ class ReplayPolicy(Policy):
         self._decisions = [turn.decision for turn in episode.turns]
 
     def start(self, seat: Seat) -> Player:
-        return Reciter(iter(self._decisions[len(seat.past) :]))
+        return ReplayPlayer(iter(self._decisions[len(seat.past) :]))
 
 
 @dataclass
-class Reciter:
+class ReplayPlayer:
     """Makes these decisions in order, whatever comes of them, and then stops."""
 
     decisions: Iterator[Decision]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rollyard.core.errors import UsageError
-from rollyard.core.policy import Briefing, Decision, Player, Policy, Seat
+from rollyard.core.policy import Decision, EnvPrompt, Player, Policy, Seat
 from rollyard.core.step import Step
 from rollyard.models.dialects.requests import request_fields
 from rollyard.models.replies import read_reply
@@ -52,10 +52,10 @@ class SteeredPolicy(Policy):
             await part.close()
 
     def start(self, seat: Seat) -> Player:
-        return _Rider(self.thinker, self.body.start(seat), seat)
+        return _SteeredPlayer(self.thinker, self.body.start(seat), seat)
 
 
-class _Rider:
+class _SteeredPlayer:
     """Each thought is a conversation of its own: the instructions, and what is seen just then."""
 
     def __init__(self, thinker: LanguagePolicy, body: Player, seat: Seat) -> None:
@@ -69,7 +69,7 @@ class _Rider:
             raise UsageError(f"no tool of this environment takes a {ARGUMENT}. Leave out --steer.")
         choices = next(iter(self._tools.values())).get("description", "")
         prompt = _PROMPT.format(instructions=seat.briefing.instructions, choices=choices)
-        self._briefing = Briefing(prompt, (), replies=True, max_turns=1)
+        self._briefing = EnvPrompt(prompt, (), replies=True, max_turns=1)
 
     async def act(self, steps: Sequence[Step]) -> Decision:
         decision, turn = await self._body.act(steps), self._turn
@@ -84,7 +84,7 @@ class _Rider:
     async def _think(self, seen: Step, turn: int) -> str:
         settings = self._thinker.model_settings
         talk = Conversation(self._briefing, native=True, pictures=self._thinker.takes_pictures)
-        talk.hear([seen])
+        talk.add_observations([seen])
         seed = turn_seed(self._seat.seed, turn)
         exchange = await self._thinker.ask(talk, request_fields(settings), seed)
         self._seat.record(exchange)

@@ -8,19 +8,19 @@ from typing import Any
 from rollyard.core.env import Env
 from rollyard.core.errors import Fault, UsageError
 from rollyard.core.options import recordable
-from rollyard.core.policy import Briefing
+from rollyard.core.policy import EnvPrompt
 from rollyard.core.record import Run, Settings
 from rollyard.core.source import source_hash
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tasks import Tasks
-from rollyard.rollout.env_pool import Stages
+from rollyard.rollout.env_pool import EnvPool
 from rollyard.util.json import JsonObject
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class EnvInfo:
     spec: EnvSpec
-    briefing: Briefing
+    briefing: EnvPrompt
     tasks: Tasks[Any] | None
 
     def run(self, policy: str, policy_settings: JsonObject, max_turns: int | None) -> Run:
@@ -48,21 +48,21 @@ class Survey:
         )
 
 
-async def survey(spec: EnvSpec, tool_timeout: float | None = None) -> Survey:
+async def inspect_env(spec: EnvSpec, tool_timeout: float | None = None) -> EnvInfo:
     """A bad option or task file is then one error, and not a run of failed episodes."""
     # Generous, as a first instance may compile its rules or build an index.
-    stages = Stages(10 * (tool_timeout or spec.cls.tool_timeout))
+    env_pool = EnvPool(10 * (tool_timeout or spec.cls.tool_timeout))
     spec = replace(spec, source_hash=source_hash(spec.cls))
-    stage = stages.new(spec)
+    runner = env_pool.new(spec)
     try:
-        briefing, tasks = await stage.survey()
+        briefing, tasks = await runner.inspect_env()
     except Fault as fault:
         raise UsageError(f"{spec.name} cannot be made: {fault}") from None
     finally:
         # It was never reset, so `close` may well miss what `reset` would have opened.
         with suppress(Fault):
-            await stage.close()
-        await stages.close()
+            await runner.close()
+        await env_pool.close()
     if not briefing.tools and not briefing.replies:
         raise UsageError(f"{spec.name} offers no way to act. Mark a method @tool, or define reply.")
-    return Survey(replace(spec, data_hash=tasks.digest if tasks else None), briefing, tasks)
+    return EnvInfo(replace(spec, data_hash=tasks.digest if tasks else None), briefing, tasks)

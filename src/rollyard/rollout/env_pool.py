@@ -8,16 +8,16 @@ from rollyard.core.ask import Answerer, Ask
 from rollyard.core.controls import Senses
 from rollyard.core.env import Isolation
 from rollyard.core.pictures import Frame
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Call, Step
 from rollyard.core.tasks import Tasks
-from rollyard.models.pool import Cast
-from rollyard.rollout.env_runner import Closing, LocalStage, Opening, Stage, hung
-from rollyard.rollout.rpc import Child
-from rollyard.rollout.threads import InlineRunner, MainThreadRunner, ThreadRunner
+from rollyard.models.pool import ModelPool
+from rollyard.rollout.env_runner import Closing, EnvRunner, LocalEnvRunner, Opening, hung
+from rollyard.rollout.rpc import WorkerProcess
+from rollyard.rollout.threads import InlineDispatcher, MainThreadDispatcher, ThreadDispatcher
 from rollyard.util import supervisor
-from rollyard.util.timeouts import Overdue, patience
+from rollyard.util.timeouts import CallTimeout, time_limit
 
 _NO_LIMIT = 1e9
 """In a child process. The parent keeps the time, but a call that is watched can be interrupted."""
@@ -28,21 +28,21 @@ def isolation_of(spec: EnvSpec) -> Isolation:
     return "process" if supervisor.restart else spec.isolation
 
 
-class Stages:
+class EnvPool:
     """A process that ends an episode in good order is kept for another: starting one is slow."""
 
-    def __init__(self, seconds: float | None = None, cast: Cast | None = None) -> None:
+    def __init__(self, seconds: float | None = None, models: ModelPool | None = None) -> None:
         self._seconds = seconds
-        self._idle: dict[Child, float] = {}
+        self._idle: dict[WorkerProcess, float] = {}
         """Each with the time at which it was last used."""
-        self._cast = cast or Cast()
+        self._models = models or ModelPool()
 
-    def new(self, spec: EnvSpec) -> Stage:
+    def new(self, spec: EnvSpec) -> EnvRunner:
         seconds = self._seconds or spec.cls.tool_timeout
         if isolation_of(spec) == "process":
-            return _ProcessStage(spec, seconds, self._idle, self._cast)
-        runner = InlineRunner if spec.isolation == "inline" else ThreadRunner
-        return LocalStage(spec, runner, seconds, cast=self._cast)
+            return _ProcessEnvRunner(spec, seconds, self._idle, self._models)
+        dispatcher = InlineDispatcher if spec.isolation == "inline" else ThreadDispatcher
+        return LocalEnvRunner(spec, dispatcher, seconds, models=self._models)
 
     async def close(self, idle_for: float = 0.0) -> None:
         """End the processes that have had no episode for those seconds."""
@@ -52,25 +52,27 @@ class Stages:
             del self._idle[child]
         await asyncio.gather(*(child.kill() for child in stale))
         if not idle_for:
-            await self._cast.close()
+            await self._models.close()
 
 
-class _ProcessStage:
+class _ProcessEnvRunner:
     answerer: Answerer
 
-    def __init__(self, spec: EnvSpec, seconds: float, idle: dict[Child, float], cast: Cast) -> None:
-        self.cast = cast
+    def __init__(
+        self, spec: EnvSpec, seconds: float, idle: dict[WorkerProcess, float], models: ModelPool
+    ) -> None:
+        self.models = models
         self._spec = spec
         self._seconds = seconds
         self._idle = idle
-        self._child: Child | None = None
+        self._child: WorkerProcess | None = None
 
-    async def survey(self) -> tuple[Briefing, Tasks[Any] | None]:
-        await self._hire()
-        return await self._ask("the constructor", "survey")
+    async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]:
+        await self._acquire()
+        return await self._ask("the constructor", "inspect_env")
 
     async def open(self, seed: int, legacy: object = None) -> Opening:
-        await self._hire()
+        await self._acquire()
         return await self._ask("reset", "open", seed, legacy)
 
     async def call(self, call: Call) -> Step:
@@ -122,12 +124,12 @@ class _ProcessStage:
             else:
                 await child.stop()
 
-    async def _hire(self) -> None:
+    async def _acquire(self) -> None:
         while self._idle and not (self._child and self._child.alive):
             self._child, _ = self._idle.popitem()
         if not (self._child and self._child.alive):
-            self._child = await Child.start()
-        await self._child.create(_HostedStage, self._spec)
+            self._child = await WorkerProcess.start()
+        await self._child.create(_HostedEnvRunner, self._spec)
 
     async def _ask(self, culprit: str, method: str, *args: object) -> Any:
         value = await self._within_limit(culprit, "begin", method, *args)
@@ -138,25 +140,25 @@ class _ProcessStage:
     async def _within_limit(self, culprit: str, method: str, *args: object) -> Any:
         assert self._child
         try:
-            async with patience(self._seconds):
+            async with time_limit(self._seconds):
                 return await self._child.call(method, *args)
-        except Overdue:
+        except CallTimeout:
             raise hung(culprit, self._seconds) from None
 
 
-class _HostedStage:
-    """The child's end of a `_ProcessStage`. A method that asks a model waits for the parent."""
+class _HostedEnvRunner:
+    """The child's end of a `_ProcessEnvRunner`. A method that asks a model waits for the parent."""
 
     def __init__(self, spec: EnvSpec) -> None:
-        self._stage = LocalStage(spec, MainThreadRunner, _NO_LIMIT)
-        self._stage.answerer = self._pass_on
+        self._runner = LocalEnvRunner(spec, MainThreadDispatcher, _NO_LIMIT)
+        self._runner.answerer = self._pass_on
         self._method: asyncio.Task[Any] | None = None
 
     async def begin(self, method: str, *args: object) -> Any:
         """Return the method's result, or its first `Ask`."""
         if self._method and self._method.cancel():  # Its model failed, or its time ran out.
             await asyncio.wait([self._method])
-        self._method = asyncio.create_task(getattr(self._stage, method)(*args))
+        self._method = asyncio.create_task(getattr(self._runner, method)(*args))
         return await self._next()
 
     async def resume(self, text: str) -> Any:

@@ -25,18 +25,18 @@ from rollyard.core.errors import (
     did_you_mean,
 )
 from rollyard.core.pictures import Frame
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.registry import authors_code
 from rollyard.core.spec import EnvSpec, tasks_of
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tasks import Tasks
 from rollyard.core.tools import Script, Tool
 from rollyard.core.wasted_turns import wasted_turn_method
-from rollyard.models.pool import Cast
+from rollyard.models.pool import ModelPool
 from rollyard.rollout.returns import as_step, finite, wrong_type
-from rollyard.rollout.threads import Runner, ThreadRunner
+from rollyard.rollout.threads import Dispatcher, ThreadDispatcher
 from rollyard.util import heartbeat
-from rollyard.util.timeouts import Interrupted, Overdue, patience, watched_async
+from rollyard.util.timeouts import CallTimeout, Interrupted, time_limit, with_watchdog_async
 
 _UNWIND_SECONDS = 0.5
 """How long a call that was given up on gets to return, before `close` does without it."""
@@ -44,7 +44,7 @@ _UNWIND_SECONDS = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Opening:
-    briefing: Briefing
+    briefing: EnvPrompt
     observation: Observation
     task_id: str | None
     inherited: object = None
@@ -58,14 +58,14 @@ class Closing:
     reference: object
 
 
-class Stage(Protocol):
+class EnvRunner(Protocol):
     """What the episode loop asks of an environment, wherever it runs. Each may raise `Fault`."""
 
-    cast: Cast
+    models: ModelPool
     answerer: Answerer
     """Set by the episode loop. It answers each `Ask` of the environment's."""
 
-    async def survey(self) -> tuple[Briefing, Tasks[Any] | None]: ...
+    async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]: ...
     async def open(self, seed: int, legacy: object = None) -> Opening: ...
     async def call(self, call: Call) -> Step: ...
     async def reply(self, text: str) -> Step: ...
@@ -82,7 +82,7 @@ class Stage(Protocol):
     async def close(self) -> None: ...
 
 
-class LocalStage:
+class LocalEnvRunner:
     """An instance of an environment in this process.
 
     Hooks are looked up on the class, as `self.metrics = {}` is an easy thing to write.
@@ -96,15 +96,15 @@ class LocalStage:
     def __init__(
         self,
         spec: EnvSpec,
-        runner: Callable[[], Runner],
+        dispatcher: Callable[[], Dispatcher],
         seconds: float | None,
         on_error: Callable[[BaseException], None] | None = None,
-        cast: Cast | None = None,
+        models: ModelPool | None = None,
     ) -> None:
-        self.cast = cast or Cast()
+        self.models = models or ModelPool()
         self._on_error = on_error
         self._spec = spec
-        self._runner = runner()
+        self._dispatcher = dispatcher()
         self._seconds = seconds
         self._script: Script | None = None
         self._controls: Controls | None = None
@@ -113,10 +113,10 @@ class LocalStage:
         self._ask_fault: RollyardError | None = None
         self._slot = heartbeat.slot(seconds)
 
-    async def survey(self) -> tuple[Briefing, Tasks[Any] | None]:
+    async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]:
         """Look at an instance that is never reset. What is wrong with it is a `UsageError`."""
 
-        def look() -> tuple[Briefing, Tasks[Any] | None]:
+        def look() -> tuple[EnvPrompt, Tasks[Any] | None]:
             with authors_code(f"making {self._spec.name}"):
                 env = self._build()
                 wasted_turn_method(self._spec.cls)
@@ -226,20 +226,22 @@ class LocalStage:
     async def interrupt(self) -> None:
         """End the call under way, if there is one, so that `close` need not wait for it."""
         heartbeat.note_abandoned_call()
-        if self._closing and not await self._runner.is_free(0):
+        if self._closing and not await self._dispatcher.is_free(0):
             self._closable = False
-            await self._runner.is_free(self._seconds)
-        elif not await self._runner.is_free(_UNWIND_SECONDS):
-            self._runner.interrupt()
-            if not await self._runner.is_free(_UNWIND_SECONDS):
+            await self._dispatcher.is_free(self._seconds)
+        elif not await self._dispatcher.is_free(_UNWIND_SECONDS):
+            self._dispatcher.interrupt()
+            if not await self._dispatcher.is_free(_UNWIND_SECONDS):
                 # The run is ending, so this is the last chance to free what the instance holds.
-                self._runner = ThreadRunner()
+                self._dispatcher = ThreadDispatcher()
         self._hung = False
 
     async def close(self) -> None:
         try:
             # A thread that is still inside the instance could meet what `close` has freed.
-            if self._closable and (not self._hung or await self._runner.is_free(_UNWIND_SECONDS)):
+            if self._closable and (
+                not self._hung or await self._dispatcher.is_free(_UNWIND_SECONDS)
+            ):
                 self._closing = True
                 await self._hook("close")
         except RollyardError:
@@ -253,7 +255,7 @@ class LocalStage:
 
     def _release(self) -> None:
         self._closable = False
-        self._runner.close()
+        self._dispatcher.close()
         if self._slot:
             self._slot.release()
             self._slot = None
@@ -305,7 +307,7 @@ class LocalStage:
         """The boundary around an author's code: whatever goes wrong in it leaves as a `Fault`."""
         try:
             marked = partial(self._slot.call, culprit, work) if self._slot else work
-            value = await self._runner.run(marked, self._seconds)
+            value = await self._dispatcher.run(marked, self._seconds)
             if type(value) is not Step and type(value) is not Ask and inspect.isawaitable(value):
                 value = await self._await(culprit, value)
             return value
@@ -314,7 +316,7 @@ class LocalStage:
         except BaseException as error:
             if isinstance(error, ToolError) and cause == "tool_error":
                 raise
-            if isinstance(error, Overdue):
+            if isinstance(error, CallTimeout):
                 self._hung = True
                 heartbeat.note_abandoned_call()
                 raise hung(culprit, self._seconds) from None
@@ -330,8 +332,8 @@ class LocalStage:
         around = partial(self._slot.call, culprit) if self._slot else None
         before = ANSWERER.set(self._answer_awaited)
         try:
-            async with patience(self._seconds, paused=self._asking.locked):
-                return await watched_async(work, self._seconds, around)
+            async with time_limit(self._seconds, paused=self._asking.locked):
+                return await with_watchdog_async(work, self._seconds, around)
         finally:
             ANSWERER.reset(before)
             # The method may have caught it, and gone on to give a score.
@@ -373,22 +375,22 @@ async def _until_result(method: AsyncGenerator[Any, Any]) -> object:
         await method.aclose()
 
 
-def brief(env: Env) -> Briefing:
+def brief(env: Env) -> EnvPrompt:
     cls = type(env)
     tools = tuple(tool.schema for tool in cls.tools(env))
     replies = cls.reply is not Env.reply
     if not (isinstance(env.max_turns, int) and env.max_turns > 0):
         raise UsageError(f"{cls.__name__}.max_turns is {env.max_turns!r}. Make it a count.")
-    return Briefing(cls.instructions(env), tools, replies, env.max_turns, env.history_turns)
+    return EnvPrompt(cls.instructions(env), tools, replies, env.max_turns, env.history_turns)
 
 
-def _first_briefing(env: Env) -> Briefing:
+def _first_briefing(env: Env) -> EnvPrompt:
     """Its instructions and tools may rest on what `reset` sets. The class's own stand in then."""
     try:
         return brief(env)
     except AttributeError:
         tools = tuple(tool.schema for tool in Env.tools(env))
-        return Briefing(
+        return EnvPrompt(
             Env.instructions(env), tools, type(env).reply is not Env.reply, env.max_turns
         )
 

@@ -5,9 +5,9 @@ from typing import Any, NoReturn
 
 from rollyard.core.ask import Answerer
 from rollyard.core.errors import FatalFault, Fault, UsageError
-from rollyard.core.policy import Briefing, ToolSchema
+from rollyard.core.policy import EnvPrompt, ToolSchema
 from rollyard.core.step import Call, Observation, Step
-from rollyard.models.pool import Cast
+from rollyard.models.pool import ModelPool
 from rollyard.rollout.env_runner import Closing, Opening
 from rollyard.taskapp.client import AsyncClient, TaskAppError
 from rollyard.util.json import JsonObject
@@ -15,13 +15,13 @@ from rollyard.util.json import JsonObject
 _AGENTS_FAULT = ("unknown_tool", "bad_arguments")
 
 
-class ServedStage:
-    """A `Stage` for a player of text. The last step's reward holds the final reward and rubric."""
+class RemoteEnvRunner:
+    """A `EnvRunner` for a player of text. The last step's reward holds the final reward and rubric."""
 
     answerer: Answerer
 
     def __init__(self, client: AsyncClient, info: JsonObject, config: JsonObject) -> None:
-        self.cast = Cast()
+        self.models = ModelPool()
         self._client, self._info, self._config = client, info, config
         self._env, self._id = info["environment"], ""
         self._earned = 0.0
@@ -35,7 +35,7 @@ class ServedStage:
             raise
         self._id, tools = opened["env_id"], tuple(ToolSchema(**each) for each in opened["tools"])
         replies, turns = self._info["action_space"]["replies"], self._info["limits"]["max_turns"]
-        briefing = Briefing(opened["instructions"], tools, replies, turns)
+        briefing = EnvPrompt(opened["instructions"], tools, replies, turns)
         return Opening(briefing, _observation(opened["observation"]), None)
 
     async def call(self, call: Call) -> Step:
@@ -84,7 +84,7 @@ class ServedStage:
     async def _not_offered(self, *arguments: Any, **named: Any) -> NoReturn:
         raise UsageError("a served environment can only be played through its tools.")
 
-    survey = waste_turn = bequeath = script = restart_script = _not_offered
+    inspect_env = waste_turn = bequeath = script = restart_script = _not_offered
     sense = render = snapshot = restore = _not_offered
 
 

@@ -13,12 +13,12 @@ from rollyard.core.policy import Decision
 from rollyard.core.record import Episode, Result, Run
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
-from rollyard.rollout.env_info import survey
-from rollyard.rollout.env_pool import Stages
-from rollyard.rollout.env_runner import LocalStage, Stage
+from rollyard.rollout.env_info import inspect_env
+from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.env_runner import EnvRunner, LocalEnvRunner
 from rollyard.rollout.scoring import without_rubric
 from rollyard.rollout.session import Session
-from rollyard.rollout.threads import ThreadRunner
+from rollyard.rollout.threads import ThreadDispatcher
 from rollyard.store.store import Store
 from rollyard.store.trace import as_stored
 from rollyard.util.redaction import HIDDEN
@@ -95,7 +95,7 @@ def episode_ids(store: Store, subject: str) -> tuple[Run, list[str]]:
     return store.run(subject), [result.id for result in store.results(subject)]
 
 
-async def retrace(
+async def replay_turns(
     session: Session, episode: Episode, turns: int | None = None, cause: str | None = None
 ) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
     """Open the session and play the stored turns, giving each with its steps.
@@ -109,7 +109,7 @@ async def retrace(
             same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
         yield None, [opening]
         for number, turn in enumerate(episode.turns[:turns], 1):
-            steps = await session.take(turn.decision, turn.exchanges)
+            steps = await session.step(turn.decision, turn.exchanges)
             same_steps(episode, number, turn.steps, steps)
             yield turn.decision, steps
     except Diverged as diverged:
@@ -117,22 +117,22 @@ async def retrace(
 
 
 @asynccontextmanager
-async def replaying(stage: Stage, run: Run, episode: Episode) -> AsyncIterator[Session]:
-    blank = Result(run_id=run.id, seed=episode.result.seed)
+async def replaying(runner: EnvRunner, run: Run, episode: Episode) -> AsyncIterator[Session]:
+    pending = Result(run_id=run.id, seed=episode.result.seed)
     try:
-        yield Session(stage, blank, run.settings.max_turns)
+        yield Session(runner, pending, run.settings.max_turns)
     finally:
         with suppress(Fault):
-            await stage.close()
+            await runner.close()
 
 
-async def first_difference(stage: Stage, run: Run, episode: Episode) -> Difference | None:
+async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Difference | None:
     """An episode that its environment failed must fail again, and of the same cause."""
     stored = _before_rubric(episode)
-    async with replaying(stage, run, episode) as session:
+    async with replaying(runner, run, episode) as session:
         with session:
             try:
-                async for _ in retrace(session, episode):
+                async for _ in replay_turns(session, episode):
                     pass
             except Diverged as diverged:
                 return diverged.difference
@@ -171,17 +171,19 @@ async def replay(
     run, ids = episode_ids(store, subject)
     if not run.exact:
         raise UsageError(f"{run.settings.env} declares exact = False, so it cannot be replayed.")
-    spec, stages = (await survey(spec_of(run, secrets))).spec, Stages()
+    spec, env_pool = (await inspect_env(spec_of(run, secrets))).spec, EnvPool()
     cause = version_change(run.settings.env_version, spec)
     try:
         for episode_id in ids:
-            stage = (
-                LocalStage(spec, ThreadRunner, None, _post_mortem) if debug else stages.new(spec)
+            runner = (
+                LocalEnvRunner(spec, ThreadDispatcher, None, _post_mortem)
+                if debug
+                else env_pool.new(spec)
             )
-            found = await first_difference(stage, run, store.episode(episode_id))
+            found = await first_difference(runner, run, store.episode(episode_id))
             yield found and replace(found, cause=cause)
     finally:
-        await stages.close()
+        await env_pool.close()
 
 
 def _post_mortem(error: BaseException) -> None:

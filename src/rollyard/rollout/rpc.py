@@ -21,7 +21,7 @@ from typing import Any, BinaryIO
 import cloudpickle
 
 from rollyard.core.errors import FatalFault, Fault, RollyardError, UsageError, as_fault, out_of
-from rollyard.util.timeouts import Interrupted, Overdue, is_watched, patience
+from rollyard.util.timeouts import CallTimeout, Interrupted, has_watchdog, time_limit
 
 CLOSE_SECONDS = 10.0
 """How long the environments of interrupted episodes get to close."""
@@ -34,7 +34,7 @@ _HEADER = 12
 """Eight bytes of length, and four of the number that pairs an answer with its call."""
 
 
-class Child:
+class WorkerProcess:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
         self._numbers = itertools.count()
@@ -43,7 +43,7 @@ class Child:
         self._listener = asyncio.create_task(self._listen())
 
     @staticmethod
-    async def start(**variables: str) -> Child:
+    async def start(**variables: str) -> WorkerProcess:
         path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         try:
             process = await asyncio.create_subprocess_exec(
@@ -61,7 +61,7 @@ class Child:
             raise out_of("processes" if error.errno == errno.EAGAIN else "files") from None
         except RuntimeError:  # Before Python 3.12, asyncio starts a thread to wait for each child.
             raise out_of("threads") from None
-        return Child(process)
+        return WorkerProcess(process)
 
     @property
     def alive(self) -> bool:
@@ -114,9 +114,9 @@ class Child:
     async def responds(self, seconds: float) -> bool:
         """Return whether its event loop runs within that time."""
         try:
-            async with patience(seconds):
+            async with time_limit(seconds):
                 await self.call(_PING)
-        except (Overdue, Fault):
+        except (CallTimeout, Fault):
             return False
         return True
 
@@ -142,7 +142,7 @@ def _framed(number: int, message: object) -> bytes:
     return len(body).to_bytes(8) + number.to_bytes(4) + body
 
 
-def portable(error: RollyardError) -> RollyardError:
+def picklable_error(error: RollyardError) -> RollyardError:
     """An author's subclass may take other arguments than those that unpickling would give it."""
     if not isinstance(error, Fault):
         return UsageError(str(error))
@@ -178,7 +178,7 @@ class _Server:
 
         def stop(number: int, frame: object) -> None:
             loop.call_soon_threadsafe(stopping.set)
-            if is_watched():
+            if has_watchdog():
                 raise Interrupted
 
         signal.signal(signal.SIGTERM, stop)
@@ -220,7 +220,7 @@ class _Server:
                 value = await getattr(self._target, method)(*args)
             answer = _framed(number, (value, None))
         except RollyardError as error:
-            answer = _framed(number, (None, portable(error)))
+            answer = _framed(number, (None, picklable_error(error)))
         except Exception as error:  # noqa: BLE001  (raised again in the parent)
             answer = _framed(number, (None, as_fault(error, "crash", "the episode's process")))
         self._send(answer)

@@ -12,7 +12,7 @@ from rollyard.core.record import Episode, Unscored, Verdict
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.core.spec import EnvSpec
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.session import Played, failure_of
+from rollyard.rollout.session import StoredEpisode, failure_of
 from rollyard.store.trace import TraceWriter, Verdicts
 from rollyard.util.json import JsonObject
 
@@ -46,7 +46,7 @@ class Scorer:
     def settings(self) -> JsonObject:
         return {"criteria": self.rubric.described(), "judge": self.judge and self.judge.settings()}
 
-    async def score(self, played: Played) -> None:
+    async def score(self, played: StoredEpisode) -> None:
         """Add the rubric's score to the return, in place of any earlier rubric's.
 
         If it cannot be had, the episode fails but keeps all that it needs to be scored again.

@@ -1,4 +1,4 @@
-"""The one episode loop. A `Session` is an episode under way, and `drive` has a policy play it."""
+"""The one episode loop. A `Session` is an episode under way, and `run_episode` has a policy play it."""
 
 import asyncio
 import math
@@ -12,15 +12,15 @@ from itertools import pairwise
 from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
 from rollyard.core.model import Exchange
-from rollyard.core.policy import Briefing, Decision, Policy, Seat
+from rollyard.core.policy import Decision, EnvPrompt, Policy, Seat
 from rollyard.core.record import Episode, Failure, Result, Run, Status
 from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Observation, Step
 from rollyard.models.pool import text_of
-from rollyard.rollout.env_runner import Stage
+from rollyard.rollout.env_runner import EnvRunner
 from rollyard.store.trace import Bequeathed, Inherited, Reference, TraceWriter, read_trace
-from rollyard.util.fairness import wait_in_line
-from rollyard.util.redaction import scrub
+from rollyard.util.fairness import yield_to_loop
+from rollyard.util.redaction import redact
 from rollyard.util.text import encodable
 
 FORFEITS = ("player_stopped", "context_overflow", "abandoned")
@@ -32,17 +32,17 @@ _FORFEITS_AT_ONCE = 32
 
 
 @dataclass(slots=True)
-class Played:
+class StoredEpisode:
     """An episode ready for the store. `fatal` is set if what failed it would fail every other.
 
-    A server sets `joins`, the run to add it to, and the store then settles its id.
+    A server sets `target_run`, the run to add it to, and the store then settles its id.
     """
 
     result: Result
     trace: bytes
     pictures: dict[str, str] = field(default_factory=dict)
     fatal: RollyardError | None = None
-    joins: Run | None = None
+    target_run: Run | None = None
     amends: bool = False
     """Whether it replaces a scored episode, to which it only adds model calls."""
 
@@ -52,35 +52,35 @@ class Played:
 
 
 @dataclass(frozen=True, slots=True)
-class Bookmark:
+class SessionSnapshot:
     """A moment of an episode. `state` is None if the environment takes no snapshots."""
 
-    played: Played
+    played: StoredEpisode
     reward: float
     seen: Observation
     state: bytes | None
 
 
 class Session:
-    briefing: Briefing
+    briefing: EnvPrompt
     seen: Observation
     """The last observation that the environment gave."""
 
     def __init__(
         self,
-        stage: Stage,
+        runner: EnvRunner,
         result: Result,
         max_turns: int | None = None,
         max_steps: int | None = None,
     ) -> None:
         self._max_steps = max_steps or math.inf
-        self.stage = stage
+        self.runner = runner
         self.result = result
         self.legacy: object = None
         """What the episode before left, if the environment carries anything over."""
         self.seeds_models = True
         """Whether the environment's models are sent a seed. If not, each playing differs."""
-        stage.answerer = self._answer
+        runner.answerer = self._answer
         self._max_turns = max_turns
         self._plays_wasted_turns = False
         self._recorded: Iterator[Exchange] | None = None
@@ -98,7 +98,7 @@ class Session:
     async def open(self, recorded: Iterable[Exchange] | None = None) -> Step:
         """Start the episode. Here and below, a replay gives the model calls that it `recorded`."""
         self._answer_from(recorded)
-        opening = await self.stage.open(self.result.seed, self.legacy)
+        opening = await self.runner.open(self.result.seed, self.legacy)
         self.result.task_id = opening.task_id
         self.briefing, self._plays_wasted_turns = opening.briefing, opening.plays_wasted_turns
         if self._max_turns:
@@ -110,25 +110,29 @@ class Session:
         self.seen = opening.observation
         return Step(opening.observation, env_steps=0)
 
-    async def bookmark(self) -> Bookmark:
-        played = Played(deepcopy(self.result), self._trace.finish(), dict(self._trace.pictures))
-        return Bookmark(played, self.reward, deepcopy(self.seen), await self.stage.snapshot())
+    async def snapshot(self) -> SessionSnapshot:
+        played = StoredEpisode(
+            deepcopy(self.result), self._trace.finish(), dict(self._trace.pictures)
+        )
+        return SessionSnapshot(
+            played, self.reward, deepcopy(self.seen), await self.runner.snapshot()
+        )
 
-    async def go_to(self, mark: Bookmark) -> None:
+    async def restore(self, mark: SessionSnapshot) -> None:
         """Open this session as the episode that was bookmarked. It must have the same seed."""
         episode = mark.played.episode()
         await self.open(episode.opening_exchanges)
         if mark.state is None:
             for turn in episode.turns:
-                await self.take(turn.decision, turn.exchanges)
+                await self.step(turn.decision, turn.exchanges)
             if self.seen.text != mark.seen.text:
                 raise Fault("not_exact", "playing the same calls again led to another state.")
         else:
-            await self.stage.restore(mark.state)
+            await self.runner.restore(mark.state)
         self.result, self.reward, self.seen = deepcopy(mark.played.result), mark.reward, mark.seen
         self._trace = TraceWriter(mark.played.trace, mark.played.pictures)
 
-    async def take(
+    async def step(
         self, decision: Decision, recorded: Iterable[Exchange] | None = None
     ) -> list[Step]:
         """Play one turn. Calls that come after the episode's end are not run."""
@@ -140,17 +144,17 @@ class Session:
         self.result.turns += 1
         steps: list[Step] = []
         for call in decision.calls:
-            steps.append(step := await self.stage.call(call))
+            steps.append(step := await self.runner.call(call))
             if len(steps) < len(decision.calls):
                 self._count(step)
                 if self.over:
                     break
         if not decision.calls and decision.reply is not None:
-            steps.append(await self.stage.reply(decision.reply))
+            steps.append(await self.runner.reply(decision.reply))
         if cause := _why_unusable(decision, steps):
             self.result.unusable[cause] = self.result.unusable.get(cause, 0) + 1
         wasted = self._plays_wasted_turns and all(step.refused for step in steps)
-        if wasted and (played := await self.stage.waste_turn()):
+        if wasted and (played := await self.runner.waste_turn()):
             steps[-1:] = [_in_place_of(steps[-1] if steps else None, played, cause)]
         if steps and not self.over:
             self._count(steps[-1])
@@ -183,13 +187,13 @@ class Session:
             self.fail(Fault("cancelled", "the episode was cancelled, or its caller hung up."))
         return isinstance(error, Exception)
 
-    async def finish(self, replayed: Episode | None = None) -> Played:
+    async def finish(self, replayed: Episode | None = None) -> StoredEpisode:
         """Score the episode unless it failed, and close its environment."""
         result = self.result
         self._answer_from(replayed.last_exchanges if replayed else None)
         with self:
             if result.failure is None:
-                closing = await self.stage.finish()
+                closing = await self.runner.finish()
                 result.final_reward, result.metrics = closing.final_reward, closing.metrics
                 if closing.reference is not None:
                     self._trace.add(Reference(closing.reference))
@@ -202,12 +206,12 @@ class Session:
                 if not math.isfinite(result.total_reward):
                     raise Fault("bad_reward", "the rewards add up to more than a float can hold.")
         with self:
-            await self.stage.close()
+            await self.runner.close()
         result.seconds = round(time.perf_counter() - self._began, 6)
-        return Played(result, self._trace.finish(), self._trace.pictures, self._fatal)
+        return StoredEpisode(result, self._trace.finish(), self._trace.pictures, self._fatal)
 
     async def bequeath(self) -> object:
-        legacy = await self.stage.bequeath()
+        legacy = await self.runner.bequeath()
         self._trace.add(Bequeathed(legacy))
         return legacy
 
@@ -218,14 +222,14 @@ class Session:
         """
         reward, steps = 0.0, self.result.env_steps
         while self.result.forfeited_turns < turns and steps < self._max_steps:
-            if (step := await self.stage.waste_turn()) is None:
+            if (step := await self.runner.waste_turn()) is None:
                 break
             self.result.forfeited_turns += 1
             reward, steps = reward + step.reward, steps + step.env_steps
             if step.done or step.truncated:
                 break
             if not self.result.forfeited_turns % _FORFEITS_AT_ONCE:
-                await wait_in_line()
+                await yield_to_loop()
         return min(reward, 0.0)
 
     def _answer_from(self, recorded: Iterable[Exchange] | None) -> None:
@@ -236,7 +240,7 @@ class Session:
         self._asked += 1
         if self._recorded is None:
             seed = policy_seed(policy_seed(self.result.seed, self.result.repeat), self._asked)
-            exchange = await self.stage.cast.answer(ask, seed if self.seeds_models else None)
+            exchange = await self.runner.models.answer(ask, seed if self.seeds_models else None)
         elif (found := next(self._recorded, None)) and found.agent == ask.role:
             exchange = found
         else:
@@ -276,7 +280,7 @@ class Session:
         self.result.failure = failure_of(fault)
 
 
-async def drive(
+async def run_episode(
     session: Session,
     policy: Policy,
     past: AsyncIterator[tuple[Decision | None, list[Step]]] | None = None,
@@ -290,19 +294,19 @@ async def drive(
         async for each in past or _opening(session):
             earlier.append(each)
             if past and policy.senses:
-                sensed.append(deepcopy(await session.stage.sense()))
+                sensed.append(deepcopy(await session.runner.sense()))
         heard = [(steps, made) for (_, steps), (made, _) in pairwise(earlier) if made]
         steps, seed = earlier[-1][1], policy_seed(session.result.seed, session.result.repeat)
-        script = partial(session.stage.script, seed=seed)
-        senses = session.stage.sense, sensed[:-1]
+        script = partial(session.runner.script, seed=seed)
+        senses = session.runner.sense, sensed[:-1]
         player = policy.start(Seat(session.briefing, seed, session.record, script, heard, *senses))
         due = 0.0
         while not session.over:
             decision = await player.act(steps)
             if time.perf_counter() > due:
-                await wait_in_line()
+                await yield_to_loop()
                 due = time.perf_counter() + _SLICE
-            steps = await session.take(decision)
+            steps = await session.step(decision)
 
 
 async def _opening(session: Session) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
@@ -335,5 +339,5 @@ def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:
 
 def failure_of(fault: Fault) -> Failure:
     return Failure(
-        fault.cause, encodable(scrub(str(fault))), encodable(scrub(str(fault.traceback)))
+        fault.cause, encodable(redact(str(fault))), encodable(redact(str(fault.traceback)))
     )

@@ -12,16 +12,16 @@ from typing import Any, Protocol, TypeAlias
 
 from rollyard.core.errors import out_of
 from rollyard.util.processes import kill_started_by_thread
-from rollyard.util.timeouts import Overdue, patience, raise_in, watched
+from rollyard.util.timeouts import CallTimeout, raise_in, time_limit, with_watchdog
 
 _MOMENT = 0.0005
 
 _Outcome: TypeAlias = tuple[Any, BaseException | None]
 
 
-class Runner(Protocol):
+class Dispatcher(Protocol):
     async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
-        """The work's value or exception; or `Overdue`."""
+        """The work's value or exception; or `CallTimeout`."""
 
     def interrupt(self) -> None:
         """Try to end work that nobody waits for any longer."""
@@ -32,11 +32,11 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-class InlineRunner:
+class InlineDispatcher:
     """On the event loop itself, with no hand-over to pay for."""
 
     async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
-        return watched(work, seconds)
+        return with_watchdog(work, seconds)
 
     def interrupt(self) -> None:
         pass
@@ -48,7 +48,7 @@ class InlineRunner:
         pass
 
 
-class MainThreadRunner(InlineRunner):
+class MainThreadDispatcher(InlineDispatcher):
     """On the thread of the event loop, but as if there were no loop. For a process of its own.
 
     The work may then both set signal handlers and call `asyncio.run`, as a plain script may.
@@ -62,7 +62,7 @@ class MainThreadRunner(InlineRunner):
             if not outcome.cancelled():
                 asyncio._set_running_loop(None)
                 try:
-                    outcome.set_result(_outcome_of(partial(watched, work, seconds)))
+                    outcome.set_result(_outcome_of(partial(with_watchdog, work, seconds)))
                 finally:
                     asyncio._set_running_loop(loop)
 
@@ -73,7 +73,7 @@ class MainThreadRunner(InlineRunner):
         return value
 
 
-class _Errand:
+class _WorkItem:
     """Work for a thread. `outcome` gets its value and its exception."""
 
     __slots__ = ("done", "outcome", "waiter", "work")
@@ -85,16 +85,16 @@ class _Errand:
         self.waiter: asyncio.Future[None] | None = None
 
 
-class ThreadRunner:
+class ThreadDispatcher:
     """On one thread for the whole episode, as what an instance opens may be bound to its thread.
 
     It is a daemon, which a pool's threads are not, so a hung one cannot hold the process open.
     """
 
     def __init__(self) -> None:
-        self._errands: SimpleQueue[_Errand | None] = SimpleQueue()
+        self._items: SimpleQueue[_WorkItem | None] = SimpleQueue()
         self._was_brief = True
-        self._last: _Errand | None = None
+        self._last: _WorkItem | None = None
         self._began = 0.0
         """When the work under way began, by `time.perf_counter`; or 0 if there is none."""
         self._thread = threading.Thread(target=self._serve, name="rollyard-episode", daemon=True)
@@ -102,21 +102,21 @@ class ThreadRunner:
     async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
         if self._last is None:
             self._start()
-        errand = self._last = _Errand(work)
-        self._errands.put(errand)
+        item = self._last = _WorkItem(work)
+        self._items.put(item)
         try:
             # Being woken through the loop costs more than most tools do, so first wait a moment.
-            value, error = errand.outcome.get(self._was_brief, _MOMENT)
+            value, error = item.outcome.get(self._was_brief, _MOMENT)
         except Empty:
-            await self._wait_for(errand, seconds)
-            value, error = errand.outcome.get()
+            await self._wait_for(item, seconds)
+            value, error = item.outcome.get()
         if error:
             raise error
         return value
 
     def interrupt(self) -> None:
         if began := self._began:
-            raise_in(self._thread.ident, Overdue)
+            raise_in(self._thread.ident, CallTimeout)
             # It meets that only in Python, to which a wait for a subprocess would never return.
             kill_started_by_thread(self._thread.native_id, time.perf_counter() - began)
 
@@ -129,7 +129,7 @@ class ThreadRunner:
         return True
 
     def close(self) -> None:
-        self._errands.put(None)
+        self._items.put(None)
 
     def _start(self) -> None:
         try:
@@ -137,26 +137,26 @@ class ThreadRunner:
         except RuntimeError:
             raise out_of("threads") from None
 
-    async def _wait_for(self, errand: _Errand, seconds: float | None) -> None:
-        errand.waiter = asyncio.get_running_loop().create_future()
+    async def _wait_for(self, item: _WorkItem, seconds: float | None) -> None:
+        item.waiter = asyncio.get_running_loop().create_future()
         try:
-            if errand.outcome.empty():
-                async with patience(seconds):
-                    await errand.waiter
-        except Overdue:
+            if item.outcome.empty():
+                async with time_limit(seconds):
+                    await item.waiter
+        except CallTimeout:
             self.interrupt()
             raise
 
     def _serve(self) -> None:
         # Overdue: it came just as the work ended. RuntimeError: the loop has closed.
-        with suppress(Overdue, RuntimeError):
-            while errand := self._errands.get():
+        with suppress(CallTimeout, RuntimeError):
+            while item := self._items.get():
                 began = self._began = time.perf_counter()
-                outcome = _outcome_of(errand.work)
-                self._began, errand.done = 0.0, True
+                outcome = _outcome_of(item.work)
+                self._began, item.done = 0.0, True
                 self._was_brief = time.perf_counter() - began < _MOMENT / 2
-                errand.outcome.put(outcome)
-                if waiter := errand.waiter:
+                item.outcome.put(outcome)
+                if waiter := item.waiter:
                     waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
 

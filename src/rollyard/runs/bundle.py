@@ -21,7 +21,7 @@ LARGEST_FILE = 32 << 20
 
 
 @dataclass(frozen=True)
-class Parcel:
+class EnvBundle:
     """It holds the environment's file, the files of its folder or package that it imports or names
     in a string, and those that its options name. A larger or hidden file, or a folder, stays.
     """
@@ -33,7 +33,7 @@ class Parcel:
     moved: tuple[str, ...]
 
     @staticmethod
-    def of(spec: EnvSpec) -> "Parcel":
+    def of(spec: EnvSpec) -> "EnvBundle":
         address, files = spec.address, {}
         if not address:
             raise UsageError(f"{spec.name} cannot be sent to another machine. Put it in a file.")
@@ -44,12 +44,12 @@ class Parcel:
                 f"env/{each.relative_to(root).as_posix()}": each for each in _own(path, package)
             }
             address = f"env/{path.relative_to(root).as_posix()}:{address.rpartition(':')[2]}"
-        options = Parcel.of_options(spec.options)
+        options = EnvBundle.of_options(spec.options)
         held = {name: file.read_bytes() for name, file in files.items()}
         return replace(options, address=address, files={**held, **options.files})
 
     @staticmethod
-    def of_options(typed: Mapping[str, object]) -> "Parcel":
+    def of_options(typed: Mapping[str, object]) -> "EnvBundle":
         """One with no environment in it."""
         options, files, moved = {name: _plain(value) for name, value in typed.items()}, {}, []
         for name, value in typed.items():
@@ -57,7 +57,7 @@ class Parcel:
                 options[name] = place = f"options/{name}/{value.name}"
                 files[place] = value.read_bytes()
                 moved.append(name)
-        return Parcel("", options, files, tuple(moved))
+        return EnvBundle("", options, files, tuple(moved))
 
     def unpack(self, folder: Path) -> tuple[str, JsonObject]:
         """Gives the environment's name and its options there."""

@@ -14,16 +14,16 @@ from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.policies.find import find_policy, spec_for
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.session import Played
-from rollyard.runs.local import Executor, executor_for, in_lanes, lost
+from rollyard.rollout.session import StoredEpisode
+from rollyard.runs.local import Executor, executor_for, lost, map_concurrent
 from rollyard.runs.plan import Plan, resumed, still_to_do, within_file_limit
 from rollyard.runs.worker import Job
 from rollyard.stats.report import Report
 from rollyard.stats.run_metrics import run_metrics
-from rollyard.store.index import Tally
+from rollyard.store.index import RunCounts
 from rollyard.store.report_cache import keep_overview
 from rollyard.store.store import Store
-from rollyard.store.writer import Keeper
+from rollyard.store.writer import BatchWriter
 from rollyard.util.aio import run_blocking
 
 
@@ -83,64 +83,64 @@ async def evaluate_async(
         run_id=run_id,
     )
     executor = executor_for(Job(spec, chosen, max_turns, tool_timeout), judge, trials, ray)
-    return await conduct(executor, plan, kept, on_episode=on_episode)
+    return await run_eval(executor, plan, kept, on_episode=on_episode)
 
 
-async def conduct(
+async def run_eval(
     executor: Executor,
     plan: Plan,
     store: Store,
     *,
-    on_start: Callable[[Run, Tally], None] | None = None,
+    on_start: Callable[[Run, RunCounts], None] | None = None,
     on_episode: Callable[[Result], None] | None = None,
     given_up: Mapping[tuple[int, int], Fault] = {},
 ) -> Report:
     """Start a run, or go on with it. The episodes in `given_up` fail, and are not played."""
     scorer = None
-    failed: list[Played] = []
+    failed: list[StoredEpisode] = []
 
-    def playable(blank: Result) -> bool:
-        if fault := given_up.get((blank.seed, blank.repeat)):
-            failed.append(lost(blank, fault))
+    def playable(pending: Result) -> bool:
+        if fault := given_up.get((pending.seed, pending.repeat)):
+            failed.append(lost(pending, fault))
         return fault is None
 
-    async def keep(played: Played) -> None:
+    async def on_result(played: StoredEpisode) -> None:
         if scorer:
             await scorer.score(played)
-        await keeper.keep(played)
+        await writer.add(played)
 
-    async def fetch(result: Result) -> Played:
+    async def fetch(result: Result) -> StoredEpisode:
         return store.played(result.id)
 
     try:
-        outline = await executor.open()
-        if (scorer := outline.scorer) and scorer.judge:
+        draft = await executor.open()
+        if (scorer := draft.scorer) and scorer.judge:
             await scorer.judge.open()
-        wanted, episodes = plan.settle(outline)
+        wanted, episodes = plan.resolve(draft)
         run = store.update_run(wanted.id, lambda stored: resumed(stored, wanted))
         todo, unscored = still_to_do(store, run, episodes, can_score=bool(scorer))
-        if outline.go_on and (last := store.latest(run.id)):
-            outline.go_on(last)
+        if draft.go_on and (last := store.latest(run.id)):
+            draft.go_on(last)
         if on_start:
             on_start(run, store.tally(run.id))
-        keeper = Keeper(store, on_episode or (lambda result: None))
-        began, parallel = time.perf_counter(), plan.parallel or outline.parallel
-        parallel = within_file_limit(parallel, run.planned, outline.files_each)
+        writer = BatchWriter(store, on_episode or (lambda result: None))
+        began, parallel = time.perf_counter(), plan.parallel or draft.parallel
+        parallel = within_file_limit(parallel, run.planned, draft.files_each)
         try:
             async with asyncio.TaskGroup() as group:
-                flushing = group.create_task(keeper.flush_often())
-                await in_lanes(fetch, iter(unscored), parallel, keep)
-                await executor.execute(filter(playable, todo), parallel, keep)
+                flushing = group.create_task(writer.flush_often())
+                await map_concurrent(fetch, iter(unscored), parallel, on_result)
+                await executor.execute(filter(playable, todo), parallel, on_result)
                 for played in failed:
-                    await keep(played)
+                    await on_result(played)
                 flushing.cancel()
         except BaseExceptionGroup as errors:
             raise first_of(errors) from None
         finally:
-            await keeper.flush()
-            _close_run(store, run, outline.cls, time.perf_counter() - began)
-        if outline.trials:
-            tables = await outline.trials(run, store, parallel).tables()
+            await writer.flush()
+            _close_run(store, run, draft.cls, time.perf_counter() - began)
+        if draft.trials:
+            tables = await draft.trials(run, store, parallel).tables()
             store.update_run(run.id, lambda stored: replace(stored or run, evaluation=tables))
         report = store.report(run.id)
         keep_overview(store, report)

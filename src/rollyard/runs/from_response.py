@@ -15,18 +15,18 @@ from rollyard.core.record import Result
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.usage import Usage
 from rollyard.models.json_repair import arguments_from
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.store.trace import ServerTrace, TraceWriter
-from rollyard.taskapp.messages import EPISODE_FORMAT, RolloutResponse, RolloutStep, StoredEpisode
+from rollyard.taskapp.messages import EPISODE_FORMAT, EpisodeMessage, RolloutResponse, RolloutStep
 from rollyard.util.json import JsonObject
 
 _RESULT = TypeAdapter(Result)
 
 
-def from_stored(blank: Result, sent: object, trace: JsonObject | None = None) -> Played:
+def from_stored(pending: Result, sent: object, trace: JsonObject | None = None) -> StoredEpisode:
     """Our own server sends the very record that it keeps."""
     try:
-        stored = StoredEpisode.model_validate(sent)
+        stored = EpisodeMessage.model_validate(sent)
         if stored.format > EPISODE_FORMAT:
             raise Fault("bad_response", "the server's rollyard is newer than this. Upgrade it.")
         result = _RESULT.validate_python(stored.result)
@@ -35,8 +35,8 @@ def from_stored(blank: Result, sent: object, trace: JsonObject | None = None) ->
         raise Fault("bad_response", "the server sent a damaged episode.") from None
     if trace:
         writer.add(ServerTrace(trace))
-    ours = replace(result, run_id=blank.run_id, repeat=blank.repeat, attempt=blank.attempt)
-    played = Played(ours, writer.finish(), writer.pictures)
+    ours = replace(result, run_id=pending.run_id, repeat=pending.repeat, attempt=pending.attempt)
+    played = StoredEpisode(ours, writer.finish(), writer.pictures)
     if ours.usage.latencies and not ours.usage_by_role:  # A server of 0.1.0 pools the roles.
         ours.usage = Usage()
         for exchange in played.episode().exchanges:
@@ -44,7 +44,7 @@ def from_stored(blank: Result, sent: object, trace: JsonObject | None = None) ->
     return played
 
 
-def from_trajectory(result: Result, response: RolloutResponse) -> Played:
+def from_trajectory(result: Result, response: RolloutResponse) -> StoredEpisode:
     """Another's server tells less: the return is the one that it reports."""
     if not (response.trajectories or response.metrics.episode_returns):
         raise Fault("bad_response", "the server played no episode.")
@@ -71,7 +71,7 @@ def from_trajectory(result: Result, response: RolloutResponse) -> Played:
         status := seen[-1].get("achievements_status"), dict
     ):
         result.achievements = [name for name, unlocked in status.items() if unlocked]
-    return Played(result, writer.finish())
+    return StoredEpisode(result, writer.finish())
 
 
 def _observation(seen: Any) -> Observation:

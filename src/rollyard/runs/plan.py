@@ -29,7 +29,7 @@ _RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 @dataclass(frozen=True, slots=True)
-class Outline:
+class RunDraft:
     """What an executor would play: a run with no id or seeds yet, and the defaults for it."""
 
     run: Run
@@ -66,7 +66,7 @@ class Plan:
             allowed = "up to 100 letters, digits, '_', '.' or '-'"
             raise UsageError(f"{repr(self.run_id)[:120]} cannot name a run. Use {allowed}.")
 
-    def settle(self, outline: Outline) -> tuple[Run, Iterable[tuple[int, int]]]:
+    def resolve(self, outline: RunDraft) -> tuple[Run, Iterable[tuple[int, int]]]:
         """The run, and the seed and repeat of each of its episodes."""
         if outline.episodes is not None:
             run = replace(outline.run, id=self.run_id or "", planned=len(outline.episodes))
@@ -134,12 +134,12 @@ def still_to_do(
             attempts[result.seed, result.repeat] = result.attempt
             continue
         done.add((result.seed, result.repeat))
-    blanks = (
+    pending_results = (
         Result(run_id=run.id, seed=seed, repeat=repeat, attempt=attempts.get((seed, repeat), 0) + 1)
         for seed, repeat in episodes
         if (seed, repeat) not in done
     )
-    return blanks, unscored
+    return pending_results, unscored
 
 
 def changes(before: Settings, after: Settings) -> list[str]:

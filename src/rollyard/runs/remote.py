@@ -12,15 +12,15 @@ from rollyard.core.registry import Found, find, remote_name
 from rollyard.core.source import source_hash
 from rollyard.models.endpoints import secrets_of, shown_url
 from rollyard.models.settings import ModelSettings
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.runs.from_response import from_stored, from_trajectory
-from rollyard.runs.local import in_lanes, lost
-from rollyard.runs.plan import WAITING_LANES, Outline
-from rollyard.runs.worker import Keep
+from rollyard.runs.local import lost, map_concurrent
+from rollyard.runs.plan import WAITING_LANES, RunDraft
+from rollyard.runs.worker import OnResult
 from rollyard.taskapp.client import AsyncClient, TaskAppError
 from rollyard.taskapp.messages import RolloutResponse, TraceFormat
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import remember, scrubbed
+from rollyard.util.redaction import redacted, remember
 
 OTHERS_TURNS = 10
 """Another's task app plays only the ops that it is sent. It is sent these turns, by default."""
@@ -50,7 +50,7 @@ class RemoteExecutor:
     _secrets: list[str] = field(default_factory=list, repr=False)
     _answered: bool = False
 
-    async def open(self) -> Outline:
+    async def open(self) -> RunDraft:
         job, name = self.job, self.job.env and remote_name(self.job.env)
         if job.model:
             self._secrets = secrets_of(job.model, job.model.inference_url or "")
@@ -91,10 +91,10 @@ class RemoteExecutor:
         tasks = _part(info, "dataset").get("size") if ours else None
         if ours and job.split:
             tasks = _part(info, "dataset")["split_sizes"][job.split.lower()]
-        return Outline(run, tasks, WAITING_LANES, local and local.cls)
+        return RunDraft(run, tasks, WAITING_LANES, local and local.cls)
 
-    async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
-        await in_lanes(self._play, todo, parallel, keep)
+    async def execute(self, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
+        await map_concurrent(self._play, todo, parallel, on_result)
 
     async def close(self) -> None:
         await self.client.close()
@@ -152,32 +152,32 @@ class RemoteExecutor:
             | {"extra_headers": model.headers or None, "max_llm_calls": self.job.max_llm_calls}
         )
 
-    async def _play(self, blank: Result) -> Played:
+    async def _play(self, pending: Result) -> StoredEpisode:
         env, policy = self._request["env"], self._request["policy"]
         request = self._request | {
-            "run_id": blank.run_id,
-            "env": env | {"seed": blank.seed},
-            "policy": policy | {"config": policy["config"] | {"repeat": blank.repeat}},
+            "run_id": pending.run_id,
+            "env": env | {"seed": pending.seed},
+            "policy": policy | {"config": policy["config"] | {"repeat": pending.repeat}},
         }
         try:
             reply = await self.client.rollout(request)
             # Another's trace may echo the request, keys and all.
             if any(len(key) > 7 and key in str(reply) for key in self._secrets):
-                reply = scrubbed(reply, self._secrets)
-            played = _received(blank, reply)
+                reply = redacted(reply, self._secrets)
+            played = _received(pending, reply)
             self._answered = True
         except TaskAppError as error:
-            played = self._failed(blank, error)
+            played = self._failed(pending, error)
         except Fault as fault:
-            played = lost(blank, fault)
+            played = lost(pending, fault)
         return played
 
-    def _failed(self, blank: Result, error: TaskAppError) -> Played:
+    def _failed(self, pending: Result, error: TaskAppError) -> StoredEpisode:
         stored = error.error.get("episodes")
-        played = lost(blank, error)
+        played = lost(pending, error)
         with suppress(Fault):
             played = (
-                from_stored(blank, stored[-1]) if isinstance(stored, list) and stored else played
+                from_stored(pending, stored[-1]) if isinstance(stored, list) and stored else played
             )
         refused = error.status is not None and 400 <= error.status < 500 and error.status != 429
         # Once a rollout has worked, a refusal is about its own seed and not about the request.
@@ -188,7 +188,7 @@ class RemoteExecutor:
         return played
 
 
-def _received(blank: Result, reply: JsonObject) -> Played:
+def _received(pending: Result, reply: JsonObject) -> StoredEpisode:
     try:
         response = RolloutResponse.model_validate(reply)
     except ValidationError as error:
@@ -196,8 +196,8 @@ def _received(blank: Result, reply: JsonObject) -> Played:
     if response.aborted:
         raise Fault("aborted", "the server cut the rollout short, at one of its safety limits.")
     if response.episodes:
-        return from_stored(blank, response.episodes[0], response.trace)
-    return from_trajectory(blank, response)
+        return from_stored(pending, response.episodes[0], response.trace)
+    return from_trajectory(pending, response)
 
 
 def _check_options(name: str, job: RemoteJob, known: JsonObject, splits: list[str]) -> None:

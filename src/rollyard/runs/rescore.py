@@ -13,10 +13,10 @@ from rollyard.core.record import Result, Run
 from rollyard.core.registry import run_file
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.rollout.scoring import Scorer
-from rollyard.rollout.session import Played
-from rollyard.runs.local import in_lanes
-from rollyard.runs.plan import WAITING_LANES, Outline
-from rollyard.runs.worker import Keep
+from rollyard.rollout.session import StoredEpisode
+from rollyard.runs.local import map_concurrent
+from rollyard.runs.plan import WAITING_LANES, RunDraft
+from rollyard.runs.worker import OnResult
 from rollyard.store.store import Store
 from rollyard.util.files import expanded
 from rollyard.util.text import read_text
@@ -64,20 +64,20 @@ class StoredExecutor:
     scorer: Scorer
     rubric_hash: str
 
-    async def open(self) -> Outline:
+    async def open(self) -> RunDraft:
         scoring = self.scorer.settings() | {"of": self.source.id, "hash": self.rubric_hash}
         settings = replace(self.source.settings, scoring=scoring)
         keys = [(each.seed, each.repeat) for each in self.store.results(self.source.id)]
         run = replace(self.source, settings=settings, wall_seconds=0.0, metrics={}, evaluation=())
-        return Outline(run, None, WAITING_LANES, None, self.scorer, keys)
+        return RunDraft(run, None, WAITING_LANES, None, self.scorer, keys)
 
-    async def execute(self, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
-        await in_lanes(self._fetch, todo, parallel, keep)
+    async def execute(self, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
+        await map_concurrent(self._fetch, todo, parallel, on_result)
 
     async def close(self) -> None:
         pass
 
-    async def _fetch(self, blank: Result) -> Played:
-        played = self.store.played(replace(blank, run_id=self.source.id).id)
-        played.result.run_id = blank.run_id
+    async def _fetch(self, pending: Result) -> StoredEpisode:
+        played = self.store.played(replace(pending, run_id=self.source.id).id)
+        played.result.run_id = pending.run_id
         return played

@@ -9,8 +9,8 @@ from rollyard.core.options import parse_options
 from rollyard.core.record import Estimate, Result, Run, Table
 from rollyard.core.registry import authors_code
 from rollyard.core.seeds import Seeds
-from rollyard.rollout.session import Played
-from rollyard.runs.worker import Job, Spread
+from rollyard.rollout.session import StoredEpisode
+from rollyard.runs.worker import Distribute, Job
 from rollyard.stats.intervals import Mean, paired
 from rollyard.store.store import Store
 
@@ -24,7 +24,7 @@ def has_evaluation(cls: type[Env]) -> bool:
 @dataclass
 class LocalTrials:
     job: Job
-    spread: Spread
+    distribute: Distribute
     allowed: bool
     run: Run
     store: Store
@@ -67,11 +67,11 @@ class LocalTrials:
     async def _play(self, job: Job, seeds: list[int]) -> list[Result]:
         found: dict[int, Result] = {}
 
-        async def keep(played: Played) -> None:
+        async def on_result(played: StoredEpisode) -> None:
             found[played.result.seed] = played.result
 
-        blanks = (Result(run_id=self.run.id, seed=seed) for seed in seeds)
-        await self.spread(job, blanks, self.parallel, keep)
+        pending_results = (Result(run_id=self.run.id, seed=seed) for seed in seeds)
+        await self.distribute(job, pending_results, self.parallel, on_result)
         if failures := [each.failure for each in found.values() if each.failure]:
             first = failures[0].message
             log.warning("%d of %d trials failed. The first: %s", len(failures), len(seeds), first)

@@ -13,13 +13,13 @@ from rollyard.core.seeds import policy_seed
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.policies.scripted import ScriptedPolicy
-from rollyard.rollout.env_pool import Stages
-from rollyard.rollout.replay import retrace, version_change
+from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.replay import replay_turns, version_change
 from rollyard.rollout.rpc import CLOSE_SECONDS
-from rollyard.rollout.session import Played, Session, drive
+from rollyard.rollout.session import Session, StoredEpisode, run_episode
 from rollyard.util import heartbeat
 
-Keep: TypeAlias = Callable[[Played], Awaitable[None]]
+OnResult: TypeAlias = Callable[[StoredEpisode], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Job:
     """If episodes carry over: what the last one of a run that is being resumed left."""
 
 
-Spread: TypeAlias = Callable[[Job, Iterator[Result], int, Keep], Awaitable[None]]
+Distribute: TypeAlias = Callable[[Job, Iterator[Result], int, OnResult], Awaitable[None]]
 """Plays a job's episodes, so many at a time, wherever it finds room."""
 
 
@@ -48,19 +48,19 @@ class Worker:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._stages = Stages(job.tool_timeout)
+        self._env_pool = EnvPool(job.tool_timeout)
         self._legacy = job.legacy
 
     async def open(self) -> None:
         await self._job.policy.open()
 
-    async def play(self, blank: Result) -> Played:
-        heartbeat.EPISODE.set((blank.seed, blank.repeat))
-        session = Session(self._stages.new(self._job.env), blank, self._job.max_turns)
+    async def play(self, pending: Result) -> StoredEpisode:
+        heartbeat.EPISODE.set((pending.seed, pending.repeat))
+        session = Session(self._env_pool.new(self._job.env), pending, self._job.max_turns)
         session.legacy = self._legacy
         try:
             past = _lead_in(session, self._job.past, self._job) if self._job.past else None
-            await drive(session, self._job.policy, past)
+            await run_episode(session, self._job.policy, past)
             if self._job.carries and not session.result.failure:
                 with session:
                     self._legacy = await session.bequeath()
@@ -68,13 +68,13 @@ class Worker:
         except asyncio.CancelledError:
             with suppress(TimeoutError):
                 async with asyncio.timeout(CLOSE_SECONDS):
-                    await session.stage.interrupt()
+                    await session.runner.interrupt()
                     with suppress(RollyardError):
-                        await session.stage.close()
+                        await session.runner.close()
             raise
 
     async def close(self) -> None:
-        await self._stages.close()
+        await self._env_pool.close()
 
 
 async def _lead_in(
@@ -84,10 +84,12 @@ async def _lead_in(
     policy = job.policy
     following, coming = isinstance(policy, ScriptedPolicy), iter(past.turns)
     seed = policy_seed(session.result.seed, session.result.repeat)
-    async for played in retrace(session, past, cause=version_change(job.past_version, job.env)):
+    async for played in replay_turns(
+        session, past, cause=version_change(job.past_version, job.env)
+    ):
         yield played
         if following and (turn := next(coming, None)):
-            own = await session.stage.script(policy.name, seed)
+            own = await session.runner.script(policy.name, seed)
             following = ([*own.calls], own.reply) == ([*turn.decision.calls], turn.decision.reply)
             if not following:
-                await session.stage.restart_script()
+                await session.runner.restart_script()

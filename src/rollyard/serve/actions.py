@@ -6,10 +6,10 @@ from typing import Any
 from rollyard.core.errors import did_you_mean
 from rollyard.core.named_actions import bare_calls, named_actions
 from rollyard.core.pictures import data_url
-from rollyard.core.policy import Briefing, Decision, ToolSchema
+from rollyard.core.policy import Decision, EnvPrompt, ToolSchema
 from rollyard.core.step import Call, Observation
 from rollyard.models.json_repair import arguments_from
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.util.json import JsonObject
 
 REPLY = ToolSchema(
@@ -25,17 +25,17 @@ _NAME_KEYS = ("tool_name", "tool", "name")
 _ARGUMENT_KEYS = ("arguments", "args")
 
 
-def tools_of(briefing: Briefing) -> tuple[ToolSchema, ...]:
+def tools_of(briefing: EnvPrompt) -> tuple[ToolSchema, ...]:
     return (*briefing.tools, REPLY) if briefing.replies else briefing.tools
 
 
-def decision_for(briefing: Briefing, call: Call) -> Decision:
+def decision_for(briefing: EnvPrompt, call: Call) -> Decision:
     text = call.arguments.get("text")
     is_reply = briefing.replies and call.tool == REPLY.name and isinstance(text, str)
     return Decision(reply=text) if is_reply else Decision((call,))
 
 
-def read_action(briefing: Briefing, action: Any) -> Decision:
+def read_action(briefing: EnvPrompt, action: Any) -> Decision:
     match action:
         case {"tool_calls": list(calls)} | list(calls) if 0 < len(calls) <= MOST_CALLS and all(
             isinstance(each, dict | str) for each in calls
@@ -57,7 +57,7 @@ def observation_json(observation: Observation) -> JsonObject:
     return shown
 
 
-def _call(briefing: Briefing, action: Any) -> Call:
+def _call(briefing: EnvPrompt, action: Any) -> Call:
     if isinstance(action, dict):
         return _written_call(briefing, action)
     names = named_actions(briefing)
@@ -77,7 +77,7 @@ def _call(briefing: Briefing, action: Any) -> Call:
     raise _unknown(briefing, action)
 
 
-def _written_call(briefing: Briefing, action: JsonObject) -> Call:
+def _written_call(briefing: EnvPrompt, action: JsonObject) -> Call:
     written = action["function"] if isinstance(action.get("function"), dict) else action
     name, given = _first(written, _NAME_KEYS), _first(written, _ARGUMENT_KEYS)
     if "metadata" in action and not any(_fits(tool, action) for tool in briefing.tools):
@@ -100,11 +100,11 @@ def _fits(tool: ToolSchema, arguments: JsonObject) -> bool:
     return bool(arguments) and {*required} <= arguments.keys() <= properties.keys()
 
 
-def _unknown(briefing: Briefing, action: object) -> Refusal:
+def _unknown(briefing: EnvPrompt, action: object) -> ApiError:
     names, shown = named_actions(briefing), repr(action)[:80]
     tools = ", ".join(tool.name for tool in tools_of(briefing))
     by_name = f"one of {', '.join(names)}; or " if names else ""
-    return Refusal(
+    return ApiError(
         422,
         "unknown_action",
         f"{shown} is not an action.{did_you_mean(shown, names)} Send {by_name}"

@@ -19,11 +19,11 @@ from rollyard.core.version import __version__
 from rollyard.policies.find import network_policy
 from rollyard.rollout.judge import Judge
 from rollyard.serve.auth import Keys
-from rollyard.serve.errors import Json, Refusal
+from rollyard.serve.errors import ApiError, Json
 from rollyard.serve.limits import Limits
-from rollyard.serve.middleware import Gate
-from rollyard.serve.recorder import Archive
-from rollyard.serve.registry import Offers
+from rollyard.serve.middleware import RequestMiddleware
+from rollyard.serve.recorder import Recorder
+from rollyard.serve.registry import EnvRegistry
 from rollyard.serve.routes import about, chat, mcp, openenv, playing
 from rollyard.serve.service import Service
 from rollyard.serve.taskapp.rollouts import shaping_from_environment
@@ -51,12 +51,12 @@ def create_app(
 ) -> FastAPI:
     """The server for these environments, to run or to mount in another application."""
     kept = Store.of(store)
-    offers = run_blocking(Offers.of(envs, options or {}, split, isolation))
+    registry = run_blocking(EnvRegistry.of(envs, options or {}, split, isolation))
     shaping_from_environment()
     service = Service(
-        offers,
+        registry,
         _keys(keys, kept),
-        Archive(kept),
+        Recorder(kept),
         limits or Limits(),
         allow_inference_hosts,
         tool_timeout,
@@ -79,7 +79,9 @@ def create_app(
     for kind in (RollyardError, ValidationError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
     origins = [cors_origins] if isinstance(cors_origins, str) else cors_origins
-    app.add_middleware(Gate, service=service, origins=origins, open_metadata=open_metadata)
+    app.add_middleware(
+        RequestMiddleware, service=service, origins=origins, open_metadata=open_metadata
+    )
     if cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -109,10 +111,10 @@ async def _refuse(request: Request, error: Any) -> Json:
     if isinstance(error, RequestValidationError):
         # Not FastAPI's own answer, which quotes the input, and so any key in it.
         found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
-        error = Refusal(422, "invalid_request", "; ".join(found))
+        error = ApiError(422, "invalid_request", "; ".join(found))
     elif isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
-        error = Refusal(error.status_code, code, f"{error.detail}. /docs lists the routes.")
+        error = ApiError(error.status_code, code, f"{error.detail}. /docs lists the routes.")
     return request.app.state.service.refuse(error)
 
 

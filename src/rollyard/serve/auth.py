@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from starlette.types import Scope
 
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 _MOST_KEYS = 64
 
@@ -25,8 +25,8 @@ class Keys:
         """For a caller who has been admitted, so the time that it takes tells nothing new."""
         return any(key in text for key in self._keys)
 
-    def scrub(self, text: str) -> str:
-        return scrub(text, self._keys)
+    def redact(self, text: str) -> str:
+        return redact(text, self._keys)
 
 
 def _digest(key: bytes) -> bytes:

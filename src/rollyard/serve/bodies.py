@@ -4,14 +4,14 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.limits import Limits
 
 
 def check_size(size: int, limits: Limits) -> None:
     if size > limits.max_body_bytes:
         message = f"the body is over the limit of {limits.max_body_bytes:,} bytes. Send less."
-        raise Refusal(413, "body_too_large", message)
+        raise ApiError(413, "body_too_large", message)
 
 
 def parse(body: bytes, limits: Limits) -> Any:
@@ -21,14 +21,14 @@ def parse(body: bytes, limits: Limits) -> Any:
     except ValueError as error:
         if "recursion limit" in str(error):
             raise _too_deep(limits) from None
-        raise Refusal(400, "malformed_json", f"the body is not valid JSON: {error}.") from None
+        raise ApiError(400, "malformed_json", f"the body is not valid JSON: {error}.") from None
     if body.count(b"{") + body.count(b"[") > limits.max_depth and _deeper(value, limits.max_depth):
         raise _too_deep(limits)
     return value
 
 
-def _too_deep(limits: Limits) -> Refusal:
-    return Refusal(422, "too_deep", f"the JSON nests more than {limits.max_depth} deep.")
+def _too_deep(limits: Limits) -> ApiError:
+    return ApiError(422, "too_deep", f"the JSON nests more than {limits.max_depth} deep.")
 
 
 def _deeper(value: Any, depth: int) -> bool:

@@ -11,7 +11,7 @@ from rollyard.util.json import JsonObject, plain
 _LONGEST_MESSAGE = 2000
 
 
-class Refusal(RollyardError):
+class ApiError(RollyardError):
     def __init__(self, status: int, code: str, message: str, **more: object) -> None:
         super().__init__(message[:_LONGEST_MESSAGE])
         self.status = status
@@ -19,23 +19,23 @@ class Refusal(RollyardError):
         self.more = more
 
     @staticmethod
-    def of(error: RollyardError | ValidationError) -> "Refusal":
+    def of(error: RollyardError | ValidationError) -> "ApiError":
         match error:
-            case Refusal():
+            case ApiError():
                 return error
             case ValidationError():
-                return Refusal(422, "invalid_request", complaints(error))
+                return ApiError(422, "invalid_request", complaints(error))
             case UsageError():
-                return Refusal(422, "invalid_request", str(error))
+                return ApiError(422, "invalid_request", str(error))
             case StoreError():
-                return Refusal(507, "store_error", str(error))
-        return Refusal(502, getattr(error, "cause", "failed"), str(error))
+                return ApiError(507, "store_error", str(error))
+        return ApiError(502, getattr(error, "cause", "failed"), str(error))
 
     @staticmethod
-    def of_failed(result: Result, **more: object) -> "Refusal":
+    def of_failed(result: Result, **more: object) -> "ApiError":
         assert result.failure
         cause = result.failure.cause
-        return Refusal(422 if cause == "bad_input" else 502, cause, result.failure.message, **more)
+        return ApiError(422 if cause == "bad_input" else 502, cause, result.failure.message, **more)
 
     def body(self, message: str) -> JsonObject:
         return {"detail": {"error": {"code": self.code, "message": message, **self.more}}}

@@ -16,7 +16,7 @@ from fastapi import FastAPI
 
 from rollyard.serve import jsonrpc, mcp
 from rollyard.serve.bodies import parse
-from rollyard.serve.errors import Refusal, dumps
+from rollyard.serve.errors import ApiError, dumps
 from rollyard.serve.service import Service
 from rollyard.util import heartbeat, supervisor
 from rollyard.util.machine import allow_many_files
@@ -24,7 +24,7 @@ from rollyard.util.sockets import BACKLOG
 
 log = logging.getLogger(__name__)
 
-_LAST_WORDS = 10
+_REPLY_TIMEOUT_S = 10
 """The seconds that requests get to answer once they have been cut off."""
 _STALLED = 2.0
 _KEEP_ALIVE = 75
@@ -40,7 +40,7 @@ def listen(app: FastAPI, listener: socket.socket) -> None:
         access_log=False,
         backlog=BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE,
-        timeout_graceful_shutdown=math.ceil(service.limits.grace_seconds) + _LAST_WORDS,
+        timeout_graceful_shutdown=math.ceil(service.limits.grace_seconds) + _REPLY_TIMEOUT_S,
         ws="websockets-sansio",
         ws_max_size=service.limits.max_body_bytes,
         ws_per_message_deflate=False,
@@ -108,14 +108,14 @@ async def converse(service: Service, requests: BinaryIO, answers: BinaryIO) -> N
 
     async def answer(line: bytes) -> None:
         try:
-            said = await mcp.answer(service, live, parse(line, service.limits))
-        except Refusal as refusal:
-            said = jsonrpc.failure(None, jsonrpc.PARSE_ERROR, str(refusal))
+            said = await mcp.answer(service, client_session, parse(line, service.limits))
+        except ApiError as api_error:
+            said = jsonrpc.failure(None, jsonrpc.PARSE_ERROR, str(api_error))
         if said:
             answers.write(dumps(said) + b"\n")
             answers.flush()
 
-    live = service.sessions.open(service.offers.find(None), None)
+    client_session = service.sessions.open(service.registry.find(None), None)
     threading.Thread(target=read, daemon=True).start()
     heartbeat.beat(loop)
     try:

@@ -1,24 +1,24 @@
 """Stateless MCP at an address that names no session: `reset` gives an id for each call."""
 
-from rollyard.core.policy import Briefing
-from rollyard.rollout.env_info import Survey
+from rollyard.core.policy import EnvPrompt
+from rollyard.rollout.env_info import EnvInfo
 from rollyard.serve import mcp
 from rollyard.serve.actions import tools_of
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.jsonrpc import params_of, success
 from rollyard.serve.service import Service
-from rollyard.serve.sessions import Live
+from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject
 
 
 async def answer(
-    service: Service, env: Survey, run_id: str | None, request: JsonObject
+    service: Service, env: EnvInfo, run_id: str | None, request: JsonObject
 ) -> JsonObject:
     """Return the answer to a stateless request whose form has been checked."""
     handle, params = _handle_name(env.briefing), params_of(request)
     name, arguments = params.get("name"), params.get("arguments") or {}
     if request["method"] != "tools/call" or not (type(name) is str and type(arguments) is dict):
-        said = await mcp.respond(service, Live(service, env, run_id, syncs=False), request)
+        said = await mcp.respond(service, ClientSession(service, env, run_id, syncs=False), request)
         for tool in said.get("result", {}).get("tools", ()):
             tool["inputSchema"] = _taking(handle, tool)
         return said
@@ -26,29 +26,29 @@ async def answer(
     given = arguments.pop(handle, None)
     try:
         if given:
-            live = service.sessions.get(str(given), run_id)
+            client_session = service.sessions.get(str(given), run_id)
         elif resets:
-            live = service.sessions.open(env, run_id)
+            client_session = service.sessions.open(env, run_id)
         else:
-            raise Refusal(422, "not_started", f"call reset first, and pass on its {handle}.")
-    except Refusal as error:
+            raise ApiError(422, "not_started", f"call reset first, and pass on its {handle}.")
+    except ApiError as error:
         return success(request["id"], mcp.complete(env, mcp.error_result(service, error)))
     played = request | {"params": params | {"arguments": arguments}}
     started = False
     try:
-        said = await mcp.respond(service, live, played)
+        said = await mcp.respond(service, client_session, played)
         started = resets and "result" in said and not said["result"].get("isError")
     finally:
         if not (given or started):  # Nobody was told its id.
-            service.sessions.close(live, "abandoned")
+            service.sessions.close(client_session, "abandoned")
     if started:
-        said["result"]["structuredContent"][handle] = live.id
-        note = f"Pass {handle}={live.id} in each call."
+        said["result"]["structuredContent"][handle] = client_session.id
+        note = f"Pass {handle}={client_session.id} in each call."
         said["result"]["content"].append({"type": "text", "text": note})
     return said
 
 
-def _handle_name(briefing: Briefing) -> str:
+def _handle_name(briefing: EnvPrompt) -> str:
     """Return `env_id`, with underscores added while a tool has an argument of that name."""
     name = "env_id"
     while any(name in tool.parameters.get("properties", ()) for tool in tools_of(briefing)):

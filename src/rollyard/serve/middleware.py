@@ -7,11 +7,11 @@ from collections.abc import Collection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rollyard.serve.bodies import check_size, parse
-from rollyard.serve.errors import Json, Refusal
+from rollyard.serve.errors import ApiError, Json
 from rollyard.serve.jsonrpc import INVALID_REQUEST, failure
 from rollyard.serve.origins import is_foreign
 from rollyard.serve.service import Service
-from rollyard.util.fairness import wait_in_line
+from rollyard.util.fairness import yield_to_loop
 
 OPEN_PATHS = frozenset({"/", "/health", "/health/rollout", "/docs", "/openapi.json"})
 """Every other path needs the key, whether or not a route has it."""
@@ -34,7 +34,7 @@ _FOREIGN = "a page from this Origin may not call. Start the server with --cors-o
 _EMPTY = "the message is empty. Send initialize, with the server's key."
 
 
-class Gate:
+class RequestMiddleware:
     def __init__(
         self, app: ASGIApp, service: Service, origins: Collection[str], open_metadata: bool
     ) -> None:
@@ -63,24 +63,24 @@ class Gate:
         try:
             speaks_mcp = scope["type"] == "websocket" or path.endswith("/mcp")
             if speaks_mcp and is_foreign(scope, self._origins):
-                raise Refusal(403, "foreign_origin", _FOREIGN)
+                raise ApiError(403, "foreign_origin", _FOREIGN)
             if not service.keys.admit(scope):
                 if self._open_metadata and path == "/mcp" and await self._is_probe(scope, receive):
                     answer = Json(failure(None, INVALID_REQUEST, _EMPTY))
                     return await answer(scope, receive, counted)
-                raise Refusal(401, "unauthorised", _NO_KEY)
+                raise ApiError(401, "unauthorised", _NO_KEY)
             if service.stateless and path not in STATELESS_PATHS:
-                raise Refusal(409, "no_sessions", _NO_SESSIONS)
+                raise ApiError(409, "no_sessions", _NO_SESSIONS)
             body = await self._read(scope, receive) if scope.get("method") == "POST" else None
-        except Refusal as refusal:
+        except ApiError as api_error:
             if scope["type"] == "websocket" and not _can_deny(scope):
                 return await send({"type": "websocket.close", "code": 1008})
-            return await service.refuse(refusal)(scope, receive, counted)
+            return await service.refuse(api_error)(scope, receive, counted)
         if body is None:
             return await self._app(
                 scope, receive, send if scope["type"] == "websocket" else counted
             )
-        await wait_in_line()
+        await yield_to_loop()
         return await self._while_caller_stays(scope, body, receive, counted)
 
     async def _is_probe(self, scope: Scope, receive: Receive) -> bool:
@@ -89,7 +89,7 @@ class Gate:
             return False
         try:
             return await self._read(scope, receive) == b"{}"
-        except Refusal:
+        except ApiError:
             return False
 
     async def _read(self, scope: Scope, receive: Receive) -> bytes:
@@ -100,7 +100,7 @@ class Gate:
         while more:
             message = await receive()
             if message["type"] == "http.disconnect":
-                raise Refusal(400, "hung_up", "the body was cut short.")
+                raise ApiError(400, "hung_up", "the body was cut short.")
             read += message.get("body", b"")
             more = message.get("more_body", False)
             check_size(len(read), limits)
@@ -140,8 +140,8 @@ class Gate:
             finally:
                 watcher.cancel()
         if self._service.stopping and not begun:
-            refusal = Refusal(503, "shutting_down", "the server stopped before this was done.")
-            await self._service.refuse(refusal)(scope, receive, send)
+            api_error = ApiError(503, "shutting_down", "the server stopped before this was done.")
+            await self._service.refuse(api_error)(scope, receive, send)
 
 
 def _can_deny(scope: Scope) -> bool:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from rollyard.core.policy import Briefing
+from rollyard.core.policy import EnvPrompt
 from rollyard.core.step import Call
 from rollyard.serve import mcp
 from rollyard.serve.actions import decision_for, observation_json, read_action, tools_of
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.service import Service
-from rollyard.serve.sessions import Live
+from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject
 
 _ERROR_TYPES = {"unknown_tool": "tool_not_found", "bad_arguments": "invalid_args"}
@@ -23,47 +23,60 @@ _ERROR_CODES = {
 }
 
 
-async def answer(service: Service, live: Live, message: Any) -> JsonObject | None:
+async def answer(
+    service: Service, client_session: ClientSession, message: Any
+) -> JsonObject | None:
     """The answer to a websocket message, or None if it asks to close."""
     kind, data = (message.get("type"), message.get("data")) if type(message) is dict else ("", {})
     if not isinstance(data := data or {}, dict):
-        raise Refusal(422, "invalid_request", "data must be an object.")
+        raise ApiError(422, "invalid_request", "data must be an object.")
     match kind:
         case "step":
-            return {"type": "observation", "data": await step(live, data)}
+            return {"type": "observation", "data": await step(client_session, data)}
         case "reset":
-            return {"type": "observation", "data": await reset(service, live, data)}
+            return {"type": "observation", "data": await reset(service, client_session, data)}
         case "state":
-            return {"type": "state", "data": state(live)}
+            return {"type": "state", "data": state(client_session)}
         case "mcp":
-            return {"type": "mcp", "data": await mcp.answer(service, live, {"id": None} | data)}
+            return {
+                "type": "mcp",
+                "data": await mcp.answer(service, client_session, {"id": None} | data),
+            }
         case "close":
             return None
-    raise Refusal(422, "unknown_type", "type must be reset, step, state, mcp or close.")
+    raise ApiError(422, "unknown_type", "type must be reset, step, state, mcp or close.")
 
 
-def error_message(refusal: Refusal, message: str) -> JsonObject:
-    usual = "EXECUTION_ERROR" if refusal.status >= 500 else "VALIDATION_ERROR"
-    code = _ERROR_CODES.get(refusal.code, usual)
-    return {"type": "error", "data": {"message": message, "code": code, "cause": refusal.code}}
+def error_message(api_error: ApiError, message: str) -> JsonObject:
+    usual = "EXECUTION_ERROR" if api_error.status >= 500 else "VALIDATION_ERROR"
+    code = _ERROR_CODES.get(api_error.code, usual)
+    return {"type": "error", "data": {"message": message, "code": code, "cause": api_error.code}}
 
 
-async def reset(service: Service, live: Live, asked: JsonObject) -> JsonObject:
-    seen, seed = await mcp.reset(service, live, asked)
-    about = {"episode_id": live.id, "seed": seed, "instructions": live.briefing.instructions}
+async def reset(service: Service, client_session: ClientSession, asked: JsonObject) -> JsonObject:
+    seen, seed = await mcp.reset(service, client_session, asked)
+    about = {
+        "episode_id": client_session.id,
+        "seed": seed,
+        "instructions": client_session.briefing.instructions,
+    }
     return {"observation": observation_json(seen), "reward": None, "done": False, "metadata": about}
 
 
-async def step(live: Live, action: JsonObject) -> JsonObject:
+async def step(client_session: ClientSession, action: JsonObject) -> JsonObject:
     if action.get("type") == "list_tools":
-        return {"observation": _tools(live.briefing), "reward": None, "done": live.finished}
+        return {
+            "observation": _tools(client_session.briefing),
+            "reward": None,
+            "done": client_session.finished,
+        }
     name, arguments = action.get("tool_name"), action.get("arguments")
     if type(name) is str and type(arguments) is dict:
-        decision = decision_for(live.briefing, Call(name, arguments))
+        decision = decision_for(client_session.briefing, Call(name, arguments))
     else:
         plain = {key: value for key, value in action.items() if key != "metadata"}
-        decision = read_action(live.briefing, plain)
-    outcome = await live.act(decision)
+        decision = read_action(client_session.briefing, plain)
+    outcome = await client_session.act(decision)
     last = outcome.last
     name = decision.calls[-1].tool if decision.calls else "reply"
     seen: JsonObject = {"tool_name": name, "result": last.observation.text, "error": None}
@@ -75,18 +88,18 @@ async def step(live: Live, action: JsonObject) -> JsonObject:
     return {"observation": seen, "reward": reward, "done": done, "metadata": outcome.info}
 
 
-def state(live: Live) -> JsonObject:
-    result = live.result
+def state(client_session: ClientSession) -> JsonObject:
+    result = client_session.result
     return {
-        "episode_id": live.id,
+        "episode_id": client_session.id,
         "step_count": result.turns if result else 0,
-        "env_name": live.env.spec.name,
+        "env_name": client_session.env.spec.name,
         "seed": result and result.seed,
-        "done": live.finished,
+        "done": client_session.finished,
     }
 
 
-def schema(briefing: Briefing) -> JsonObject:
+def schema(briefing: EnvPrompt) -> JsonObject:
     def record(**properties: JsonObject) -> JsonObject:
         return {"type": "object", "properties": properties, "required": [*properties]}
 
@@ -103,7 +116,7 @@ def schema(briefing: Briefing) -> JsonObject:
     }
 
 
-def _tools(briefing: Briefing) -> JsonObject:
+def _tools(briefing: EnvPrompt) -> JsonObject:
     return {
         "tools": [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}

@@ -4,10 +4,10 @@ from pydantic import ValidationError
 
 from rollyard.core.errors import RollyardError
 from rollyard.serve import mcp
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.jsonrpc import INVALID_PARAMS, SERVER_ERROR, failure, params_of, success
 from rollyard.serve.service import Service
-from rollyard.serve.sessions import Live
+from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject
 
 _CREATE, _CLOSE = "openenv/session/create", "openenv/session/close"
@@ -27,40 +27,44 @@ async def answer(
     try:
         return await _answer(service, env_name, run_id, request)
     except (RollyardError, ValidationError) as error:
-        refusal = Refusal.of(error)
-        code = SERVER_ERROR if refusal.status >= 500 else INVALID_PARAMS
-        return failure(request["id"], code, service.keys.scrub(str(refusal)), cause=refusal.code)
+        api_error = ApiError.of(error)
+        code = SERVER_ERROR if api_error.status >= 500 else INVALID_PARAMS
+        return failure(
+            request["id"], code, service.keys.redact(str(api_error)), cause=api_error.code
+        )
 
 
 async def _answer(
     service: Service, env_name: str | None, run_id: str | None, request: JsonObject
 ) -> JsonObject:
     method, session_id = request["method"], params_of(request).get("session_id")
-    env = service.offers.find(env_name, or_first=True)
+    env = service.registry.find(env_name, or_first=True)
     if method == _CREATE:
-        live = service.sessions.open(env, run_id)
-        live.on_expiry = lambda: None  # It is in use between episodes too.
-        return success(request["id"], {"session_id": live.id})
+        client_session = service.sessions.open(env, run_id)
+        client_session.on_expiry = lambda: None  # It is in use between episodes too.
+        return success(request["id"], {"session_id": client_session.id})
     if method == "tools/list" and not session_id:
-        unopened = Live(service, env, run_id, syncs=False)
+        unopened = ClientSession(service, env, run_id, syncs=False)
         return await mcp.respond(service, unopened, request, resets=False)
     if not (session_id and isinstance(session_id, str)):
-        raise Refusal(422, "invalid_request", f"give the session_id that {_CREATE} returned.")
-    live = service.sessions.get(session_id, run_id)
+        raise ApiError(422, "invalid_request", f"give the session_id that {_CREATE} returned.")
+    client_session = service.sessions.get(session_id, run_id)
     if method == _CLOSE:
-        await service.sessions.close(live, "player_stopped")
-        if live.on_expiry:
-            live.on_expiry()
-        return success(request["id"], {"session_id": live.id, "closed": True})
+        await service.sessions.close(client_session, "player_stopped")
+        if client_session.on_expiry:
+            client_session.on_expiry()
+        return success(request["id"], {"session_id": client_session.id, "closed": True})
     if method == "tools/call":
-        return await _call(service, live, request)
-    return await mcp.respond(service, live, request, resets=False)
+        return await _call(service, client_session, request)
+    return await mcp.respond(service, client_session, request, resets=False)
 
 
-async def _call(service: Service, live: Live, request: JsonObject) -> JsonObject:
-    if live.result is None and not live.busy:  # OpenEnv's tools can be called without a reset.
-        await mcp.reset(service, live, {})
-    said = await mcp.respond(service, live, request, resets=False)
+async def _call(service: Service, client_session: ClientSession, request: JsonObject) -> JsonObject:
+    if (
+        client_session.result is None and not client_session.busy
+    ):  # OpenEnv's tools can be called without a reset.
+        await mcp.reset(service, client_session, {})
+    said = await mcp.respond(service, client_session, request, resets=False)
     if result := said.get("result"):
         # The client returns `data`, and raises only for a JSON-RPC error.
         text = result["data"] = result["content"][0]["text"]

@@ -13,7 +13,7 @@ from rollyard.policies.find import find_policy
 from rollyard.policies.language import LanguagePolicy
 from rollyard.policies.steered import SteeredPolicy
 from rollyard.serve.auth import Keys
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.proxy import without_trainers_fields
 from rollyard.serve.url_policy import GuardedResolver, check_inference_url
 from rollyard.taskapp.messages import PolicyConfig, RolloutRequest
@@ -31,7 +31,7 @@ _AS_GIVEN = {
 
 
 @dataclass(frozen=True, slots=True)
-class Reach:
+class RequestContext:
     """Where a caller may send the server, and the address at which it found the server itself."""
 
     allowed_hosts: Collection[str]
@@ -42,7 +42,7 @@ class Reach:
 
 
 @dataclass(frozen=True, slots=True)
-class Chosen:
+class ResolvedPolicy:
     policy: Policy
     inference_url: str = ""
     provider: str | None = None
@@ -59,51 +59,55 @@ class Chosen:
         return settings
 
 
-def choose_policy(request: RolloutRequest, spec: EnvSpec, reach: Reach) -> Chosen:
+def choose_policy(
+    request: RolloutRequest, spec: EnvSpec, context: RequestContext
+) -> ResolvedPolicy:
     config = request.policy.config
     if config.model or config.inference_url:
-        settings, url = model_settings(config, reach, logprobs=request.record.logprobs)
+        settings, url = model_settings(config, context, logprobs=request.record.logprobs)
         policy = LanguagePolicy(settings, GuardedResolver(), "policy.config.api_key")
         if settings.steer:
-            steered = SteeredPolicy(policy, _named(settings.steer, spec, reach))
-            return Chosen(steered, url, settings.provider)
-        return Chosen(policy, url, settings.provider)
-    return Chosen(_named(request.policy.policy_name or request.policy.policy_id or "", spec, reach))
+            steered = SteeredPolicy(policy, _named(settings.steer, spec, context))
+            return ResolvedPolicy(steered, url, settings.provider)
+        return ResolvedPolicy(policy, url, settings.provider)
+    return ResolvedPolicy(
+        _named(request.policy.policy_name or request.policy.policy_id or "", spec, context)
+    )
 
 
-def _named(given: str, spec: EnvSpec, reach: Reach) -> Policy:
+def _named(given: str, spec: EnvSpec, context: RequestContext) -> Policy:
     """Never a path: a caller chooses only among what the server offers."""
     name = given.lower()
-    if name in reach.policies:
-        return reach.policies[name]
-    known = ("random", *players_of(spec.cls), *reach.policies)
+    if name in context.policies:
+        return context.policies[name]
+    known = ("random", *players_of(spec.cls), *context.policies)
     if name not in map(str.lower, known):
         remedy = f"Give policy.config.model, or a policy_name from: {', '.join(known)}."
-        raise Refusal(422, "unknown_policy", f"there is no policy '{name}'. {remedy}")
+        raise ApiError(422, "unknown_policy", f"there is no policy '{name}'. {remedy}")
     return find_policy(name, spec, {})
 
 
 def model_settings(
-    config: PolicyConfig, reach: Reach, *, logprobs: bool = False
+    config: PolicyConfig, context: RequestContext, *, logprobs: bool = False
 ) -> tuple[ModelSettings, str]:
     """The settings, and the URL to report. A model is only ever a name for a server to know."""
     model, provider = config.model or "default", (config.provider or "").lower()
     prefix, _, rest = model.partition(":")
     named = prefix if rest and prefix in _PROXIES.values() else None
-    url, proxied = _address(config.inference_url, named or provider, reach)
+    url, proxied = _address(config.inference_url, named or provider, context)
     given = {name: value for name in _AS_GIVEN if (value := getattr(config, name)) is not None}
     headers, extra = config.extra_headers or {}, dict(config.extra_body or {})
     if any(name.lower() == "host" for name in headers):
-        raise Refusal(422, "invalid_request", "extra_headers cannot set Host.")
+        raise ApiError(422, "invalid_request", "extra_headers cannot set Host.")
     if proxied or any(each.owns(url) for each in PROVIDERS.values()):
         # A caller sends our key along for our proxy's sake. No provider may see it.
-        if config.api_key and reach.keys.is_in(config.api_key.get_secret_value()):
+        if config.api_key and context.keys.is_in(config.api_key.get_secret_value()):
             del given["api_key"]
-        headers = {name: value for name, value in headers.items() if not reach.keys.is_in(value)}
+        headers = {name: value for name, value in headers.items() if not context.keys.is_in(value)}
     authorization = {k: v for k, v in headers.items() if k.lower() == "authorization"}
     if config.api_key and "api_key" in given and authorization:
         # synth-ai's scripts send both. The header wins, unless it is blank or holds our own key.
-        if all(value.strip() and not reach.keys.is_in(value) for value in authorization.values()):
+        if all(value.strip() and not context.keys.is_in(value) for value in authorization.values()):
             del given["api_key"]
         else:
             headers = {name: value for name, value in headers.items() if name not in authorization}
@@ -122,23 +126,23 @@ def model_settings(
         | {"extra_body": extra}
     )
     shown = shown_url(url, to_its_giver=True)
-    return settings, reach.keys.scrub(shown) if reach.keys.is_in(shown) else shown
+    return settings, context.keys.redact(shown) if context.keys.is_in(shown) else shown
 
 
-def no_provider_key(provider: str) -> Refusal:
+def no_provider_key(provider: str) -> ApiError:
     variable = PROVIDERS[provider].key_variable
-    return Refusal(503, "missing_provider_key", f"the server has no {variable}. Set it there.")
+    return ApiError(503, "missing_provider_key", f"the server has no {variable}. Set it there.")
 
 
-def _address(given: str | None, provider: str, reach: Reach) -> tuple[str, str | None]:
+def _address(given: str | None, provider: str, context: RequestContext) -> tuple[str, str | None]:
     """The URL; and the provider, if it is one that this server's own key pays for."""
-    own = reach.own_url.rstrip("/")
+    own = context.own_url.rstrip("/")
     if not given:
         for path, name in _PROXIES.items():
             if name == provider:
                 return own + path, name
         remedy = "Give policy.config.inference_url, or a provider: openai or groq."
-        raise Refusal(422, "inference_url_needed", f"where does the model run? {remedy}")
+        raise ApiError(422, "inference_url_needed", f"where does the model run? {remedy}")
     relative = given.startswith("/")
     url = completions_url(own + given if relative else given, "inference_url")
     ours, theirs = urlsplit(own), urlsplit(url)
@@ -148,6 +152,6 @@ def _address(given: str | None, provider: str, reach: Reach) -> tuple[str, str |
             return url, proxied
         if relative:
             message = "a relative inference_url must be /proxy or /proxy/groq."
-            raise Refusal(422, "bad_inference_url", message)
-    check_inference_url(url, reach.allowed_hosts)
+            raise ApiError(422, "bad_inference_url", message)
+    check_inference_url(url, context.allowed_hosts)
     return url, None

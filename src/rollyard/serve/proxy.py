@@ -14,14 +14,14 @@ from rollyard.core.errors import Fault
 from rollyard.core.model import Exchange
 from rollyard.models.client import LARGEST_REPLY, is_completion
 from rollyard.models.dialects.requests import with_family_rules
-from rollyard.models.dialects.streams import Assembly
+from rollyard.models.dialects.streams import StreamAccumulator
 from rollyard.models.endpoints import Endpoint
 from rollyard.models.errors import diagnose, is_bad_call
 from rollyard.models.json_repair import loads
-from rollyard.serve.errors import Refusal, dumps
+from rollyard.serve.errors import ApiError, dumps
 from rollyard.serve.url_policy import GuardedResolver
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 _DROPPED = ("stop_after_tool_calls", "thinking_mode", "thinking_budget", "reasoning")
 _PASSED_ON = ("content-type", "retry-after", "x-request-id", "x-ratelimit-")
@@ -39,7 +39,7 @@ def without_trainers_fields(body: JsonObject) -> JsonObject:
 def messages_of(body: JsonObject) -> list[JsonObject]:
     messages = body.get("messages")
     if not (isinstance(messages, list) and all(isinstance(each, dict) for each in messages)):
-        raise Refusal(422, "invalid_request", "messages must be a list of objects.")
+        raise ApiError(422, "invalid_request", "messages must be a list of objects.")
     return messages
 
 
@@ -96,9 +96,9 @@ class Proxy:
             status = 504 if isinstance(error, TimeoutError) else 502
             message = f"{to.shown} gave no answer ({type(error).__name__})."
             await call.failed(Fault("unreachable", message))
-            raise Refusal(status, "provider_unreachable", message) from None
-        except Refusal as refusal:
-            await call.failed(Fault(refusal.code, str(refusal)))
+            raise ApiError(status, "provider_unreachable", message) from None
+        except ApiError as api_error:
+            await call.failed(Fault(api_error.code, str(api_error)))
             raise
         except asyncio.CancelledError:
             call.given_up()
@@ -168,7 +168,7 @@ async def _read(answer: aiohttp.ClientResponse) -> bytes:
     async for chunk in answer.content.iter_any():
         body += chunk
         if len(body) > LARGEST_REPLY:
-            raise Refusal(502, "reply_too_large", f"the reply is over {LARGEST_REPLY:,} bytes.")
+            raise ApiError(502, "reply_too_large", f"the reply is over {LARGEST_REPLY:,} bytes.")
     return bytes(body)
 
 
@@ -176,11 +176,11 @@ async def _events(
     answer: aiohttp.ClientResponse, to: Endpoint, call: _Call
 ) -> AsyncGenerator[bytes, None]:
     """Whole lines only, so that a key cannot slip through in two halves."""
-    assembly, rest = Assembly(), b""
+    accumulator, rest = StreamAccumulator(), b""
     broken = Fault("connection_lost", f"the stream from {to.shown} broke off.")
 
     async def keep() -> None:
-        reply = assembly.completion() or assembly.error()
+        reply = accumulator.completion() or accumulator.error()
         await (call.answered(200, reply) if reply else call.failed(broken))
 
     try:
@@ -190,25 +190,25 @@ async def _events(
                 raise OSError
             lines = _safe(lines + newline, to, thorough=b'"error"' in lines)
             for line in lines.splitlines() if call.record else ():
-                assembly.add(line)
+                accumulator.add(line)
             # Before the caller hears the end, as it may act on the reply at once.
-            if call.record and (assembly.ended or assembly.error()):
+            if call.record and (accumulator.ended or accumulator.error()):
                 await keep()
             yield lines
         rest = _safe(rest, to, thorough=True)
         if call.record:
-            assembly.add(rest)
+            accumulator.add(rest)
             await keep()
         yield rest
     except (aiohttp.ClientError, OSError):
         await call.failed(broken)
         yield b"\ndata: %b\n\n" % dumps({"error": {"code": broken.cause, "message": str(broken)}})
     finally:
-        call.given_up(assembly.completion() if call.record else None)
+        call.given_up(accumulator.completion() if call.record else None)
 
 
 def _safe(body: bytes, to: Endpoint, *, thorough: bool) -> bytes:
     """An error may quote a part of the key. A completion is touched only if it holds all of it."""
     if thorough or any(len(key) > 11 and key.encode() in body for key in to.secrets):
-        return scrub(body.decode(errors="replace"), to.secrets).encode()
+        return redact(body.decode(errors="replace"), to.secrets).encode()
     return body

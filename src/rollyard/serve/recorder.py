@@ -11,12 +11,12 @@ from pathlib import Path
 from rollyard.core.errors import RollyardError, StoreError, UsageError
 from rollyard.core.record import Run
 from rollyard.exports.conversations import conversations
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.runs.plan import as_run_id
 from rollyard.serve.errors import dumps
-from rollyard.serve.registry import Setup
+from rollyard.serve.registry import EpisodeConfig
 from rollyard.store.store import Store
-from rollyard.store.writer import Keeper
+from rollyard.store.writer import BatchWriter
 from rollyard.util.json import JsonObject
 
 log = logging.getLogger(__name__)
@@ -25,17 +25,21 @@ _SWITCHES = ("TASKAPP_TRACING_ENABLED", "TRACE_RL")
 _OFF = ("0", "false", "no", "off")
 
 
-def served_run(setup: Setup, run_id: str | None, policy: str, settings: JsonObject) -> Run:
+def served_run(
+    episode_config: EpisodeConfig, run_id: str | None, policy: str, settings: JsonObject
+) -> Run:
     """The run that a caller's episodes join: the one it names, or else the day's."""
-    name = run_id or f"served-{setup.env.spec.name.lower()}-{datetime.now(UTC):%Y%m%d}"
-    return replace(setup.env.run(policy, settings, setup.max_turns), id=as_run_id(name))
+    name = run_id or f"served-{episode_config.env.spec.name.lower()}-{datetime.now(UTC):%Y%m%d}"
+    return replace(
+        episode_config.env.run(policy, settings, episode_config.max_turns), id=as_run_id(name)
+    )
 
 
-class Archive:
+class Recorder:
     def __init__(self, store: Store) -> None:
         self.on = not any(os.environ.get(name, "").strip().lower() in _OFF for name in _SWITCHES)
         self._store = store
-        self._keeper = Keeper(store, lambda result: None)
+        self._writer = BatchWriter(store, lambda result: None)
         self._sft_file: Path | None = None
         if self.on:
             store.create()
@@ -50,12 +54,12 @@ class Archive:
     @property
     def error(self) -> str | None:
         """Why the store refused the last episode, if it did."""
-        return str(self._keeper.error) if self._keeper.error else None
+        return str(self._writer.error) if self._writer.error else None
 
-    async def add(self, played: Played, run: Run, *, sync: bool) -> str | None:
+    async def add(self, played: StoredEpisode, run: Run, *, sync: bool) -> str | None:
         """Store an episode and return its id. Raises `StoreError` if it could not be kept."""
-        played.result.run_id, played.joins = run.id, run
-        if self.on and (sync or not self._keeper.commit_now(played)):
+        played.result.run_id, played.target_run = run.id, run
+        if self.on and (sync or not self._writer.commit_now(played)):
             await self._write(played)
         if self._sft_file and not played.result.failure:
             try:
@@ -64,26 +68,26 @@ class Archive:
                 log.error("A conversation could not be written: %s", error)
         return played.result.id if self.on else None
 
-    async def amend(self, played: Played) -> None:
+    async def amend(self, played: StoredEpisode) -> None:
         """Replace a stored episode. Its score stands even if that fails."""
         with suppress(StoreError):
             await self._write(played)
 
     async def close(self) -> None:
         with suppress(RollyardError):  # Each episode's own caller is told.
-            await self._keeper.flush()
+            await self._writer.flush()
         self._store.close()
 
-    async def _write(self, played: Played) -> None:
+    async def _write(self, played: StoredEpisode) -> None:
         try:
-            await self._keeper.keep(played)
-            await self._keeper.flush()
+            await self._writer.add(played)
+            await self._writer.flush()
         except RollyardError as error:
             log.error("An episode could not be kept: %s", error)
             raise StoreError(f"the episode could not be kept: {error}") from None
 
 
-def _append(file: Path, played: Played) -> None:
+def _append(file: Path, played: StoredEpisode) -> None:
     result = played.result
     about = {
         "metadata": {"run_id": result.run_id, "seed": result.seed, "return": result.total_reward}

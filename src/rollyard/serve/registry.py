@@ -11,36 +11,36 @@ from rollyard.core.options import parse_options, signature_of
 from rollyard.core.record import Result
 from rollyard.core.registry import spellings
 from rollyard.core.spec import EnvSpec, class_of
-from rollyard.rollout.env_info import Survey, survey
-from rollyard.rollout.env_pool import Stages
+from rollyard.rollout.env_info import EnvInfo, inspect_env
+from rollyard.rollout.env_pool import EnvPool
 from rollyard.rollout.session import Session
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.taskapp.messages import EnvConfig
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class EpisodeConfig:
     """An environment as one caller asked for it. `ignored` names the fields that meant nothing."""
 
-    env: Survey
+    env: EnvInfo
     max_turns: int | None = None
     max_steps: int | None = None
     ignored: tuple[str, ...] = ()
 
-    def session(self, stages: Stages, seed: int, repeat: int | None = None) -> Session:
+    def session(self, env_pool: EnvPool, seed: int, repeat: int | None = None) -> Session:
         """Return a new episode. With no `repeat`, no model is sent a seed, so each one differs."""
-        blank = Result(run_id="", seed=seed, repeat=repeat or 0)
-        session = Session(stages.new(self.env.spec), blank, self.max_turns, self.max_steps)
+        pending = Result(run_id="", seed=seed, repeat=repeat or 0)
+        session = Session(env_pool.new(self.env.spec), pending, self.max_turns, self.max_steps)
         session.seeds_models = repeat is not None
         return session
 
 
-class Offers:
+class EnvRegistry:
     """A caller's name for an environment is only ever looked up here, and never loaded."""
 
-    def __init__(self, envs: Sequence[Survey]) -> None:
+    def __init__(self, envs: Sequence[EnvInfo]) -> None:
         self.envs = envs
-        self._by_name: dict[str, Survey] = {}
+        self._by_name: dict[str, EnvInfo] = {}
         for env in envs:
             if self._by_name.setdefault(env.spec.name.lower(), env) is not env:
                 raise UsageError(f"two environments are named {env.spec.name}. Rename one.")
@@ -57,13 +57,13 @@ class Offers:
         options: Mapping[str, object],
         split: str | None,
         isolation: Isolation | None = None,
-    ) -> Offers:
+    ) -> EnvRegistry:
         if not envs:
             raise UsageError("there is nothing to serve. Name at least one environment.")
         specs = (EnvSpec.of(env, own, split) for env, own in shared_out(envs, options))
-        return Offers([await survey(spec.isolated(isolation)) for spec in specs])
+        return EnvRegistry([await inspect_env(spec.isolated(isolation)) for spec in specs])
 
-    def find(self, name: str | None, *, or_first: bool = False) -> Survey:
+    def find(self, name: str | None, *, or_first: bool = False) -> EnvInfo:
         if not name and (or_first or len(self.envs) == 1):
             return self.envs[0]
         if env := self._by_name.get((name or "").lower()):
@@ -71,9 +71,9 @@ class Offers:
         served = [env.spec.name for env in self.envs]
         listed = f"This server has: {', '.join(served)}."
         if not name:
-            raise Refusal(422, "environment_needed", f"name one with env_name. {listed}")
+            raise ApiError(422, "environment_needed", f"name one with env_name. {listed}")
         hint = did_you_mean(name[:100], served)
-        raise Refusal(404, "unknown_environment", f"no environment '{name[:100]}'.{hint} {listed}")
+        raise ApiError(404, "unknown_environment", f"no environment '{name[:100]}'.{hint} {listed}")
 
 
 def shared_out(
@@ -87,16 +87,16 @@ def shared_out(
         yield env, {k: v for k, v in options.items() if k in signature.names or k not in known}
 
 
-def set_up(env: Survey, config: EnvConfig) -> Setup:
+def configure(env: EnvInfo, config: EnvConfig) -> EpisodeConfig:
     spec, asked = env.spec, dict(config.model_extra or {})
     if isinstance(nested := asked.pop("env_params", None), dict):
         given = config.model_dump(exclude_unset=True, exclude={"env_params"})
-        return set_up(env, EnvConfig.model_validate(nested | given))
+        return configure(env, EnvConfig.model_validate(nested | given))
     open_options = spec.cls.open_options
     if closed := [name for name in asked if name in spec.options and name not in open_options]:
         offer = ", ".join(open_options) or "none"
         message = f"a caller cannot set the option '{closed[0]}'. The open options: {offer}."
-        raise Refusal(403, "closed_option", message)
+        raise ApiError(403, "closed_option", message)
     options = {name: value for name, value in asked.items() if name in open_options}
     if config.max_steps_per_episode and "max_steps" in open_options:
         # The environment can stop in the middle of a call, which the episode loop cannot.
@@ -108,13 +108,13 @@ def set_up(env: Survey, config: EnvConfig) -> Setup:
     if config.split and tasks and tasks.splits:
         if config.split.lower() not in tasks.splits:
             message = f"there is no split '{config.split}'. The splits: {', '.join(tasks.splits)}."
-            raise Refusal(422, "unknown_split", message)
+            raise ApiError(422, "unknown_split", message)
         spec, tasks = replace(spec, split=config.split.lower()), tasks.split(config.split)
     elif config.split:
         ignored.append("split")
     if spec is not env.spec:
         # An option may choose other tasks, which no survey has seen.
         spec = replace(spec, data_hash=tasks.digest if tasks and not options else None)
-    chosen = replace(env, spec=spec, tasks=tasks)
+    resolved = replace(env, spec=spec, tasks=tasks)
     max_turns = config.max_turns and min(config.max_turns, env.briefing.max_turns)
-    return Setup(chosen, max_turns, config.max_steps_per_episode, tuple(ignored))
+    return EpisodeConfig(resolved, max_turns, config.max_steps_per_episode, tuple(ignored))

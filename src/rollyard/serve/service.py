@@ -14,18 +14,18 @@ from starlette.requests import HTTPConnection
 from rollyard.core.errors import RollyardError
 from rollyard.core.policy import Policy
 from rollyard.core.record import Run
-from rollyard.rollout.env_pool import Stages
+from rollyard.rollout.env_pool import EnvPool
 from rollyard.rollout.judge import Judge
 from rollyard.rollout.scoring import Scorer
-from rollyard.rollout.session import Played, Session
+from rollyard.rollout.session import Session, StoredEpisode
 from rollyard.serve.auth import Keys
-from rollyard.serve.errors import Json, Refusal
+from rollyard.serve.errors import ApiError, Json
 from rollyard.serve.limits import Limits
 from rollyard.serve.metrics import Metrics
-from rollyard.serve.policy_choice import Reach
+from rollyard.serve.policy_choice import RequestContext
 from rollyard.serve.proxy import Proxy
-from rollyard.serve.recorder import Archive
-from rollyard.serve.registry import Offers
+from rollyard.serve.recorder import Recorder
+from rollyard.serve.registry import EnvRegistry
 from rollyard.serve.sessions import Sessions
 from rollyard.util import heartbeat
 
@@ -35,16 +35,16 @@ log = logging.getLogger(__name__)
 _ROUND = 0.2
 """The seconds between rounds of closing idle sessions."""
 _IDLE_PROCESS = 10.0
-_LAST_RITES = 5.0
+_CLOSE_TIMEOUT_S = 5.0
 """The seconds that environments get to close when the server stops."""
 
 
 class Service:
     def __init__(
         self,
-        offers: Offers,
+        registry: EnvRegistry,
         keys: Keys,
-        archive: Archive,
+        recorder: Recorder,
         limits: Limits,
         allowed_hosts: Collection[str] = (),
         tool_timeout: float | None = None,
@@ -53,19 +53,19 @@ class Service:
     ) -> None:
         self._policies = policies or {}
         self._judge = judge
-        self._scorers = {env.spec.name: Scorer.of(env.spec.cls, judge) for env in offers.envs}
-        self.offers = offers
+        self._scorers = {env.spec.name: Scorer.of(env.spec.cls, judge) for env in registry.envs}
+        self.registry = registry
         self.keys = keys
         self.limits = limits
         self.metrics = Metrics()
-        self.stages = Stages(tool_timeout)
+        self.env_pool = EnvPool(tool_timeout)
         self.sessions = Sessions(self)
         self.proxy = Proxy()
         self.latest_reset = ""
         """The session that OpenEnv's HTTP routes mean, when a caller names none."""
         self.stateless = False
         """Whether it is one of several at one address, and so may keep no sessions."""
-        self.archive = archive
+        self.recorder = recorder
         self._allowed_hosts = allowed_hosts
         self._places = asyncio.Semaphore(limits.max_rollouts)
         self._rollouts = 0
@@ -84,23 +84,23 @@ class Service:
         self.sessions.close_idle(0)
         await asyncio.sleep(0)  # Requests that were just cancelled now hand in their episodes.
         if self._background:
-            await asyncio.wait(self._background, timeout=_LAST_RITES)
+            await asyncio.wait(self._background, timeout=_CLOSE_TIMEOUT_S)
         if self._background:
             heartbeat.note_abandoned_call()
-        await self.archive.close()
-        await self.stages.close()
+        await self.recorder.close()
+        await self.env_pool.close()
         await self.proxy.close()
         if self._judge:
             await self._judge.close()
 
-    def reach(self, connection: HTTPConnection) -> Reach:
-        return Reach(self._allowed_hosts, own_url(connection), self.keys, self._policies)
+    def context(self, connection: HTTPConnection) -> RequestContext:
+        return RequestContext(self._allowed_hosts, own_url(connection), self.keys, self._policies)
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:
         """A place among the running rollouts, after a wait in the bounded queue."""
         if self._rollouts >= self.limits.max_rollouts + self.limits.max_queue:
-            raise Refusal(503, "overloaded", "the queue of rollouts is full. Try again shortly.")
+            raise ApiError(503, "overloaded", "the queue of rollouts is full. Try again shortly.")
         self._rollouts += 1
         try:
             async with self._places:
@@ -133,7 +133,7 @@ class Service:
 
     async def finish(
         self, session: Session, run: Run | None, *, sync: bool = True
-    ) -> tuple[Played, str | None]:
+    ) -> tuple[StoredEpisode, str | None]:
         """Score an episode, close its environment and keep it, even if the caller leaves now."""
         return await self.in_background(self._finish(session, run, sync))
 
@@ -144,10 +144,10 @@ class Service:
         return asyncio.shield(task)
 
     def refuse(self, error: RollyardError | ValidationError) -> Json:
-        refusal = Refusal.of(error)
+        api_error = ApiError.of(error)
         headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-        body = refusal.body(self.keys.scrub(str(refusal)))
-        return Json(body, refusal.status, headers.get(refusal.status))
+        body = api_error.body(self.keys.redact(str(api_error)))
+        return Json(body, api_error.status, headers.get(api_error.status))
 
     def gauges(self) -> dict[str, float]:
         running = min(self._rollouts, self.limits.max_rollouts)
@@ -159,9 +159,9 @@ class Service:
 
     async def _finish(
         self, session: Session, run: Run | None, sync: bool
-    ) -> tuple[Played, str | None]:
+    ) -> tuple[StoredEpisode, str | None]:
         if self.stopping:
-            await session.stage.interrupt()
+            await session.runner.interrupt()
         played = await session.finish()
         if run is None:
             return played, None
@@ -175,17 +175,17 @@ class Service:
         self.metrics.count("episode_seconds", result.seconds, env=env)
         self.metrics.count("model_calls", len(result.usage.latencies), env=env)
         if failure := result.failure:
-            failure.message = self.keys.scrub(failure.message)
-            failure.traceback = self.keys.scrub(failure.traceback)
+            failure.message = self.keys.redact(failure.message)
+            failure.traceback = self.keys.redact(failure.traceback)
             level = logging.DEBUG if failure.cause == "cancelled" else logging.WARNING
             log.log(level, "%s, seed %d, failed: %r", env, result.seed, failure.message)
-        return played, await self.archive.add(played, run, sync=sync)
+        return played, await self.recorder.add(played, run, sync=sync)
 
     async def _do_chores(self) -> None:
         while True:
             await asyncio.sleep(_ROUND)
             self.sessions.close_idle(self.limits.idle_seconds)
-            await self.stages.close(idle_for=_IDLE_PROCESS)
+            await self.env_pool.close(idle_for=_IDLE_PROCESS)
 
 
 def own_url(connection: HTTPConnection) -> str:

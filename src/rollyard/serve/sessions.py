@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from rollyard.core.errors import Fault, StoreError
 from rollyard.core.model import Exchange
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Result
 from rollyard.core.step import Observation, Step
-from rollyard.rollout.env_info import Survey
-from rollyard.rollout.session import Bookmark, Played, Session, failure_of
-from rollyard.serve.errors import Refusal
+from rollyard.rollout.env_info import EnvInfo
+from rollyard.rollout.session import Session, SessionSnapshot, StoredEpisode, failure_of
+from rollyard.serve.errors import ApiError
 from rollyard.serve.recorder import served_run
-from rollyard.serve.registry import Setup
+from rollyard.serve.registry import EpisodeConfig
 from rollyard.store.trace import TraceWriter
 from rollyard.util.json import JsonObject
 
@@ -35,7 +35,7 @@ _STALL = 0.02
 
 
 @dataclass(slots=True)
-class Outcome:
+class TurnResult:
     """What came of a turn. The last one's reward includes the final reward."""
 
     steps: list[Step]
@@ -55,18 +55,18 @@ class _Chats:
     fault: Fault | None = None
     """That of the last model call, until the agent has played on."""
     unanswered: int = 0
-    played: Played | None = None
+    played: StoredEpisode | None = None
     trace: TraceWriter | None = None
 
 
-class Live:
+class ClientSession:
     """One caller's session. Its episodes come one after another, and its turns never overlap."""
 
-    def __init__(self, service: Service, env: Survey, run_id: str | None, *, syncs: bool) -> None:
+    def __init__(self, service: Service, env: EnvInfo, run_id: str | None, *, syncs: bool) -> None:
         self.id = secrets.token_hex(16)
         self.env = env
         self.run_id = run_id
-        self.briefing: Briefing = env.briefing
+        self.briefing: EnvPrompt = env.briefing
         self.result: Result | None = None
         self.episode_id: str | None = None
         self.model_server: Endpoint | None = None
@@ -78,11 +78,11 @@ class Live:
         """Set while no caller has named it, for a protocol that has no way to close one."""
         self._service = service
         self._syncs = syncs
-        self._setup = Setup(env)
+        self._episode_config = EpisodeConfig(env)
         self._session: Session | None = None
         self._chats = _Chats()
         self._model: str | None = None
-        self._marks: dict[str, Bookmark] = {}
+        self._marks: dict[str, SessionSnapshot] = {}
         self._lock = asyncio.Lock()
         self._closed = False
         self._began_at = 0
@@ -92,7 +92,7 @@ class Live:
         return self._session is None and self.result is not None and not self.busy
 
     @property
-    def worth(self) -> int | None:
+    def eviction_priority(self) -> int | None:
         """How much would be lost if it made way for another; or None if it may not."""
         if self.on_expiry or self.busy or not (self.finished or self.unclaimed):
             return None
@@ -109,18 +109,18 @@ class Live:
             return self._session.reward
         return self.result.total_reward if self.result else None
 
-    async def start(self, setup: Setup, seed: int) -> Observation:
+    async def start(self, episode_config: EpisodeConfig, seed: int) -> Observation:
         async with self._lock:
             await self._leave("player_stopped")
-            self.env, self._setup = setup.env, setup
+            self.env, self._episode_config = episode_config.env, episode_config
             self._marks.clear()
             return await self._begin(seed, None)
 
-    async def act(self, decision: Decision) -> Outcome:
+    async def act(self, decision: Decision) -> TurnResult:
         async with self._lock:
             session = self._playing()
             playing = (
-                self._recover(session, decision) if self._chats.fault else session.take(decision)
+                self._recover(session, decision) if self._chats.fault else session.step(decision)
             )
             steps = await self._do(session, playing)
             return _outcome(session.result, steps, self.episode_id)
@@ -129,10 +129,10 @@ class Live:
         async with self._lock:
             session, most = self._playing(), self._service.limits.max_snapshots
             if len(self._marks) >= most:
-                raise Refusal(422, "too_many_snapshots", f"a session keeps at most {most}.")
-            mark = await self._do(session, session.bookmark())
+                raise ApiError(422, "too_many_snapshots", f"a session keeps at most {most}.")
+            mark = await self._do(session, session.snapshot())
             if mark.state is None and not self.env.spec.cls.exact:
-                raise Refusal(409, "no_snapshots", f"{self.env.spec.name} cannot be taken back.")
+                raise ApiError(409, "no_snapshots", f"{self.env.spec.name} cannot be taken back.")
             self._marks[snapshot_id := secrets.token_hex(8)] = mark
             return snapshot_id
 
@@ -141,11 +141,11 @@ class Live:
         async with self._lock:
             mark = self._marks.get(snapshot_id or next(reversed(self._marks), ""))
             if mark is None:
-                raise Refusal(404, "unknown_snapshot", "this session has no such snapshot.")
+                raise ApiError(404, "unknown_snapshot", "this session has no such snapshot.")
             await self._leave("restored")
             return await self._begin(mark.played.result.seed, mark)
 
-    def recorder(self) -> Record:
+    def chat_recorder(self) -> Record:
         """Return what keeps an outside agent's model call with the present episode."""
         session, chats = self._session, self._chats
         chats.unanswered += 1
@@ -172,7 +172,7 @@ class Live:
 
     async def _recover(self, session: Session, decision: Decision) -> list[Step]:
         """Play a turn after the agent's model has failed. A real one shows that it goes on."""
-        steps = await session.take(decision)
+        steps = await session.step(decision)
         if not (_gives_up(self.briefing, decision) or all(step.refused for step in steps)):
             self._chats.fault = None
         return steps
@@ -181,18 +181,18 @@ class Live:
         if self._session:
             return self._session
         if self.result is None:
-            raise Refusal(409, "not_started", "there is no episode yet. Reset first.")
+            raise ApiError(409, "not_started", "there is no episode yet. Reset first.")
         how = f"{self.result.status}: {self.result.ending}"
-        raise Refusal(409, "session_finished", f"the episode is over ({how}). Start another.")
+        raise ApiError(409, "session_finished", f"the episode is over ({how}). Start another.")
 
-    async def _begin(self, seed: int, mark: Bookmark | None) -> Observation:
+    async def _begin(self, seed: int, mark: SessionSnapshot | None) -> Observation:
         if self._closed:
-            raise Refusal(409, "session_finished", "the session was closed. Open another.")
-        session = self._session = self._setup.session(self._service.stages, seed)
+            raise ApiError(409, "session_finished", "the session was closed. Open another.")
+        session = self._session = self._episode_config.session(self._service.env_pool, seed)
         self.episode_id, self._chats = None, _Chats()
 
         async def begin() -> None:
-            await (session.go_to(mark) if mark else session.open())
+            await (session.restore(mark) if mark else session.open())
             self.briefing = session.briefing
 
         self._began_at = _progress(mark.played.result) if mark else 0
@@ -213,7 +213,7 @@ class Live:
             if session.over:
                 await self._finish(session, keep=True)
         if session.result.failure:
-            raise Refusal.of_failed(session.result)
+            raise ApiError.of_failed(session.result)
         return value
 
     async def _leave(self, ending: str) -> None:
@@ -230,7 +230,7 @@ class Live:
         if fault := self._chats.fault:
             session.fail(Fault(fault.cause, f"the agent gave up after its model failed: {fault}"))
         policy = f"outside:{self._model}" if self._model else "outside"
-        run = served_run(self._setup, self.run_id, policy, {}) if keep else None
+        run = served_run(self._episode_config, self.run_id, policy, {}) if keep else None
         try:
             played, self.episode_id = await self._service.finish(session, run, sync=self._syncs)
         except StoreError as error:
@@ -247,11 +247,11 @@ class Live:
                 trace = chats.trace = chats.trace or TraceWriter(played.trace, played.pictures)
                 trace.add_exchange(exchange)
                 played.result.count(exchange)
-                amended = Played(played.result, trace.finish(), trace.pictures, amends=True)
-                await self._service.archive.amend(amended)
+                amended = StoredEpisode(played.result, trace.finish(), trace.pictures, amends=True)
+                await self._service.recorder.amend(amended)
 
 
-def _gives_up(briefing: Briefing, decision: Decision) -> bool:
+def _gives_up(briefing: EnvPrompt, decision: Decision) -> bool:
     playing = {tool.name for tool in briefing.tools if not tool.quits}
     answers = briefing.replies and (decision.reply or "").strip()
     return not (answers or any(call.tool in playing for call in decision.calls))
@@ -261,7 +261,7 @@ def _progress(result: Result) -> int:
     return result.turns + len(result.usage.latencies)
 
 
-def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> Outcome:
+def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> TurnResult:
     done = bool(result.ending)
     info: JsonObject = {"turn": result.turns, "truncated": done and result.status == "truncated"}
     reward = 0.0
@@ -276,7 +276,7 @@ def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> Outco
             info["refused"] = step.refused
     if done:
         info |= ending_json(result, episode_id)
-    return Outcome(steps, reward + result.end_reward, done, info)
+    return TurnResult(steps, reward + result.end_reward, done, info)
 
 
 def ending_json(result: Result, episode_id: str | None) -> JsonObject:
@@ -293,47 +293,60 @@ def ending_json(result: Result, episode_id: str | None) -> JsonObject:
 class Sessions:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._open: dict[str, Live] = {}
+        self._open: dict[str, ClientSession] = {}
 
     def __len__(self) -> int:
         return len(self._open)
 
     def open(
-        self, env: Survey, run_id: str | None, *, syncs: bool = True, name: str | None = None
-    ) -> Live:
+        self, env: EnvInfo, run_id: str | None, *, syncs: bool = True, name: str | None = None
+    ) -> ClientSession:
         """An episode's last turn is answered once it is stored; with `syncs`, synced to disk."""
         if name in self._open:
             return self.get(name, run_id)
         most = self._service.limits.max_sessions
         if len(self._open) >= most:
-            spare = [live for live in self._open.values() if live.worth is not None]
+            spare = [
+                client_session
+                for client_session in self._open.values()
+                if client_session.eviction_priority is not None
+            ]
             if not spare:
-                raise Refusal(503, "overloaded", f"all {most} sessions are in use. Try again.")
-            self.close(min(spare, key=lambda live: (live.worth, live.touched)), "abandoned")
-        live = Live(self._service, env, run_id, syncs=syncs)
-        live.id = name or live.id
-        self._open[live.id] = live
-        return live
+                raise ApiError(503, "overloaded", f"all {most} sessions are in use. Try again.")
+            self.close(
+                min(
+                    spare,
+                    key=lambda client_session: (
+                        client_session.eviction_priority,
+                        client_session.touched,
+                    ),
+                ),
+                "abandoned",
+            )
+        client_session = ClientSession(self._service, env, run_id, syncs=syncs)
+        client_session.id = name or client_session.id
+        self._open[client_session.id] = client_session
+        return client_session
 
-    def get(self, session_id: str, run_id: str | None = None) -> Live:
-        if (live := self._open.get(session_id)) is None:
+    def get(self, session_id: str, run_id: str | None = None) -> ClientSession:
+        if (client_session := self._open.get(session_id)) is None:
             idle = f"{self._service.limits.idle_seconds:g} s"
             message = f"there is no such session. It was ended, was idle for {idle}, or made way."
-            raise Refusal(404, "unknown_session", message)
-        if live.run_id and run_id and run_id != live.run_id:
-            raise Refusal(409, "wrong_run", "this session belongs to another X-Run-Id.")
-        live.touched = time.monotonic()
-        return live
+            raise ApiError(404, "unknown_session", message)
+        if client_session.run_id and run_id and run_id != client_session.run_id:
+            raise ApiError(409, "wrong_run", "this session belongs to another X-Run-Id.")
+        client_session.touched = time.monotonic()
+        return client_session
 
-    def close(self, live: Live, ending: str) -> Awaitable[None]:
+    def close(self, client_session: ClientSession, ending: str) -> Awaitable[None]:
         """It goes on to its end whether or not anyone waits for it."""
-        self._open.pop(live.id, None)
-        return self._service.in_background(live.close(ending))
+        self._open.pop(client_session.id, None)
+        return self._service.in_background(client_session.close(ending))
 
     def close_idle(self, seconds: float) -> None:
         before = time.monotonic() - seconds
-        for live in [each for each in self._open.values() if each.touched <= before]:
-            if not (seconds and live.busy):
-                self.close(live, "abandoned")
-                if live.on_expiry:
-                    live.on_expiry()
+        for client_session in [each for each in self._open.values() if each.touched <= before]:
+            if not (seconds and client_session.busy):
+                self.close(client_session, "abandoned")
+                if client_session.on_expiry:
+                    client_session.on_expiry()

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from aiohttp import ThreadedResolver
 from aiohttp.abc import ResolveResult
 
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 
 # Where clouds hand out a machine's credentials, beyond the link-local ranges.
 _METADATA = frozenset({"metadata", "metadata.google.internal", "fd00:ec2::254", "100.100.100.200"})
@@ -21,13 +21,13 @@ def check_inference_url(url: str, allowed: Collection[str] = ()) -> None:
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
     if parts.scheme not in ("http", "https") or not host or not host.isascii():
-        raise Refusal(422, "bad_inference_url", "inference_url must be an http or https address.")
+        raise ApiError(422, "bad_inference_url", "inference_url must be an http or https address.")
     if is_forbidden(host):
-        raise Refusal(403, "host_not_allowed", "inference_url must not be a link-local address.")
+        raise ApiError(403, "host_not_allowed", "inference_url must not be a link-local address.")
     names = (host, f"{host}:{parts.port or (443 if parts.scheme == 'https' else 80)}")
     if allowed and not any(fnmatchcase(name, each.lower()) for name in names for each in allowed):
         message = f"this server may not call {host}. Its operator sets --allow-inference-host."
-        raise Refusal(403, "host_not_allowed", message)
+        raise ApiError(403, "host_not_allowed", message)
 
 
 def is_forbidden(host: str) -> bool:

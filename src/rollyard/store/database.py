@@ -17,7 +17,7 @@ APPLICATION_ID = int.from_bytes(b"RLYD")
 _OLDEST_SQLITE = 3, 35
 """The first with RETURNING, and with an upsert that names no target."""
 
-_PATIENCE = 60.0
+_TIMEOUT_S = 60.0
 """The seconds to wait for another writer."""
 
 _TABLES = (
@@ -119,7 +119,7 @@ def connect(file: Path, *, create: bool) -> sqlite3.Connection | None:
 @contextmanager
 def transaction(db: sqlite3.Connection, *, sync: bool = True, wait: bool = True) -> Iterator[None]:
     db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-    db.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000 * wait:.0f}")
+    db.execute(f"PRAGMA busy_timeout = {_TIMEOUT_S * 1000 * wait:.0f}")
     db.execute("BEGIN IMMEDIATE")
     try:
         yield
@@ -148,7 +148,7 @@ def _has_json() -> bool:
 def _open(file: Path, create: bool, locking: str, mode: str = "") -> sqlite3.Connection | None:
     uri = f"{file.absolute().as_uri()}?{mode}"
     db = sqlite3.connect(
-        uri, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+        uri, timeout=_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True
     )
     ready = False
     try:
@@ -190,7 +190,7 @@ def _has_format(db: sqlite3.Connection, file: Path) -> bool:
 
 def _use_wal(db: sqlite3.Connection) -> None:
     # SQLite does not wait for this lock by itself, and several processes may start together.
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT_S
     while True:
         try:
             db.execute("PRAGMA journal_mode = WAL")

@@ -30,7 +30,7 @@ _COLUMNS = {"seed": "t.seed", "return": "t.total_reward", "turns": "t.turns"}
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class RunCounts:
     """How far a run has come. `written_at` is the Unix time of its latest episode."""
 
     episodes: int = 0
@@ -39,12 +39,12 @@ class Tally:
     written_at: float | None = None
 
     @staticmethod
-    def parse(column: str) -> "Tally":
+    def parse(column: str) -> "RunCounts":
         found = json.loads(column)
         episodes, total, written_at = found.get(ALL, (0, 0, None))
         failed = found.get(FAILED, (0,))[0]
         mean = float(total) / (episodes - failed) if episodes > failed else None
-        return Tally(episodes, failed, mean, written_at)
+        return RunCounts(episodes, failed, mean, written_at)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

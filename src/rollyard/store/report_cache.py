@@ -7,7 +7,7 @@ from rollyard.core.errors import StoreError, UsageError
 from rollyard.core.record import Run
 from rollyard.core.version import __version__
 from rollyard.stats.report import Report
-from rollyard.store.index import Tally
+from rollyard.store.index import RunCounts
 from rollyard.store.store import Store
 from rollyard.util.json import JsonObject
 
@@ -23,7 +23,7 @@ def overview_of(report: Report) -> JsonObject:
     }
 
 
-def revision_of(run: Run, counts: Tally | Report) -> str:
+def revision_of(run: Run, counts: RunCounts | Report) -> str:
     """It changes whenever the overview may have."""
     state = counts.episodes, counts.failed, run.wall_seconds, len(run.evaluation)
     return " ".join(map(str, (__version__, _LAYOUT, *state)))

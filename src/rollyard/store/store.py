@@ -20,11 +20,11 @@ from pydantic import TypeAdapter
 
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.record import Episode, Result, Run
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.stats.report import Report, summarize
 from rollyard.store import index
 from rollyard.store.database import FILE_NAME, connect, explained, transaction
-from rollyard.store.index import Selection, Tally
+from rollyard.store.index import RunCounts, Selection
 from rollyard.store.trace import read_trace
 from rollyard.util.json import JsonObject
 from rollyard.util.store_folder import store_folder
@@ -56,7 +56,7 @@ class Store:
 
     def tallies(
         self, skip: int = 0, most: int = -1, containing: str = ""
-    ) -> list[tuple[Run, Tally]]:
+    ) -> list[tuple[Run, RunCounts]]:
         """The runs whose id, environment or policy holds that text, newest first."""
         query = (
             f"SELECT run, {index.TALLY} FROM runs WHERE ?1 = '' OR instr(lower(id || ' ' || "
@@ -64,8 +64,8 @@ class Store:
             "), lower(?1)) ORDER BY created_at DESC, rowid DESC LIMIT ?2 OFFSET ?3"
         )
 
-        def parse(run: str, tally: str) -> tuple[Run, Tally]:
-            return _RUN.validate_json(run), Tally.parse(tally)
+        def parse(run: str, tally: str) -> tuple[Run, RunCounts]:
+            return _RUN.validate_json(run), RunCounts.parse(tally)
 
         return [*self._read(parse, query, containing, most, skip)]
 
@@ -91,12 +91,12 @@ class Store:
         with explained(self._file):
             return read_trace(played.result, played.trace, cache(self._picture))
 
-    def played(self, episode_id: str) -> Played:
+    def played(self, episode_id: str) -> StoredEpisode:
         """An episode as it is stored. Its pictures stay where they are."""
         if not (match := _EPISODE_ID.fullmatch(episode_id)):
             raise UsageError(f"'{episode_id}' is not an episode's id. Write it as RUN/SEED.")
         for played in self._read(
-            lambda result, trace: Played(_RESULT.validate_json(result), trace),
+            lambda result, trace: StoredEpisode(_RESULT.validate_json(result), trace),
             "SELECT result, trace FROM episodes JOIN traces ON episode = number "
             "WHERE run_id = ? AND seed = ? AND repeat = ?",
             *match.groups("0"),
@@ -114,9 +114,9 @@ class Store:
         found = [*self._read(_RESULT.validate_json, query, run_id)]
         return self.episode(found[0].id) if found else None
 
-    def tally(self, run_id: str) -> Tally:
+    def tally(self, run_id: str) -> RunCounts:
         query = f"SELECT {index.TALLY} FROM runs WHERE id = ?"
-        return next(iter([*self._read(Tally.parse, query, run_id)]), Tally())
+        return next(iter([*self._read(RunCounts.parse, query, run_id)]), RunCounts())
 
     def tags(self, run_id: str) -> dict[str, int]:
         """How many of a run's episodes bear each tag."""
@@ -162,7 +162,7 @@ class Store:
             )
         return run
 
-    def add(self, batch: Sequence[Played], *, sync: bool = True, wait: bool = True) -> None:
+    def add(self, batch: Sequence[StoredEpisode], *, sync: bool = True, wait: bool = True) -> None:
         """Write all of these or none. An episode may replace only one that failed.
 
         Without `sync` they outlast this process, but not yet a power cut. Without `wait`, another
@@ -171,8 +171,8 @@ class Store:
         with self._writing(sync, wait) as db, index.tagging(db) as tag:
             for played in batch:
                 result = played.result
-                if played.joins:
-                    _join(db, played.joins, result)
+                if played.target_run:
+                    _join(db, played.target_run, result)
                 row = db.execute(
                     "INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?) "
                     "ON CONFLICT (run_id, seed, repeat) DO UPDATE SET status = excluded.status, "

@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError
 
 from rollyard.core.errors import Fault
 from rollyard.core.model import POLICY, Exchange, Maker
-from rollyard.core.policy import Briefing, Decision
+from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Episode, Result, Turn, Verdict
 from rollyard.core.step import Observation, Step
 from rollyard.util.json import JsonObject, plain
@@ -100,7 +100,7 @@ class _Last:
 
 
 _KINDS: dict[str, type] = {
-    "briefing": Briefing,
+    "briefing": EnvPrompt,
     "opening": Observation,
     "exchange": _Delta,
     "decision": Decision,
@@ -201,7 +201,7 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
     for line in zlib.decompress(trace).split(b"\n")[:-1]:
         kind, _, value = line[2:-1].partition(b'",')
         match event := _READERS[kind.decode()].validator.validate_json(value):
-            case Briefing():
+            case EnvPrompt():
                 episode.briefing = event
             case Observation():
                 episode.opening, episode.opening_exchanges = event, waiting

@@ -8,7 +8,7 @@ from functools import partial
 
 from rollyard.core.errors import RollyardError
 from rollyard.core.record import Result
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.store.store import Store
 
 _PAUSE = 0.1
@@ -21,12 +21,12 @@ _SMALL = 64 << 10
 
 @dataclass(slots=True)
 class _Batch:
-    episodes: list[Played] = field(default_factory=list)
+    episodes: list[StoredEpisode] = field(default_factory=list)
     size: int = 0
     error: RollyardError | None = None
 
 
-class Keeper:
+class BatchWriter:
     """An episode is reported only once it is on disk."""
 
     def __init__(self, store: Store, report: Callable[[Result], None]) -> None:
@@ -40,7 +40,7 @@ class Keeper:
         self._thread = ThreadPoolExecutor(1, "rollyard-store")
         self._thread.submit(int)
 
-    async def keep(self, played: Played) -> None:
+    async def add(self, played: StoredEpisode) -> None:
         batch = self._batch
         batch.episodes.append(played)
         batch.size += _RESULT_BYTES + len(played.trace) + sum(map(len, played.pictures.values()))
@@ -52,7 +52,7 @@ class Keeper:
             await asyncio.sleep(_PAUSE)
             await self.flush()
 
-    def commit_now(self, played: Played) -> bool:
+    def commit_now(self, played: StoredEpisode) -> bool:
         """Commit a small episode on this thread, with no sync, and return whether that worked.
 
         Handing it to the store's thread would cost more than the write. This never waits for it.

@@ -15,7 +15,7 @@ from rollyard.core.errors import Fault, UsageError
 from rollyard.taskapp.keys import keys_in_environment, stored_key
 from rollyard.util.json import JsonObject
 from rollyard.util.machine import is_loopback
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 from rollyard.util.store_folder import store_folder
 
 FIRST_BACKOFF = 0.25
@@ -171,9 +171,9 @@ class AsyncClient:
                 cause = "unauthorised" if status in (401, 403) else f"http_{status}"
                 words = raw[:2000].decode(errors="replace")
         keys = [self.api_key or ""]
-        line = " ".join(scrub(words, keys).split())[:1000]
+        line = " ".join(redact(words, keys).split())[:1000]
         return TaskAppError(
-            scrub(cause, keys)[:60], f"{url} answered {status}: {line}", status, error
+            redact(cause, keys)[:60], f"{url} answered {status}: {line}", status, error
         )
 
 

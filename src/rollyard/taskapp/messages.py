@@ -14,7 +14,7 @@ Weight = Annotated[float, Field(ge=-1e9, le=1e9)]
 TraceFormat = Literal["compact", "full", "structured"]
 
 EPISODE_FORMAT = 1
-"""The version of `StoredEpisode`. A client refuses a later one, so it is apart from the store's."""
+"""The version of `EpisodeMessage`. A client refuses a later one, so it is apart from the store's."""
 
 
 class Message(BaseModel):
@@ -158,7 +158,7 @@ class Metrics(Message):
     details: JsonObject | None = None
 
 
-class StoredEpisode(Message):
+class EpisodeMessage(Message):
     """An episode in the store's format. `trace` is in base64."""
 
     format: int
@@ -177,4 +177,4 @@ class RolloutResponse(Message):
     trace: JsonObject | None = None
     trace_correlation_id: str | None = None
     pipeline_metadata: JsonObject | None = None
-    episodes: list[StoredEpisode] = []
+    episodes: list[EpisodeMessage] = []

@@ -11,7 +11,7 @@ from rollyard.store.training_log import EVENTS
 from rollyard.util.json import JsonObject
 
 
-class Journal:
+class EventLogger:
     def __init__(self, folder: Path, size: int, steps: int, tensorboard: bool) -> None:
         """Events past `size` bytes came after the last checkpoint, and will come again."""
         self._board: Any = _board(folder, steps) if tensorboard else None

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from rollyard.util import heartbeat, supervisor
-from rollyard.util.timeouts import Interrupted, is_watched
+from rollyard.util.timeouts import Interrupted, has_watchdog
 
 T = TypeVar("T")
 
@@ -33,9 +33,9 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
             if not task.cancelling():
                 task.cancel()
                 loop.call_soon_threadsafe(lambda: None)
-            elif not is_watched():
+            elif not has_watchdog():
                 raise KeyboardInterrupt
-            if is_watched():
+            if has_watchdog():
                 raise Interrupted
 
         try:

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 _lines: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
 
-async def wait_in_line() -> None:
+async def yield_to_loop() -> None:
     """Let the loop do its I/O, and go on once those who came earlier have: one for each round.
 
     A loop runs all that is ready before it looks at its sockets again. So if a hundred replies

@@ -24,7 +24,7 @@ _remembered: set[str] = set()
 
 
 def remember(keys: Iterable[str]) -> None:
-    """Have `scrub` hide these from now on, wherever they turn up."""
+    """Have `redact` hide these from now on, wherever they turn up."""
     _remembered.update(key for key in keys if len(key) >= _TELLING)
 
 
@@ -44,16 +44,16 @@ def keys_in(value: object, name: object = "") -> Iterator[str]:
             yield value
 
 
-def scrubbed(value: Any, keys: Iterable[str]) -> Any:
-    """JSON with `scrub` applied to all its text."""
+def redacted(value: Any, keys: Iterable[str]) -> Any:
+    """JSON with `redact` applied to all its text."""
     if isinstance(value, dict):
-        return {scrubbed(name, keys): scrubbed(each, keys) for name, each in value.items()}
+        return {redacted(name, keys): redacted(each, keys) for name, each in value.items()}
     if isinstance(value, list):
-        return [scrubbed(each, keys) for each in value]
-    return scrub(value, keys) if isinstance(value, str) else value
+        return [redacted(each, keys) for each in value]
+    return redact(value, keys) if isinstance(value, str) else value
 
 
-def scrub(text: str, keys: Iterable[str] = ()) -> str:
+def redact(text: str, keys: Iterable[str] = ()) -> str:
     """Hide each word that holds part of one of `keys`, or of a key in the process's environment.
 
     Providers quote a wrong key with its middle masked, so a search for the whole would miss it.

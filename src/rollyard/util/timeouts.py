@@ -16,7 +16,7 @@ from rollyard.util.processes import kill_started_by_thread
 _TICKS = 8
 
 
-class Overdue(BaseException):
+class CallTimeout(BaseException):
     """Raised inside code that ran out of time. A tool's `except Exception` lets it through."""
 
 
@@ -25,8 +25,10 @@ class Interrupted(BaseException):
 
 
 @asynccontextmanager
-async def patience(seconds: float | None, paused: Callable[[], bool] = bool) -> AsyncIterator[None]:
-    """Raise `Overdue` after that long, less the time that is `paused` or that holds up the loop."""
+async def time_limit(
+    seconds: float | None, paused: Callable[[], bool] = bool
+) -> AsyncIterator[None]:
+    """Raise `CallTimeout` after that long, less the time that is `paused` or that holds up the loop."""
     loop = asyncio.get_running_loop()
     timer = None
 
@@ -44,14 +46,14 @@ async def patience(seconds: float | None, paused: Callable[[], bool] = bool) -> 
             yield
     except TimeoutError:
         if limit.expired():
-            raise Overdue from None
+            raise CallTimeout from None
         raise
     finally:
         if timer:
             timer.cancel()
 
 
-def watched(work: Callable[[], Any], seconds: float | None) -> Any:
+def with_watchdog(work: Callable[[], Any], seconds: float | None) -> Any:
     """Run it on this thread, and interrupt it if it takes longer."""
     if seconds is None:
         return work()
@@ -61,11 +63,11 @@ def watched(work: Callable[[], Any], seconds: float | None) -> Any:
     finally:
         # Here too, in case the work swallowed it with a bare `except`.
         if _watchdog.disarm():
-            raise Overdue
+            raise CallTimeout
 
 
 @types.coroutine
-def watched_async(
+def with_watchdog_async(
     work: Awaitable[Any], seconds: float | None, around: Callable[[Any], Any] | None = None
 ) -> Generator[Any, Any, Any]:
     """Await it, with a watch on each stretch for which it holds the loop. `around` runs those."""
@@ -75,7 +77,7 @@ def watched_async(
     while True:
         try:
             stretch = partial(resume, sent)
-            waits_for = watched(partial(around, stretch) if around else stretch, seconds)
+            waits_for = with_watchdog(partial(around, stretch) if around else stretch, seconds)
         except StopIteration as done:
             return done.value
         try:
@@ -84,8 +86,8 @@ def watched_async(
             resume, sent = steps.throw, error
 
 
-def is_watched() -> bool:
-    """Whether this thread is inside `watched`."""
+def has_watchdog() -> bool:
+    """Whether this thread is inside `with_watchdog`."""
     return threading.get_ident() in _watchdog.deadlines
 
 
@@ -134,7 +136,7 @@ class _Watchdog:
                 for thread, (began, seconds) in list(self.deadlines.items()):
                     overdue = began + seconds < time.monotonic()
                     if overdue and self.deadlines.pop(thread, None) is not None:
-                        raise_in(thread, Overdue)
+                        raise_in(thread, CallTimeout)
                         ids = {each.ident: each.native_id for each in threading.enumerate()}
                         kill_started_by_thread(ids.get(thread), time.monotonic() - began)
                         if self._can_wake:

@@ -16,7 +16,7 @@ from rollyard.core.errors import RollyardError, UsageError
 from rollyard.store.store import Store
 from rollyard.util.machine import is_loopback
 from rollyard.viewer import routes
-from rollyard.viewer.cache import Library
+from rollyard.viewer.cache import ViewerCache
 
 _PAGE = Path(__file__).with_name("page")
 _VIEWS = ("/", "/runs/{rest:path}", "/compare/{rest:path}", "/trainings/{rest:path}")
@@ -32,7 +32,7 @@ _HEADERS = {
 def create_viewer(store: Store, *, local_only: bool = True) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.library = Library(store)
+        app.state.library = ViewerCache(store)
         yield
         await app.state.library.close()
 

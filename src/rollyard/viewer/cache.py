@@ -8,29 +8,29 @@ from typing import Any, Literal
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Episode, Run
 from rollyard.stats.run_metrics import is_builtin
-from rollyard.store.index import Tally
+from rollyard.store.index import RunCounts
 from rollyard.store.report_cache import revision_of
 from rollyard.store.store import Store
 from rollyard.util.json import JsonObject
-from rollyard.viewer.frames import Projector
-from rollyard.viewer.summaries import FIRST_LOOK, Accountant, overview, pairing
-from rollyard.viewer.worker import Aside
+from rollyard.viewer.frames import FrameCache
+from rollyard.viewer.summaries import FIRST_LOOK, SummaryWorker, overview, pairing
+from rollyard.viewer.worker import BackgroundWorker
 
 _KEPT_SUMMARIES = 256
 _KEPT_PROJECTORS = 3
 
 
-class Library:
+class ViewerCache:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._accountant = Aside(Accountant, store.folder)
-        self._projectors: dict[str, Aside] = {}
+        self._accountant = BackgroundWorker(SummaryWorker, store.folder)
+        self._projectors: dict[str, BackgroundWorker] = {}
         self._summaries: dict[tuple[str, ...], tuple[str, Any]] = {}
         self._under_way: dict[tuple[str, ...], asyncio.Task[Any]] = {}
         self._trusted: set[str] = set()
         self._episode = lru_cache(8)(lambda episode_id, stamp: store.episode(episode_id))
 
-    async def overview(self, run: Run, tally: Tally) -> tuple[JsonObject, bool]:
+    async def overview(self, run: Run, tally: RunCounts) -> tuple[JsonObject, bool]:
         """A run's figures, and whether they cover all its episodes."""
         revision, key = revision_of(run, tally), (run.id,)
         stored = self.store.overview(run.id)
@@ -38,7 +38,7 @@ class Library:
             return stored[1], True
         return await self._summary(overview, key, revision, tally.episodes)
 
-    async def pairing(self, *sides: tuple[Run, Tally]) -> tuple[JsonObject | None, bool]:
+    async def pairing(self, *sides: tuple[Run, RunCounts]) -> tuple[JsonObject | None, bool]:
         revision = " ".join(revision_of(*side) for side in sides)
         size = max(tally.episodes for _, tally in sides)
         return await self._summary(pairing, tuple(run.id for run, _ in sides), revision, size)
@@ -61,10 +61,12 @@ class Library:
             raise UsageError("this run's frames are not drawn. Its episode's page says why.")
         # One for each run, so that an environment that hangs holds up no other.
         kept = self._projectors
-        projector = kept[run.id] = kept.pop(run.id, Aside(Projector, self.store.folder))
+        frame_cache = kept[run.id] = kept.pop(
+            run.id, BackgroundWorker(FrameCache, self.store.folder)
+        )
         if len(kept) > _KEPT_PROJECTORS:
             await kept.pop(next(iter(kept))).close()
-        return await projector.call("frame", episode_id, self._stamp(episode_id), number)
+        return await frame_cache.call("frame", episode_id, self._stamp(episode_id), number)
 
     async def close(self) -> None:
         for task in self._under_way.values():

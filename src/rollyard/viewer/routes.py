@@ -14,11 +14,11 @@ from pydantic_core import to_json
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Run
 from rollyard.stats.report import result_json
-from rollyard.store.index import ALL, Order, Selection, Tally
+from rollyard.store.index import ALL, Order, RunCounts, Selection
 from rollyard.store.training_log import read_plan, read_training
 from rollyard.util.json import JsonObject
 from rollyard.viewer import turns
-from rollyard.viewer.cache import Library
+from rollyard.viewer.cache import ViewerCache
 
 PAGE_ROWS = 50
 _LIVE_SECONDS = 60
@@ -29,11 +29,11 @@ _UNSET: tuple[object, ...] = (None, "", {})
 router = APIRouter(prefix="/api")
 
 
-async def _library(request: Request) -> Library:
+async def _library(request: Request) -> ViewerCache:
     return request.app.state.library
 
 
-Shelves = Annotated[Library, Depends(_library)]
+Shelves = Annotated[ViewerCache, Depends(_library)]
 Count = Annotated[int, Query(ge=0, le=_MOST)]
 
 
@@ -137,7 +137,7 @@ def trust(library: Shelves, run_id: str) -> Response:
     return as_json({})
 
 
-def _trainings(library: Library, containing: str) -> Iterator[JsonObject]:
+def _trainings(library: ViewerCache, containing: str) -> Iterator[JsonObject]:
     """A folder that was moved or deleted is left out."""
     for number, folder in library.store.trainings().items():
         with suppress(UsageError):
@@ -146,7 +146,7 @@ def _trainings(library: Library, containing: str) -> Iterator[JsonObject]:
                 yield {"id": number, "recipe": recipe, "folder": str(folder)}
 
 
-def _heading(run: Run, tally: Tally) -> JsonObject:
+def _heading(run: Run, tally: RunCounts) -> JsonObject:
     last = tally.written_at or datetime.fromisoformat(run.created_at).timestamp()
     open_ended = not run.planned or tally.episodes < run.planned
     return asdict(tally) | {

@@ -52,7 +52,7 @@ def _widest_gaps(a: list[Result], b: list[Result]) -> list[JsonObject]:
     ]
 
 
-class Accountant:
+class SummaryWorker:
     """Lives in a process of its own, and gives way to the pages and to any run."""
 
     def __init__(self, folder: Path) -> None:

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from rollyard.core.errors import UsageError
-from rollyard.rollout.rpc import Child
+from rollyard.rollout.rpc import WorkerProcess
 
 
-class Aside:
+class BackgroundWorker:
     """The process starts when first called, and again if it has died. It takes calls in turn."""
 
     def __init__(self, factory: Callable[..., object], *args: object) -> None:
         self._recipe = factory, args
-        self._child: Child | None = None
+        self._child: WorkerProcess | None = None
         self._turn = asyncio.Lock()
         self._closed = False
 
@@ -21,7 +21,7 @@ class Aside:
         async with self._turn:
             fresh = not (self._closed or (self._child and self._child.alive))
             if fresh:
-                self._child = await Child.start()
+                self._child = await WorkerProcess.start()
             if self._closed or not self._child:
                 await self.close()
                 raise UsageError("its process was ended to make room. Reload the page.")

@@ -10,7 +10,7 @@ from rollyard.audit.reward_hacking import cheap_reward
 from rollyard.core.spec import EnvSpec
 from rollyard.envs.emerald.assets import ASSETS, ROM, SPEEDRUN
 from rollyard.envs.emerald.env import EmeraldEnv
-from rollyard.rollout.env_info import survey
+from rollyard.rollout.env_info import inspect_env
 from tests.envs.emerald.support import Inline, needs_core
 from tests.model_server import ModelServer, calls
 from tests.peers import run_with
@@ -74,7 +74,7 @@ def test_check_passes_the_default_reward():
 
 def test_check_flags_legacy_shaping():
     async def first_finding():
-        bench = Bench(await survey(spec), [0], max_model_calls=0)
+        bench = Bench(await inspect_env(spec), [0], max_model_calls=0)
         return await anext(cheap_reward(bench, [], []))
 
     spec = EnvSpec.of(Inline, {"shaping": "legacy"})

@@ -96,7 +96,7 @@ def test_grpo_raises_the_return_and_with_shuffled_rewards_it_does_not(parrot):
         policy = language_model(f"hf:{folder}", max_tokens=1)
         return evaluate(own("Echo"), policy, seeds="20000-20099", parallel=100).run.id
 
-    gains, before, rng = [], played(parrot), random.Random(0)
+    advantages, before, rng = [], played(parrot), random.Random(0)
     for mix in (lambda rewards: rewards, lambda rewards: rng.sample(rewards, len(rewards))):
         inputs = rollyard.grpo_inputs(own("Echo"))
 
@@ -111,10 +111,10 @@ def test_grpo_raises_the_return_and_with_shuffled_rewards_it_does_not(parrot):
         )
         trainer.train()
         trainer.save_model("trained")
-        gains.append(compare(before, played("trained")).to_json()["return"])
-    print(*(each["ci95"] for each in gains))
-    assert gains[0]["ci95"][0] > 0.5
-    assert gains[1]["ci95"][0] < 0
+        advantages.append(compare(before, played("trained")).to_json()["return"])
+    print(*(each["ci95"] for each in advantages))
+    assert advantages[0]["ci95"][0] > 0.5
+    assert advantages[1]["ci95"][0] < 0
 
 
 @pytest.mark.parametrize("template", [PLAIN, WITH_TOOLS])
@@ -206,18 +206,18 @@ def test_a_served_tool_and_its_refusals_read_as_local_ones(tmp_path):
     from rollyard.train.llm import env_source
     from rollyard.util.aio import run_blocking
 
-    async def steps(ground):
-        async with (await ground).open() as new_stage:
+    async def steps(source):
+        async with (await source).open() as new_runner:
             seen = []
             for call in (
                 Call("nope"),
                 Call("find"),
                 *(Call("find", {"item": x}) for x in ("x", "fan")),
             ):
-                stage = new_stage()
-                opening = await stage.open(2)
-                seen += [opening.briefing, opening.observation, await stage.call(call)]
-                await stage.close()
+                runner = new_runner()
+                opening = await runner.open(2)
+                seen += [opening.briefing, opening.observation, await runner.call(call)]
+                await runner.close()
         return seen
 
     with serving(tmp_path, DEPOT) as server:
@@ -296,10 +296,10 @@ def killed_at(step, args, settings):
 def test_it_runs_on_each_built_in_and_resumes_after_a_kill(model, env, kind):
     if kind == "sft":
         evaluate(env, "scripted", seeds="0-1", max_turns=2, run_id="shown", trials=False)
-        source, settings = ["shown", "--top", 1], QUICK
+        described, settings = ["shown", "--top", 1], QUICK
     else:
-        source, settings = [env, "--max-turns", 2], PAIR
-    args = [kind, *source, "--model", model, "--steps", 2, "--out", "out"]
+        described, settings = [env, "--max-turns", 2], PAIR
+    args = [kind, *described, "--model", model, "--steps", 2, "--out", "out"]
     killed_at(2, args, settings | {"save_steps": 1})
     assert not read_training(Path("out"))["finished"]
     Path("out", kind, "checkpoint-2").mkdir()  # As if the kill had come while it was written.
@@ -317,8 +317,8 @@ def test_a_resumed_training_ends_as_an_unbroken_one_and_can_be_watched_and_playe
 ):
     evaluate(own("Echo"), "scripted", seeds="0-7", run_id="shown")
     settings = QUICK if kind == "sft" else PAIR | {"max_completion_length": 1}
-    source = "shown" if kind == "sft" else own("Echo")
-    args = [kind, source, "--model", parrot, "--steps", 5, "--eval-every", 2, "--eval-count", 3]
+    described = "shown" if kind == "sft" else own("Echo")
+    args = [kind, described, "--model", parrot, "--steps", 5, "--eval-every", 2, "--eval-count", 3]
     whole = finetune(*args, "--out", "whole", **settings)
     killed_at(4, [*args, "--out", "out"], settings)
     for _ in range(2):  # The second finds nothing left to do.

@@ -39,7 +39,7 @@ def test_advantages_are_those_worked_out_by_hand():
     found = ppo.advantages_of(
         rewards=column(1.0, 2, 3, 4, 5),
         values=column(2.0, 4, 1, 2, 6),
-        onward=column(4.0, 0, 8, 6, 10),
+        next_values=column(4.0, 0, 8, 6, 10),
         ended=column(False, True, True, False, False),
         gamma=0.5,
         gae_lambda=0.5,
@@ -51,15 +51,15 @@ def test_a_truncation_is_bootstrapped_a_death_is_not_and_both_clear_the_memory()
     plan = training(own("Counting"), **TINY | {"envs": 2})
     learner = plan.learner(plan.members[0])
     actor, network = learner.enter(0), learner.network
-    actor.arena.reset([0, 1])
+    actor.vec_env.reset([0, 1])
     rollout = actor.roll_out(7, np.random.default_rng(0))
     with torch.no_grad():
         seen = torch.tensor([0, 0.25, 0.5, 0.75]).view(4, 1)
         alone = network([seen], network.blank_memory(1), [1] * 4)[1].numpy()
     assert rollout.values[:, 0] == pytest.approx(alone[[0, 1, 0, 1, 0, 1, 0]], abs=1e-6)
     assert rollout.values[:, 1] == pytest.approx(alone[[0, 1, 2, 0, 1, 2, 0]], abs=1e-6)
-    assert rollout.onward[:, 0] == pytest.approx(alone[1] * (np.arange(7) % 2 == 0), abs=1e-6)
-    assert rollout.onward[:, 1] == pytest.approx(alone[[1, 2, 3, 1, 2, 3, 1]], abs=1e-6)
+    assert rollout.next_values[:, 0] == pytest.approx(alone[1] * (np.arange(7) % 2 == 0), abs=1e-6)
+    assert rollout.next_values[:, 1] == pytest.approx(alone[[1, 2, 3, 1, 2, 3, 1]], abs=1e-6)
     assert sorted(rollout.episodes) == [(2, 2)] * 3 + [(3, 3)] * 2
 
 
@@ -98,17 +98,17 @@ def test_chunks_hold_each_step_once_in_order_and_stop_at_episode_ends(ended, len
 @settings(max_examples=30, deadline=None)
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=6), st.sampled_from([1, 30]))
 def test_the_compiled_lstm_agrees_with_the_librarys(sizes, scale):
-    from rollyard.policies.network.lstm import portably, recall
+    from rollyard.policies.network.lstm import lstm_forward, portably
 
     torch.manual_seed(0)
     sizes, lstm = sorted(sizes, reverse=True), torch.nn.LSTM(3, 19)
     inputs = (torch.randn(sum(sizes), 3) * scale).requires_grad_()
-    memory, weights = torch.randn(2, sizes[0], 19), torch.randn(sum(sizes), 19)
+    lstm_state, weights = torch.randn(2, sizes[0], 19), torch.randn(sum(sizes), 19)
     found = []
-    for run in (recall, portably):
-        outputs, last = run(lstm, inputs, memory, sizes)
-        slopes = torch.autograd.grad((outputs * weights).sum(), [inputs, *lstm.parameters()])
-        found.append([outputs, last, *slopes])
+    for run in (lstm_forward, portably):
+        outputs, last = run(lstm, inputs, lstm_state, sizes)
+        grads = torch.autograd.grad((outputs * weights).sum(), [inputs, *lstm.parameters()])
+        found.append([outputs, last, *grads])
     torch.testing.assert_close(*found, atol=2e-6 * scale, rtol=1e-4)
 
 
@@ -119,9 +119,9 @@ def test_the_compiled_sum_of_rows_agrees_with_the_portable_one():
     encoder = Choices(Part((), "choices", (3,), (4, 1, 3), (0, 2, -1)), 5)
     codes, weights = torch.tensor([[3, 2, -1], [0, 2, 1], [3, 2, 0]]), torch.randn(3, 5)
     sums = [encoder(codes), encoder.portably(codes)]
-    slopes = [torch.autograd.grad((each * weights).sum(), encoder.rows)[0] for each in sums]
+    grads = [torch.autograd.grad((each * weights).sum(), encoder.rows)[0] for each in sums]
     torch.testing.assert_close(*sums)
-    torch.testing.assert_close(*slopes)
+    torch.testing.assert_close(*grads)
 
 
 @pytest.mark.parametrize("source", [{}, {"cloning.run": "shown"}])
@@ -129,8 +129,13 @@ def test_cloning_the_teacher_beats_the_start(source):
     short = {"max_steps": 120, "map_profiles": "large_open", "social_directive_chance": 1}
     if source:
         evaluate("terrarium", "scripted", seeds="0-11", options=short, run_id="shown", trials=False)
-    lessons = {"cloning.episodes": 12, "cloning.epochs": 12, "cloning.rate": 5e-3, "batch": 64}
-    report = train("terrarium", **short | lessons | source, steps=0, eval_episodes=96)
+    demonstrations = {
+        "cloning.episodes": 12,
+        "cloning.epochs": 12,
+        "cloning.rate": 5e-3,
+        "batch": 64,
+    }
+    report = train("terrarium", **short | demonstrations | source, steps=0, eval_episodes=96)
     start, cloned = (each["figures"]["return"] for each in report["members"][0]["evaluations"])
     assert cloned["ci95"][0] > start["ci95"][1]
     played = evaluate("terrarium", "out", seeds=[0], options=short, trials=False).to_json()
@@ -140,4 +145,6 @@ def test_cloning_the_teacher_beats_the_start(source):
 def test_calls_of_several_actions_are_cloned_step_by_step():
     report = evaluate("crafter", "random", seeds="0-2", options={"max_steps": 30}, run_id="shown")
     plan = training("crafter", **TINY, **{"cloning.run": "shown"})
-    assert plan.learner(plan.members[0]).lessons().real.sum() == report.env_steps > report.turns
+    assert (
+        plan.learner(plan.members[0]).demonstrations().real.sum() == report.env_steps > report.turns
+    )

@@ -35,8 +35,8 @@ def test_a_file_a_base_an_arm_and_set_are_laid_in_that_order():
         "large-seed4",
     ]
     assert [(each.recipe.lstm, each.recipe.rate) for each in members[::2]] == [(8, 0.5), (9, 0.5)]
-    legs = [*members[0].recipe.legs()]
-    assert [(leg.updates, leg.options["max_steps"]) for leg in legs] == [
+    resolved_stages = [*members[0].recipe.resolved_stages()]
+    assert [(resolved.updates, resolved.options["max_steps"]) for resolved in resolved_stages] == [
         (7, "7"),
         (13, "7"),
         (7, "7"),

@@ -16,7 +16,7 @@ from fastapi import FastAPI
 
 from rollyard.cloud import account
 from rollyard.core.errors import RollyardError, UsageError
-from rollyard.runs.bundle import Parcel
+from rollyard.runs.bundle import EnvBundle
 from rollyard.serve.app import create_app
 from rollyard.serve.limits import Limits
 from rollyard.store.backup import Backup
@@ -39,7 +39,7 @@ class Container:
     """It is pickled into the deployed function. The parcels' files are in the image."""
 
     name: str
-    parcels: tuple[Parcel, ...]
+    bundles: tuple[EnvBundle, ...]
     split: str | None
     volume: str
 
@@ -48,8 +48,8 @@ class Container:
             raise UsageError(f"{KEY_VARIABLE} is empty. Set it in the app's first secret.")
         envs: list[str] = []
         options: JsonObject = {}
-        for place, parcel in enumerate(self.parcels):
-            env, own = parcel.unpack(Path(ENVS, str(place)))
+        for place, bundle in enumerate(self.bundles):
+            env, own = bundle.unpack(Path(ENVS, str(place)))
             envs, options = [*envs, env], own | options
         store = Store(tempfile.mkdtemp(prefix="rollyard-"))
         limits = Limits(idle_seconds=IDLE_SECONDS)

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 
 from rollyard.cloud import account
 from rollyard.cloud.bundle import on_volume, packed
-from rollyard.cloud.image import Contents
+from rollyard.cloud.image import ImageSpec
 from rollyard.cloud.machine import PRICES_OF, Machine
 from rollyard.cloud.serve import container
 from rollyard.cloud.serve.container import Container
@@ -19,8 +19,8 @@ from rollyard.core.builtins import BUILTINS
 from rollyard.core.errors import UsageError
 from rollyard.core.options import recordable
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.bundle import Parcel
-from rollyard.serve.registry import Offers, shared_out
+from rollyard.runs.bundle import EnvBundle
+from rollyard.serve.registry import EnvRegistry, shared_out
 from rollyard.taskapp.keys import KEY_VARIABLE
 from rollyard.util.aio import run_blocking
 from rollyard.util.json import JsonObject
@@ -34,9 +34,9 @@ _START_SECONDS = 600
 @dataclass(frozen=True, kw_only=True)
 class Deployment:
     name: str
-    envs: Sequence[tuple[EnvSpec, Parcel]]
+    envs: Sequence[tuple[EnvSpec, EnvBundle]]
     split: str | None
-    contents: Contents
+    contents: ImageSpec
     secrets: Sequence[str]
     """The first holds the server's key."""
     volume: str
@@ -65,18 +65,18 @@ class Deployment:
         )
         specs = [(EnvSpec.of(env, own, split), own) for env, own in shared_out(envs, options)]
         found = [(spec, packed(spec, own, remedy)) for spec, own in specs]
-        for spec, parcel in found:
-            for name in {*parcel.moved} - options.keys():
+        for spec, bundle in found:
+            for name in {*bundle.moved} - options.keys():
                 # A server gives each option to every environment that has it.
                 if sum(name in other.options for other, _ in found) > 1:
                     raise UsageError(
                         f"{spec.name}'s option {name} is a file, and another environment has an "
                         "option of that name. Deploy each with its own --name."
                     )
-        made = Deployment(envs=found, split=split, contents=Contents.of(found, pip), **rest)
+        made = Deployment(envs=found, split=split, contents=ImageSpec.of(found, pip), **rest)
         if not any(map(on_volume, options.values())):
             # What would stop each container from starting is then one error here.
-            run_blocking(Offers.of(envs, options, split))
+            run_blocking(EnvRegistry.of(envs, options, split))
         return made
 
     def plan(self) -> JsonObject:
@@ -86,10 +86,10 @@ class Deployment:
             "envs": [
                 {
                     "name": spec.name,
-                    "options": recordable({name: spec.options[name] for name in parcel.options}),
-                    "files": sorted(parcel.files),
+                    "options": recordable({name: spec.options[name] for name in bundle.options}),
+                    "files": sorted(bundle.files),
                 }
-                for spec, parcel in self.envs
+                for spec, bundle in self.envs
             ],
             "split": self.split,
             "image": self.contents.plan(),
@@ -131,13 +131,13 @@ class Deployment:
         for name in sorted(compiled & {spec.address for spec, _ in self.envs}):
             play = f"rollyard eval {name} --policy scripted --count 1 --no-trials --store warm"
             image = image.run_commands(f"cd /root && python -m {play} && rm -r warm")
-        for place, (_, parcel) in enumerate(self.envs):
-            parcel.unpack(scratch / str(place))
+        for place, (_, bundle) in enumerate(self.envs):
+            bundle.unpack(scratch / str(place))
         return image.add_local_dir(scratch, container.ENVS) if any(scratch.iterdir()) else image
 
     def _function(self, app: modal.App, *, stateless: bool) -> "modal.Function[..., Any, Any]":
-        parcels = tuple(replace(parcel, files={}) for _, parcel in self.envs)
-        inside = Container(self.name, parcels, self.split, self.volume)
+        bundles = tuple(replace(bundle, files={}) for _, bundle in self.envs)
+        inside = Container(self.name, bundles, self.split, self.volume)
 
         def serve() -> FastAPI:
             return inside.app(stateless=stateless)

@@ -17,8 +17,8 @@ from rollyard.policies.network.checkpoint import (
     serial_of,
 )
 from rollyard.store.training_log import EVENTS
-from rollyard.train.logger import Journal
-from rollyard.train.rl.payload import Packed, take_in
+from rollyard.train.logger import EventLogger
+from rollyard.train.rl.payload import CheckpointBytes, take_in
 from rollyard.util.json import JsonObject
 
 
@@ -44,7 +44,7 @@ def fetch(volume: modal.Volume, there: str, here: Path, tensorboard: bool) -> li
         raise Diverged(f"{here} was trained further here while Modal was training it.")
     events = [*map(json.loads, lines[len(known) :].splitlines())]
     steps = json.loads(known.splitlines()[-1])["steps"] if known else 0
-    take_in(here, Journal(here, len(known), steps, tensorboard), events, new)
+    take_in(here, EventLogger(here, len(known), steps, tensorboard), events, new)
     return events
 
 
@@ -65,12 +65,12 @@ def _checkpoints(volume: modal.Volume, there: str) -> list[str]:
     return sorted(name for name in names if name.startswith("checkpoint-"))
 
 
-def _download(volume: modal.Volume, there: str, name: str) -> Packed:
+def _download(volume: modal.Volume, there: str, name: str) -> CheckpointBytes:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, name)).mkdir()
         for file in (MANIFEST, WEIGHTS, TRAINING):
             (folder / file).write_bytes(_read(volume, f"{there}/{name}/{file}"))
-        return Packed.of(Checkpoint.read(folder), serial_of(folder))
+        return CheckpointBytes.of(Checkpoint.read(folder), serial_of(folder))
 
 
 def _read(volume: modal.Volume, path: str) -> bytes:

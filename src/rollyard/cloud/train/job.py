@@ -15,11 +15,11 @@ import torch
 from rollyard.cloud import account
 from rollyard.core.errors import RollyardError, as_fault
 from rollyard.policies.network.checkpoint import checkpoints_in
-from rollyard.rollout.rpc import portable
+from rollyard.rollout.rpc import picklable_error
 from rollyard.store.training_log import EVENTS
 from rollyard.train.memory import within_memory
-from rollyard.train.rl.payload import Consignment, Packed
-from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.payload import CheckpointBytes, TrainingPayload
+from rollyard.train.rl.recipe_loader import Trial
 from rollyard.train.rl.training import SMALLER, advance, device_named
 from rollyard.util.files import replace_text, replacing
 from rollyard.util.json import JsonObject
@@ -34,24 +34,24 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class TrainingJob:
     folder: str
     """On the volume."""
-    consignment: Consignment
-    starts: Mapping[str, tuple[Packed, bytes]]
+    payload: TrainingPayload
+    starts: Mapping[str, tuple[CheckpointBytes, bytes]]
     """Of each member that has trained before, its last checkpoint and its events."""
     seconds: float
     threads: int
     device: str
 
 
-def carry_out(job: Job) -> RollyardError | None:
+def carry_out(job: TrainingJob) -> RollyardError | None:
     """An error is returned, as Modal would try one that is raised again and again, for a fee."""
     try:
         with within_memory(SMALLER), tempfile.TemporaryDirectory() as scratch:
             ended = _train(job, Path(scratch))
     except RollyardError as error:
-        return portable(error)
+        return picklable_error(error)
     except Exception as error:  # noqa: BLE001
         return as_fault(error, "crash", "the training on Modal")
     if not ended:
@@ -59,15 +59,15 @@ def carry_out(job: Job) -> RollyardError | None:
     return None
 
 
-def _train(job: Job, scratch: Path) -> bool:
+def _train(job: TrainingJob, scratch: Path) -> bool:
     """False if another call must go on with it."""
     limit, out = time.monotonic() + TIME_LIMIT - _TO_SPARE, Path(account.MOUNT, job.folder)
     wanted = time.monotonic() + _seconds_left(job, out)
     torch.set_num_threads(job.threads)
-    training = job.consignment.unpack(scratch, device_named(job.device))
+    training = job.payload.unpack(scratch, device_named(job.device))
     committed: list[Path] = []
 
-    def commit_if_new(member: Member, event: JsonObject) -> None:
+    def commit_if_new(member: Trial, event: JsonObject) -> None:
         if (last := checkpoints_in(out / member.name)[-1:]) != committed:
             committed[:] = last
             account.commit(account.VOLUME)
@@ -85,7 +85,7 @@ def _train(job: Job, scratch: Path) -> bool:
     return True
 
 
-def _seconds_left(job: Job, out: Path) -> float:
+def _seconds_left(job: TrainingJob, out: Path) -> float:
     """`--max-minutes` counts from the first call."""
     if job.seconds == math.inf:
         return math.inf

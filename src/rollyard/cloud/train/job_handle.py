@@ -16,7 +16,7 @@ TICKET = "modal.json"
 
 
 @dataclass(frozen=True, slots=True)
-class Ticket:
+class JobHandle:
     """It is there from just before a trainer starts until all its work has been fetched."""
 
     folder: str
@@ -26,7 +26,7 @@ class Ticket:
     format: Literal[1] = 1
 
     @staticmethod
-    def read(out: Path) -> "Ticket | None":
+    def read(out: Path) -> "JobHandle | None":
         try:
             return _TICKET.validate_json((out / TICKET).read_bytes())
         except FileNotFoundError:
@@ -44,7 +44,7 @@ class Ticket:
         return f"run `modal app stop {self.app}` and delete {out / TICKET}"
 
 
-_TICKET = TypeAdapter(Ticket)
+_TICKET = TypeAdapter(JobHandle)
 
 
 def settings_of(training: Training, out: Path) -> str:

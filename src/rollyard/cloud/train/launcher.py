@@ -12,23 +12,23 @@ import torch
 
 from rollyard.cloud import account
 from rollyard.cloud.bundle import packed
-from rollyard.cloud.image import Contents
+from rollyard.cloud.image import ImageSpec
 from rollyard.cloud.machine import PRICES_OF, Machine
 from rollyard.cloud.train import job
 from rollyard.cloud.train.fetching import Diverged, events_of, fetch
-from rollyard.cloud.train.job import Job, OutOfTime
-from rollyard.cloud.train.job_handle import TICKET, Ticket, settings_of
+from rollyard.cloud.train.job import OutOfTime, TrainingJob
+from rollyard.cloud.train.job_handle import TICKET, JobHandle, settings_of
 from rollyard.core.errors import Fault, RollyardError, UsageError
 from rollyard.core.spec import EnvSpec
-from rollyard.runs.bundle import Parcel
+from rollyard.runs.bundle import EnvBundle
 from rollyard.runs.plan import as_run_id
 from rollyard.store.training_log import read_training
 from rollyard.train.rl.estimate import estimate
-from rollyard.train.rl.payload import Consignment, Packed
-from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.payload import CheckpointBytes, TrainingPayload
+from rollyard.train.rl.recipe_loader import Trial
 from rollyard.train.rl.training import OnEvent, Training
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ _FAILED = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModalCrew:
+class ModalLauncher:
     machine: Machine
     secrets: Sequence[str]
     pip: Sequence[str]
@@ -56,12 +56,12 @@ class ModalCrew:
 
     def plan(self, training: Training, price_per_hour: float | None) -> JsonObject:
         envs = [*map(_packed, training.members)]
-        image, threads = Contents.of(envs, self.pip, ["train"]).plan(), torch.get_num_threads()
+        image, threads = ImageSpec.of(envs, self.pip, ["train"]).plan(), torch.get_num_threads()
         price = self.machine.price_per_hour if price_per_hour is None else price_per_hour
         return {
             "recipe": training.name,
             "members": [member.name for member in training.members],
-            "files": sorted({file for _, parcel in envs for file in parcel.files}),
+            "files": sorted({file for _, bundle in envs for file in bundle.files}),
             "image": image,
             "secrets": [*self.secrets],
             "volume": account.VOLUME,
@@ -75,56 +75,58 @@ class ModalCrew:
     def __call__(
         self, training: Training, out: Path, deadline: float, tensorboard: bool, on_event: OnEvent
     ) -> None:
-        ticket, settings = Ticket.read(out), settings_of(training, out)
-        if ticket and ticket.settings != settings:
+        handle, settings = JobHandle.read(out), settings_of(training, out)
+        if handle and handle.settings != settings:
             raise UsageError(
                 f"{out} was sent to Modal with other settings. Restore them to fetch its work; or "
-                f"to give that up, {ticket.to_give_up(out)}."
+                f"to give that up, {handle.to_give_up(out)}."
             )
-        if ticket and not ticket.call:
+        if handle and not handle.call:
             raise UsageError(
                 f"the last command was cut off as it started a trainer, which may be running. To "
-                f"start afresh, {ticket.to_give_up(out)}."
+                f"start afresh, {handle.to_give_up(out)}."
             )
         done = {each["name"] for each in read_training(out)["members"] if each["finished"]}
-        if not ticket and all(member.name in done for member in training.members):
+        if not handle and all(member.name in done for member in training.members):
             return
         envs = [*map(_packed, training.members)]
-        contents = Contents.of(envs, self.pip, ["train"])
+        contents = ImageSpec.of(envs, self.pip, ["train"])
         with account.connected():
-            if not ticket:
-                parcels = [parcel for _, parcel in envs]
-                work = self._job(training, parcels, out, deadline - time.monotonic())
-                ticket = self._start(work, contents, out, settings)
+            if not handle:
+                bundles = [bundle for _, bundle in envs]
+                work = self._job(training, bundles, out, deadline - time.monotonic())
+                handle = self._start(work, contents, out, settings)
             try:
-                self._follow(ticket, training.members, out, tensorboard, on_event)
+                self._follow(handle, training.members, out, tensorboard, on_event)
             except Diverged as error:
-                raise UsageError(f"{error} To go on from here, {ticket.to_give_up(out)}.") from None
+                raise UsageError(f"{error} To go on from here, {handle.to_give_up(out)}.") from None
             finally:
                 if (out / TICKET).exists():
                     log.warning(
                         "The training is left on Modal. The same command fetches it, and "
                         "`modal app stop %s` ends it.",
-                        ticket.app,
+                        handle.app,
                     )
 
-    def _job(self, training: Training, parcels: list[Parcel], out: Path, seconds: float) -> Job:
-        members = [*zip(training.members, parcels, strict=True)]
-        return Job(
+    def _job(
+        self, training: Training, bundles: list[EnvBundle], out: Path, seconds: float
+    ) -> TrainingJob:
+        members = [*zip(training.members, bundles, strict=True)]
+        return TrainingJob(
             # A new one each time, so that no earlier trainer can be writing to it.
             folder=f"trainings/{as_run_id(out.name)}-{uuid.uuid4().hex[:8]}",
-            consignment=replace(Consignment.of(training), members=members),
+            payload=replace(TrainingPayload.of(training), members=members),
             starts={
                 member.name: (last, events_of(out / member.name))
                 for member in training.members
-                for last in Packed.all_in(out / member.name, last=1)
+                for last in CheckpointBytes.all_in(out / member.name, last=1)
             },
             seconds=seconds,
             threads=int(self.machine.cpu),
             device="cuda" if self.machine.gpu else "cpu",
         )
 
-    def _start(self, work: Job, contents: Contents, out: Path, settings: str) -> Ticket:
+    def _start(self, work: TrainingJob, contents: ImageSpec, out: Path, settings: str) -> JobHandle:
         app = modal.App("rollyard-train", image=contents.image())
         train = app.function(
             name="train",
@@ -142,24 +144,29 @@ class ModalCrew:
         log.warning("Starting on Modal. The first time, its image takes some minutes to build.")
         with app.run(detach=True):
             assert app.app_id
-            ticket = Ticket(work.folder, settings, app.app_id)
-            ticket.write(out)
-            ticket = replace(ticket, call=train.spawn(work).object_id)
-            ticket.write(out)
-            return ticket
+            handle = JobHandle(work.folder, settings, app.app_id)
+            handle.write(out)
+            handle = replace(handle, call=train.spawn(work).object_id)
+            handle.write(out)
+            return handle
         raise KeyboardInterrupt  # `run` swallows it.
 
     def _follow(
-        self, ticket: Ticket, members: list[Member], out: Path, tensorboard: bool, on_event: OnEvent
+        self,
+        handle: JobHandle,
+        members: list[Trial],
+        out: Path,
+        tensorboard: bool,
+        on_event: OnEvent,
     ) -> None:
-        assert ticket.call
-        call, volume = modal.FunctionCall.from_id(ticket.call), account.volume_named(account.VOLUME)
-        patience = 0.0
+        assert handle.call
+        call, volume = modal.FunctionCall.from_id(handle.call), account.volume_named(account.VOLUME)
+        time_limit = 0.0
         while True:
             # Asked first, so that the last fetch comes after the last checkpoint.
-            over, error = _outcome(call, patience)
+            over, error = _outcome(call, time_limit)
             for member in members:
-                there = f"{ticket.folder}/{member.name}"
+                there = f"{handle.folder}/{member.name}"
                 for event in fetch(volume, there, out / member.name, tensorboard):
                     on_event(member, event)
             if over:
@@ -168,31 +175,31 @@ class ModalCrew:
                 raise error
             if over or self.detach:
                 return
-            patience = _LOOK_EVERY
+            time_limit = _LOOK_EVERY
 
 
-def _packed(member: Member) -> tuple[EnvSpec, Parcel]:
+def _packed(member: Trial) -> tuple[EnvSpec, EnvBundle]:
     """The first stage's. The others are only checked."""
     found = []
-    for leg in member.recipe.legs():
-        spec = EnvSpec.of(member.recipe.env, leg.options)
-        found.append((spec, parcel := packed(spec, leg.options, "Train without --modal.")))
-        for name in parcel.moved:
-            if leg.options.get(name) != member.recipe.options.get(name):
+    for resolved in member.recipe.resolved_stages():
+        spec = EnvSpec.of(member.recipe.env, resolved.options)
+        found.append((spec, bundle := packed(spec, resolved.options, "Train without --modal.")))
+        for name in bundle.moved:
+            if resolved.options.get(name) != member.recipe.options.get(name):
                 raise UsageError(f"a stage's own file cannot be sent. Set {name} in [options].")
     return found[0]
 
 
 def _outcome(
-    call: "modal.FunctionCall[RollyardError | None]", patience: float
+    call: "modal.FunctionCall[RollyardError | None]", time_limit: float
 ) -> tuple[bool, RollyardError | None]:
     try:
-        return True, call.get(timeout=patience)
+        return True, call.get(timeout=time_limit)
     except TimeoutError:
         return False, None
     except modal.exception.OutputExpiredError:  # It ended long ago. The checkpoints tell how.
         return True, None
     except _FAILED as error:
-        why = scrub(f"{type(error).__name__}: {error}").removesuffix(": ")
+        why = redact(f"{type(error).__name__}: {error}").removesuffix(": ")
         stopped = f"the training on Modal stopped ({why})."
         return True, Fault("modal", f"{stopped} The same command goes on from its last checkpoint.")

@@ -9,7 +9,7 @@ _REPEATED = frozenset({"id", "type", "role", "finish_reason", "object", "model",
 """Fields that a chunk gives whole. Other text arrives in pieces."""
 
 
-class Assembly:
+class StreamAccumulator:
     def __init__(self) -> None:
         self.ended = False
         self._whole: JsonObject = {}

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
-from rollyard.models.local.loading import Weights
+from rollyard.models.local.loading import LoadedModel
 from rollyard.util.json import JsonObject
 
 MAX_TOKENS = 512
@@ -43,7 +43,7 @@ class _Abandoned(Exception):
 
 
 class Generator:
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: LoadedModel) -> None:
         self.weights, self._model, name = weights, weights.model, weights.name
         self._name, self._device = name, self._model.device.type
         self._inputs = inspect.signature(self._model.forward).parameters

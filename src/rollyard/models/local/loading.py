@@ -11,10 +11,10 @@ from rollyard.core.errors import UsageError
 from rollyard.models.local.template import Template
 from rollyard.util.files import expanded
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 
-class Weights:
+class LoadedModel:
     def __init__(self, name: str, tokenizer: Any, model: Any) -> None:
         self.name, self.tokenizer, self.model = name, tokenizer, model
         self.template = Template(tokenizer, name)
@@ -25,7 +25,7 @@ class Weights:
         self.ends: set[int] = {token for token in ends if token is not None}
 
     @staticmethod
-    def load(name: str, **options: object) -> "Weights":
+    def load(name: str, **options: object) -> "LoadedModel":
         """On a GPU, if there is one."""
         cuda, library = torch.cuda.is_available(), _library()
         # Half precision is slow on most CPUs, and its rounding would let the batch change a reply.
@@ -36,7 +36,7 @@ class Weights:
                 source, **{"trust_remote_code": False} | options
             )
             placed = model.to("cuda") if cuda and "device_map" not in options else model
-        return Weights(name, tokenizer, placed.eval())
+        return LoadedModel(name, tokenizer, placed.eval())
 
     def response(
         self, prompt: list[int], tokens: list[int], logprobs: Sequence[float | None] | None
@@ -89,7 +89,7 @@ def _finding(name: str) -> Iterator[str]:
     except (torch.OutOfMemoryError, MemoryError):
         raise UsageError(f"'{name}' does not fit in memory. Use a smaller model.") from None
     except Exception as error:  # noqa: BLE001 (the hub and each file format have errors of their own)
-        words = scrub(" ".join(str(error).split()))[:300].rstrip(".")
+        words = redact(" ".join(str(error).split()))[:300].rstrip(".")
         raise UsageError(
             f"could not load the model '{name}': {words}. Give a folder that holds a model, or a "
             "name on the Hugging Face Hub such as HuggingFaceTB/SmolLM2-135M-Instruct."

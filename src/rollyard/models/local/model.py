@@ -19,7 +19,7 @@ from rollyard.util.json import JsonObject
 
 if TYPE_CHECKING:
     from rollyard.models.local.generation import Generator, Row
-    from rollyard.models.local.loading import Weights
+    from rollyard.models.local.loading import LoadedModel
     from rollyard.models.local.template import Template
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class _Job:
 
 
 class LocalModel:
-    def __init__(self, settings: ModelSettings, weights: Weights | None = None) -> None:
+    def __init__(self, settings: ModelSettings, weights: LoadedModel | None = None) -> None:
         """`weights` stand in for loading the model, as those of one that is being trained."""
         if not (find_spec("torch") and find_spec("transformers")):
             raise missing_extra("An hf: model", "llm")
@@ -88,7 +88,7 @@ class LocalModel:
 class _Worker(threading.Thread):
     """A daemon, so that Ctrl-C need not wait for a download."""
 
-    def __init__(self, model: str, weights: Weights | None) -> None:
+    def __init__(self, model: str, weights: LoadedModel | None) -> None:
         super().__init__(name="rollyard-model", daemon=True)
         self.model, self._weights = model, weights
         self.loaded: Future[Template] = Future()
@@ -99,9 +99,9 @@ class _Worker(threading.Thread):
     def run(self) -> None:
         try:
             from rollyard.models.local.generation import Generator
-            from rollyard.models.local.loading import Weights
+            from rollyard.models.local.loading import LoadedModel
 
-            generator = Generator(self._weights or Weights.load(self.model))
+            generator = Generator(self._weights or LoadedModel.load(self.model))
         except Exception as error:  # noqa: BLE001 (raised again in whoever waits)
             _settle(self.loaded, error)
             return

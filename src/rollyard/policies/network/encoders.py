@@ -91,9 +91,9 @@ class _RowSum(torch.autograd.Function):
         return sums
 
     @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         rows = torch.zeros(context.shape)
-        _scatter(rows.numpy(), slopes[0].contiguous().numpy(), *context.coded)
+        _scatter(rows.numpy(), grads[0].contiguous().numpy(), *context.coded)
         return rows, None, None, None
 
 
@@ -112,9 +112,9 @@ def _gather(rows: Array, sums: Array, codes: Array, firsts: Array, starts: Array
 
 
 @kernel
-def _scatter(rows: Array, slopes: Array, codes: Array, firsts: Array, starts: Array) -> None:
+def _scatter(rows: Array, grads: Array, codes: Array, firsts: Array, starts: Array) -> None:
     for sample in range(len(codes)):
-        slope = slopes[sample]
+        slope = grads[sample]
         for entry in range(-1, codes.shape[1]):
             code = np.int64(codes[sample, entry]) - starts[entry] if entry >= 0 else len(rows)
             if code > 0:

@@ -24,36 +24,36 @@ _BELOW = np.array(
     [91, 120120, 41351310, 5237832600, 252070693875, 3794809718700, 7905853580625], "f"
 )
 _FLAT, _ONE, _HALF = np.array([9, 1, 0.5], "f")
-_WRITE, _KEEP, _NEWS, _SHOW = range(4)
+_INPUT_GATE, _FORGET_GATE, _CELL_GATE, _OUTPUT_GATE = range(4)
 _MANY_ROWS = 32
 """For one step of fewer, the library's own cell is quicker."""
 
 
-def recall(
-    lstm: nn.LSTM, inputs: Tensor, memory: Tensor, sizes: Sequence[int]
+def lstm_forward(
+    lstm: nn.LSTM, inputs: Tensor, lstm_state: Tensor, sizes: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
     """Each row's output, and the memory, without gradient, of the sequences that go furthest."""
     # The kernels check no bounds.
-    assert (sum(sizes), sizes[0]) == (len(inputs), memory.shape[1])
+    assert (sum(sizes), sizes[0]) == (len(inputs), lstm_state.shape[1])
     assert all(before >= after for before, after in pairwise(sizes))
     weights: Any = lstm.all_weights[0]
     if len(sizes) == 1 and not (inputs.is_cpu and len(inputs) >= _MANY_ROWS):
-        state = torch.lstm_cell(inputs, (memory[0], memory[1]), *weights)
+        state = torch.lstm_cell(inputs, (lstm_state[0], lstm_state[1]), *weights)
         return state[0], torch.stack(state).detach()
     if not inputs.is_cpu:
-        return portably(lstm, inputs, memory, sizes)
-    return _Recall.apply(inputs, memory, sizes, *weights)  # type: ignore[no-untyped-call]
+        return portably(lstm, inputs, lstm_state, sizes)
+    return _LstmFunction.apply(inputs, lstm_state, sizes, *weights)  # type: ignore[no-untyped-call]
 
 
 def portably(
-    lstm: nn.LSTM, inputs: Tensor, memory: Tensor, sizes: Sequence[int]
+    lstm: nn.LSTM, inputs: Tensor, lstm_state: Tensor, sizes: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
     packed = PackedSequence(inputs, torch.tensor(sizes))
-    outputs, state = lstm(packed, (memory[:1].contiguous(), memory[1:].contiguous()))
+    outputs, state = lstm(packed, (lstm_state[:1].contiguous(), lstm_state[1:].contiguous()))
     return outputs.data, torch.cat(state)[:, : sizes[-1]].detach()
 
 
-class _Recall(torch.autograd.Function):
+class _LstmFunction(torch.autograd.Function):
     """`states` has the starting memory's rows and then each step's, as outputs and as cells.
 
     A step's product is taken gate by gate, as threads share four small products out better than
@@ -62,13 +62,13 @@ class _Recall(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, inputs: Tensor, memory: Tensor, sizes: Sequence[int], *weights: Tensor
+        context: Any, inputs: Tensor, lstm_state: Tensor, sizes: Sequence[int], *weights: Tensor
     ) -> tuple[Tensor, Tensor]:
         present, past, present_bias, past_bias = weights
-        count, width = memory.shape[1:]
+        count, width = lstm_state.shape[1:]
         gates = (inputs @ present.T).view(-1, 4, width)
-        states = memory.new_empty(2, count + len(inputs), width)
-        states[:, :count] = memory
+        states = lstm_state.new_empty(2, count + len(inputs), width)
+        states[:, :count] = lstm_state
         outputs, turned = states[0].expand(4, -1, -1), past.view(4, width, width).mT
         arrays: Any = (
             (present_bias + past_bias).view(4, width).numpy(),
@@ -77,7 +77,7 @@ class _Recall(torch.autograd.Function):
         )
         for row, before, size in (steps := _steps(sizes)):
             recalled = torch.bmm(outputs.narrow(1, before, size), turned)
-            _open_gates(row, before, recalled.numpy(), *arrays)
+            _gates_forward(row, before, recalled.numpy(), *arrays)
         last = states[:, -sizes[-1] :].clone()
         context.save_for_backward(inputs, present, past, gates, states)
         context.mark_non_differentiable(last)
@@ -85,16 +85,16 @@ class _Recall(torch.autograd.Function):
         return states[0, count:], last
 
     @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         inputs, present, past, gates, states = context.saved_tensors
         count, width = states.shape[1] - len(inputs), states.shape[2]
         of_gates, of_cells = torch.empty_like(gates), inputs.new_zeros(count, width)
-        tensors = gates, states[1], slopes[0].contiguous(), of_cells, of_gates
+        tensors = gates, states[1], grads[0].contiguous(), of_cells, of_gates
         arrays: Any = [each.numpy() for each in tensors]
         by_gate, past = of_gates.transpose(0, 1), past.view(4, width, width)
         later = inputs.new_zeros(4, 0, width)
         for row, before, size in reversed(context.steps):
-            _blame_gates(row, before, size, later.numpy(), *arrays)
+            _gates_backward(row, before, size, later.numpy(), *arrays)
             if row:
                 later = torch.bmm(by_gate.narrow(1, row, size), past)
         befores = torch.cat([states[0].narrow(0, *step[1:]) for step in context.steps])
@@ -125,27 +125,29 @@ def _sigmoid(x: Any) -> Any:
 
 
 @kernel
-def _open_gates(
+def _gates_forward(
     row: int, before: int, recalled: Array, bias: Array, gates: Array, outputs: Array, cells: Array
 ) -> None:
     """Turns one step's sums into gates, in place, and writes the states that follow."""
     after, units = len(cells) - len(gates) + row, range(cells.shape[1])
     for each in range(recalled.shape[1]):
         now = gates[row + each]
-        for gate in (_WRITE, _KEEP, _SHOW):
+        for gate in (_INPUT_GATE, _FORGET_GATE, _OUTPUT_GATE):
             for u in units:
                 now[gate, u] = _sigmoid(now[gate, u] + recalled[gate, each, u] + bias[gate, u])
         for u in units:
-            now[_NEWS, u] = _tanh(now[_NEWS, u] + recalled[_NEWS, each, u] + bias[_NEWS, u])
+            now[_CELL_GATE, u] = _tanh(
+                now[_CELL_GATE, u] + recalled[_CELL_GATE, each, u] + bias[_CELL_GATE, u]
+            )
         old, cell, output = cells[before + each], cells[after + each], outputs[after + each]
         for u in units:
-            cell[u] = now[_KEEP, u] * old[u] + now[_WRITE, u] * now[_NEWS, u]
+            cell[u] = now[_FORGET_GATE, u] * old[u] + now[_INPUT_GATE, u] * now[_CELL_GATE, u]
         for u in units:
-            output[u] = now[_SHOW, u] * _tanh(cell[u])
+            output[u] = now[_OUTPUT_GATE, u] * _tanh(cell[u])
 
 
 @kernel
-def _blame_gates(
+def _gates_backward(
     row: int,
     before: int,
     size: int,
@@ -172,13 +174,13 @@ def _blame_gates(
             for u in units:
                 of_output[u] += later[gate, each, u]
         for u in units:
-            squashed, shown = _tanh(cell[u]), of_output[u] * now[_SHOW, u]
-            of_now[_SHOW, u] = shown * squashed * (_ONE - now[_SHOW, u])
+            squashed, shown = _tanh(cell[u]), of_output[u] * now[_OUTPUT_GATE, u]
+            of_now[_OUTPUT_GATE, u] = shown * squashed * (_ONE - now[_OUTPUT_GATE, u])
             of_cell[u] += shown * (_ONE - squashed * squashed)
         for u in units:
-            written, news = of_cell[u] * now[_WRITE, u], now[_NEWS, u]
-            of_now[_WRITE, u] = written * news * (_ONE - now[_WRITE, u])
-            of_now[_NEWS, u] = written * (_ONE - news * news)
+            written, news = of_cell[u] * now[_INPUT_GATE, u], now[_CELL_GATE, u]
+            of_now[_INPUT_GATE, u] = written * news * (_ONE - now[_INPUT_GATE, u])
+            of_now[_CELL_GATE, u] = written * (_ONE - news * news)
         for u in units:
-            of_cell[u] *= now[_KEEP, u]
-            of_now[_KEEP, u] = of_cell[u] * old[u] * (_ONE - now[_KEEP, u])
+            of_cell[u] *= now[_FORGET_GATE, u]
+            of_now[_FORGET_GATE, u] = of_cell[u] * old[u] * (_ONE - now[_FORGET_GATE, u])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rollyard.policies.network.checkpoint import Shape
 from rollyard.policies.network.encoders import encoder_for
 from rollyard.policies.network.layout import Layout
-from rollyard.policies.network.lstm import recall
+from rollyard.policies.network.lstm import lstm_forward
 
 MASKED = -1e9
 """The logit of an action that is not allowed. Minus infinity would make its entropy NaN."""
@@ -35,20 +35,20 @@ class Network(nn.Module):
     def blank_memory(self, count: int) -> Tensor:
         return self.value_scale.new_zeros(2, count, self.shape.lstm)
 
-    def step(self, arrays: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def step(self, arrays: Sequence[Tensor], lstm_state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Logits, scaled values and the new memory, for one step of a batch."""
-        return self.forward(arrays, memory, [memory.shape[1]])
+        return self.forward(arrays, lstm_state, [lstm_state.shape[1]])
 
     def forward(
-        self, arrays: Sequence[Tensor], memory: Tensor, sizes: Sequence[int]
+        self, arrays: Sequence[Tensor], lstm_state: Tensor, sizes: Sequence[int]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The same for sequences, packed as `recall` has them. None may cross an episode's end."""
+        """The same for sequences, packed as `lstm_forward` has them. None may cross an episode's end."""
         features = self._features(arrays)
         if self.lstm is not None:
-            recalled, memory = recall(self.lstm, features, memory, sizes)
+            recalled, lstm_state = lstm_forward(self.lstm, features, lstm_state, sizes)
             # The heads also see the present directly, so learning need not wait for the LSTM.
             features = torch.cat((features, recalled), 1)
-        return self.actor(features), self.critic(features)[:, 0], memory
+        return self.actor(features), self.critic(features)[:, 0], lstm_state
 
     def unscaled(self, values: Tensor) -> Tensor:
         return values * self.value_scale[1] + self.value_scale[0]
@@ -61,7 +61,7 @@ class Network(nn.Module):
         return features
 
 
-def log_chances(logits: Tensor, mask: Tensor) -> Tensor:
+def logprobs(logits: Tensor, mask: Tensor) -> Tensor:
     return logits.masked_fill(~mask, MASKED).log_softmax(-1)
 
 

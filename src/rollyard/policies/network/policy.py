@@ -14,7 +14,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Step
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint
-from rollyard.policies.network.network import log_chances
+from rollyard.policies.network.network import logprobs
 from rollyard.policies.network.weights import network_of
 from rollyard.util.json import JsonObject
 
@@ -78,7 +78,7 @@ class _NetworkPlayer:
         with torch.inference_mode():
             logits, _, self._memory = network.step(arrays, self._memory)
             mask: Any = torch.tensor(True if senses.mask is None else senses.mask, dtype=torch.bool)
-            chances = log_chances(logits[0], mask).exp().tolist()
+            chances = logprobs(logits[0], mask).exp().tolist()
         drawn = self._rng.choices(range(len(chances)), chances)[0]
         return chances.index(max(chances)) if self._policy.is_greedy else drawn
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import ray
 
 from rollyard.core.errors import FatalFault, RollyardError, UsageError
-from rollyard.util.redaction import scrub
+from rollyard.util.redaction import redact
 
 RETRIES = 3
 """How often Ray plays a task again, after its process or its node has died."""
@@ -106,10 +106,10 @@ def _knock(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port or 10001), _KNOCK_SECONDS).close()
     except (OSError, ValueError):
         raise UsageError(
-            f"no Ray cluster answers at {scrub(address)}. Give the one that `ray start` printed."
+            f"no Ray cluster answers at {redact(address)}. Give the one that `ray start` printed."
         ) from None
 
 
 def _words(error: BaseException) -> str:
     lines = str(error).strip().splitlines() or [""]
-    return f"{type(error).__name__}: {scrub(lines[-1])[:800].rstrip('.')}."
+    return f"{type(error).__name__}: {redact(lines[-1])[:800].rstrip('.')}."

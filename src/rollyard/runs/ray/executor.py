@@ -16,12 +16,12 @@ import ray
 from rollyard.core.errors import Fault, UsageError
 from rollyard.core.record import Result
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.session import Played
+from rollyard.rollout.session import StoredEpisode
 from rollyard.runs.local import LocalExecutor, lost
-from rollyard.runs.plan import MAX_PARALLEL, WAITING_LANES, Outline
+from rollyard.runs.plan import MAX_PARALLEL, WAITING_LANES, RunDraft
 from rollyard.runs.ray import tasks
 from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, has_died, shared
-from rollyard.runs.worker import Job, Keep
+from rollyard.runs.worker import Job, OnResult
 
 log = logging.getLogger(__name__)
 
@@ -37,29 +37,29 @@ class RayExecutor(LocalExecutor):
     def __init__(
         self, job: Job, judge: Judge | None, trials: bool | None, address: bool | str
     ) -> None:
-        super().__init__(job, judge, trials=trials, spread_over=_spread)
+        super().__init__(job, judge, trials=trials, distribute_by=_distribute)
         self._address, self._connection = address, ExitStack()
 
-    async def open(self) -> Outline:
-        outline = await super().open()
-        if outline.go_on:
+    async def open(self) -> RunDraft:
+        draft = await super().open()
+        if draft.go_on:
             raise UsageError("each episode goes on from the last, so it cannot use --ray.")
         self._connection.enter_context(connected(self._address))
         # A model server sets the pace of a policy that waits for it. Others fill the cluster.
         with explained():
             parallel = MAX_PARALLEL if self._job.policy.cheap else max(WAITING_LANES, _cpus())
-        return replace(outline, parallel=parallel, files_each=0)
+        return replace(draft, parallel=parallel, files_each=0)
 
     async def close(self) -> None:
         with self._connection:
             await super().close()
 
 
-async def _spread(job: Job, todo: Iterator[Result], parallel: int, keep: Keep) -> None:
+async def _distribute(job: Job, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
     with explained():
         dispatch = _Dispatch(job, todo, parallel)
         try:
-            await dispatch.run(keep)
+            await dispatch.run(on_result)
         finally:
             for future, batch in dispatch.pending.items():
                 future.cancel()  # Or asyncio would log its error, with a traceback.
@@ -68,7 +68,7 @@ async def _spread(job: Job, todo: Iterator[Result], parallel: int, keep: Keep) -
 
 class _Batch(NamedTuple):
     task: Any
-    blanks: list[Result]
+    pending_results: list[Result]
     lanes: int
 
 
@@ -77,8 +77,8 @@ class _Dispatch:
 
     def __init__(self, job: Job, todo: Iterator[Result], parallel: int) -> None:
         self.pending: dict[asyncio.Future[Any], _Batch] = {}
-        order = tasks.Order.of(job)
-        self._order = order.id, [shared(order)]
+        payload = tasks.JobPayload.of(job)
+        self._payload = payload.id, [shared(payload)]
         self._play = ray.remote(num_cpus=1, max_retries=RETRIES)(tasks.play)
         self._todo, self._parallel = todo, parallel
         blocks = job.env.isolation == "thread"
@@ -87,14 +87,14 @@ class _Dispatch:
         self._size = 1
         self._cpus, self._counted = 1, -math.inf
 
-    async def run(self, keep: Keep) -> None:
+    async def run(self, on_result: OnResult) -> None:
         while self._submit():
             done, _ = await asyncio.wait(
                 self.pending, timeout=_RECOUNT_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
             episodes = [played for future in done for played in self._collect(future)]
             self._submit()
-            await _keep_all(episodes, keep)
+            await _hand_over(episodes, on_result)
             if fatal := next((played.fatal for played in episodes if played.fatal), None):
                 raise fatal
 
@@ -111,41 +111,41 @@ class _Dispatch:
         free = self._parallel - sum(batch.lanes for batch in self.pending.values())
         while len(self.pending) < 2 * busy and free >= lanes:
             if self._suspects:
-                blanks = [self._suspects.popleft()]
-            elif not (blanks := [*islice(self._todo, max(self._size, lanes))]):
+                pending_results = [self._suspects.popleft()]
+            elif not (pending_results := [*islice(self._todo, max(self._size, lanes))]):
                 break
-            task = self._play.remote(*self._order, blanks, lanes)
-            self.pending[asyncio.wrap_future(task.future())] = _Batch(task, blanks, lanes)
+            task = self._play.remote(*self._payload, pending_results, lanes)
+            self.pending[asyncio.wrap_future(task.future())] = _Batch(task, pending_results, lanes)
             free -= lanes
         return bool(self.pending)
 
-    def _collect(self, future: asyncio.Future[Any]) -> list[Played]:
-        blanks = self.pending.pop(future).blanks
+    def _collect(self, future: asyncio.Future[Any]) -> list[StoredEpisode]:
+        pending_results = self.pending.pop(future).pending_results
         try:
             episodes, seconds = future.result()
         except ray.exceptions.RayError as error:
             if not has_died(error):
                 raise
-            if len(blanks) == 1:
+            if len(pending_results) == 1:
                 died = (
                     f"the episode's Ray worker died {RETRIES + 1} times ({type(error).__name__})."
                 )
-                return [lost(blanks[0], Fault("crash", died))]
+                return [lost(pending_results[0], Fault("crash", died))]
             # A death takes the whole batch with it. Played alone, only the culprit fails.
-            self._suspects += blanks
+            self._suspects += pending_results
             return []
-        fitting = int(len(blanks) * TASK_SECONDS / max(seconds, 1e-6))
-        self._size = max(1, min(fitting, 4 * len(blanks), _LARGEST_BATCH))
+        fitting = int(len(pending_results) * TASK_SECONDS / max(seconds, 1e-6))
+        self._size = max(1, min(fitting, 4 * len(pending_results), _LARGEST_BATCH))
         return episodes
 
 
-async def _keep_all(episodes: list[Played], keep: Keep) -> None:
+async def _hand_over(episodes: list[StoredEpisode], on_result: OnResult) -> None:
     """In lanes, as keeping one may wait for a judge."""
     left = iter(episodes)
 
     async def lane() -> None:
         for played in left:
-            await keep(played)
+            await on_result(played)
 
     await asyncio.gather(*(lane() for _ in range(min(len(episodes), WAITING_LANES))))
 

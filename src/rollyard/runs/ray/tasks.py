@@ -17,50 +17,50 @@ from rollyard.core.errors import UsageError, first_of
 from rollyard.core.record import Result
 from rollyard.core.source import source_hash
 from rollyard.core.spec import EnvSpec
-from rollyard.rollout.rpc import portable
-from rollyard.rollout.session import Played
-from rollyard.runs.bundle import Parcel
-from rollyard.runs.local import in_lanes
+from rollyard.rollout.rpc import picklable_error
+from rollyard.rollout.session import StoredEpisode
+from rollyard.runs.bundle import EnvBundle
+from rollyard.runs.local import map_concurrent
 from rollyard.runs.worker import Job, Worker
 
 
 @dataclass(frozen=True)
-class Order:
+class JobPayload:
     """A job as it travels. With a parcel, its environment has no class until it is unpacked.
 
     A class that no file holds has no parcel, and goes by value.
     """
 
     job: Job
-    parcel: Parcel | None
+    bundle: EnvBundle | None
     id: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @staticmethod
-    def of(job: Job) -> "Order":
+    def of(job: Job) -> "JobPayload":
         if not job.env.address:
-            return Order(job, None)
+            return JobPayload(job, None)
         hollow = replace(job.env, cls=Env, address="", options={})  # type: ignore[type-abstract]
-        return Order(replace(job, env=hollow), Parcel.of(job.env))
+        return JobPayload(replace(job, env=hollow), EnvBundle.of(job.env))
 
     def unpack(self, folder: Path) -> Job:
-        if self.parcel is None:
+        if self.bundle is None:
             return self.job
-        sent, made = self.job.env, EnvSpec.of(*self.parcel.unpack(folder))
+        sent, made = self.job.env, EnvSpec.of(*self.bundle.unpack(folder))
         if source_hash(made.cls) != sent.source_hash:
             raise UsageError(f"a node has another version of {sent.name}. Install the same on all.")
         spec = replace(sent, cls=made.cls, address=made.address, options=made.options)
         return replace(self.job, env=spec)
 
 
-class _Shift:
+class _WorkerState:
     """Ray keeps a process for task after task, so an order's policy and event loop stay open."""
 
-    current: "_Shift | None" = None
+    current: "_WorkerState | None" = None
 
-    def __init__(self, order: Order) -> None:
-        self.id, self.loop = order.id, asyncio.new_event_loop()
+    def __init__(self, payload: JobPayload) -> None:
+        self.id, self.loop = payload.id, asyncio.new_event_loop()
         self._folder = tempfile.TemporaryDirectory(prefix="rollyard-")
-        self.job = order.unpack(folder := Path(self._folder.name))
+        self.job = payload.unpack(folder := Path(self._folder.name))
         if (folder / "env").is_dir():
             os.chdir(folder / "env")
         self.worker = Worker(self.job)
@@ -75,30 +75,32 @@ class _Shift:
 
 
 def play(
-    order_id: str, orders: list[Any], blanks: list[Result], lanes: int
-) -> tuple[list[Played], float]:
+    order_id: str, orders: list[Any], pending_results: list[Result], lanes: int
+) -> tuple[list[StoredEpisode], float]:
     """Gives the episodes, and the seconds that they took.
 
     `orders` holds a reference to the order, which is fetched only when it is new to this process.
     """
-    if (shift := _Shift.current) is None or shift.id != order_id:
-        _Shift.current = None
+    if (shift := _WorkerState.current) is None or shift.id != order_id:
+        _WorkerState.current = None
         if shift:
             shift.close()
         gc.set_threshold(20_000)
-        shift = _Shift.current = _Shift(ray.get(orders[0]))
-    done: list[Played] = []
+        shift = _WorkerState.current = _WorkerState(ray.get(orders[0]))
+    done: list[StoredEpisode] = []
 
-    async def keep(played: Played) -> None:
+    async def on_result(played: StoredEpisode) -> None:
         done.append(played)
 
     began = time.perf_counter()
     try:
-        shift.loop.run_until_complete(in_lanes(shift.worker.play, iter(blanks), lanes, keep))
+        shift.loop.run_until_complete(
+            map_concurrent(shift.worker.play, iter(pending_results), lanes, on_result)
+        )
     except BaseExceptionGroup as errors:
         # The driver keeps what was played, and then meets the fault in its episode.
         if not any(each.fatal for each in done):
             raise first_of(errors) from None
     for each in done:
-        each.fatal = each.fatal and portable(each.fatal)
+        each.fatal = each.fatal and picklable_error(each.fatal)
     return done, time.perf_counter() - began

@@ -20,7 +20,7 @@ from rollyard.util.text import encodable
 
 _GRACE = 0.02
 """Most calls are over within these seconds, and the warden is never asked to time them."""
-_PATIENCE, _LEAST_PATIENCE = 6, 2.0
+_TIMEOUT_S, _LEAST_PATIENCE = 6, 2.0
 """Code that only waits is stopped after this many times its limit, plus those seconds."""
 _START_SECONDS = 120
 _MOST_LINKED_BYTES = 32 << 20
@@ -151,7 +151,7 @@ class Sandbox:
         """Send one message, and return the next that comes."""
         line = self._line or self._start()
         try:
-            line.settimeout(self._seconds * _PATIENCE + _LEAST_PATIENCE)
+            line.settimeout(self._seconds * _TIMEOUT_S + _LEAST_PATIENCE)
             line.sendall(data)
             if (size := int.from_bytes(self._read(line, 4))) <= most:
                 return self._read(line, size)
@@ -174,7 +174,9 @@ class Sandbox:
             waited = self._waited or 0.0
             if waited >= _GRACE and not self._timed:
                 self._allow(self._seconds)
-            left = (self._seconds * _PATIENCE + _LEAST_PATIENCE if self._timed else _GRACE) - waited
+            left = (
+                self._seconds * _TIMEOUT_S + _LEAST_PATIENCE if self._timed else _GRACE
+            ) - waited
             if left <= 0:
                 raise TimeoutError
             line.settimeout(left)

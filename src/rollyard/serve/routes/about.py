@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 
 from rollyard.core.seeds import Seeds
 from rollyard.core.version import __version__
-from rollyard.serve.errors import Json, Refusal
+from rollyard.serve.errors import ApiError, Json
 from rollyard.serve.routes.parameters import EnvName
 from rollyard.serve.service import Served
 from rollyard.serve.taskapp.task_info import action_names, task_info
@@ -30,7 +30,7 @@ async def root() -> Json:
 async def health(request: Request, service: Served) -> Json:
     """Answers whatever the key, and says whether it is right and whether episodes can be kept."""
     authorized = service.keys.admit(request.scope)
-    if error := service.archive.error:
+    if error := service.recorder.error:
         state = {"ok": False, "healthy": False, "status": "unhealthy", "authorized": authorized}
         return Json(state | ({"error": error} if authorized else {}))
     return Json({"ok": True, "healthy": True, "status": "healthy", "authorized": authorized})
@@ -44,7 +44,7 @@ async def ok() -> Json:
 
 @router.get("/info")
 async def info(service: Served, env_name: EnvName = None) -> Json:
-    about = task_info(service, service.offers.find(env_name, or_first=True))
+    about = task_info(service, service.registry.find(env_name, or_first=True))
     shared = ("dataset", "inference", "capabilities", "limits", "environments")
     return Json(
         {"service": {"task": about["task"], "version": __version__}, "rubrics": about["rubric"]}
@@ -60,10 +60,10 @@ async def tasks(
     env_name: EnvName = None,
 ) -> Json:
     """One TaskInfo; or, for several seeds, a list."""
-    env = service.offers.find(env_name, or_first=True)
+    env = service.registry.find(env_name, or_first=True)
     listed = [Seeds.of(each, most=MOST_SEEDS) for each in seeds[: MOST_SEEDS + 1]]
     if len(seed) + sum(map(len, listed)) > MOST_SEEDS:
-        raise Refusal(422, "too_many_seeds", f"ask about at most {MOST_SEEDS} seeds at once.")
+        raise ApiError(422, "too_many_seeds", f"ask about at most {MOST_SEEDS} seeds at once.")
     found = [task_info(service, env, each) for each in chain(seed, *listed)]
     if not found:
         about = task_info(service, env)
@@ -73,7 +73,7 @@ async def tasks(
 
 @router.get("/actions")
 async def actions(service: Served, env_name: EnvName = None) -> Json:
-    return Json({"actions": action_names(service.offers.find(env_name, or_first=True))})
+    return Json({"actions": action_names(service.registry.find(env_name, or_first=True))})
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

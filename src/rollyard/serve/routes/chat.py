@@ -10,12 +10,12 @@ from rollyard.core.errors import Fault
 from rollyard.core.model import Exchange
 from rollyard.models.endpoints import PROVIDERS, Endpoint, endpoint_for
 from rollyard.models.settings import ModelSettings
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.policy_choice import no_provider_key
 from rollyard.serve.proxy import messages_of, prepared
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served, Service
-from rollyard.serve.sessions import Live
+from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject
 
 Chat = Annotated[
@@ -25,15 +25,17 @@ Chat = Annotated[
 router = APIRouter(tags=["models"])
 
 
-async def _chatting(env_id: str, service: Served, run_id: RunId = None) -> AsyncIterator[Live]:
+async def _chatting(
+    env_id: str, service: Served, run_id: RunId = None
+) -> AsyncIterator[ClientSession]:
     """A session that does not count as idle until the reply has been sent, stream and all."""
-    live = service.sessions.get(env_id, run_id)
-    live.chats += 1
+    client_session = service.sessions.get(env_id, run_id)
+    client_session.chats += 1
     try:
-        yield live
+        yield client_session
     finally:
-        live.chats -= 1
-        live.touched = time.monotonic()
+        client_session.chats -= 1
+        client_session.touched = time.monotonic()
 
 
 @router.post("/proxy/v1/chat/completions")
@@ -48,22 +50,24 @@ async def groq(body: Chat, service: Served, env_name: EnvName = None) -> Respons
 
 @router.post("/sessions/{env_id}/v1/chat/completions")
 async def recorded(
-    live: Annotated[Live, Depends(_chatting)], body: Chat, service: Served
+    client_session: Annotated[ClientSession, Depends(_chatting)], body: Chat, service: Served
 ) -> Response:
     """Goes unchanged to the session's model server, or else to OpenAI, and is kept."""
     messages_of(body)
-    record = live.recorder()
+    record = client_session.chat_recorder()
     try:
-        to = live.model_server or _at("openai")
-    except Refusal as refusal:
-        record(Exchange(body, {}, 0.0, error=str(refusal)), Fault(refusal.code, str(refusal)))
+        to = client_session.model_server or _at("openai")
+    except ApiError as api_error:
+        record(Exchange(body, {}, 0.0, error=str(api_error)), Fault(api_error.code, str(api_error)))
         raise
     return await service.proxy.forward(to, body, record)
 
 
 async def _proxy(service: Service, provider: str, body: JsonObject, name: str | None) -> Response:
     # Among several environments, no one's instructions can be assumed.
-    briefing = service.offers.find(name).briefing if name or len(service.offers.envs) == 1 else None
+    briefing = (
+        service.registry.find(name).briefing if name or len(service.registry.envs) == 1 else None
+    )
     hint, replies = (briefing.instructions, briefing.replies) if briefing else ("", False)
     request = prepared(body, hint, replies=replies)
     return await service.proxy.forward(_at(provider), request)

@@ -40,20 +40,24 @@ async def message(
             return _refused(body, _USE_SESSIONS)
         if early := _before_stateless(body, request):
             return early
-        env = service.offers.find(env_name, or_first=True)
+        env = service.registry.find(env_name, or_first=True)
         return _sent_stateless(await mcp_handles.answer(service, env, run_id, body))
-    if refusal := _wrong_version(body, version):
-        return refusal
+    if api_error := _wrong_version(body, version):
+        return api_error
     if _opens(body):
-        live = service.sessions.open(service.offers.find(env_name, or_first=True), run_id)
-        live.on_expiry = lambda: None  # It is in use between episodes too.
+        client_session = service.sessions.open(
+            service.registry.find(env_name, or_first=True), run_id
+        )
+        client_session.on_expiry = lambda: None  # It is in use between episodes too.
     elif session_id:
-        live = service.sessions.get(session_id, run_id)
+        client_session = service.sessions.get(session_id, run_id)
     elif isinstance(body, dict) and openenv_tools.is_meant(body):
         return Json(await openenv_tools.answer(service, env_name, run_id, body))
     else:
         return _refused(body, "send initialize first, and then its Mcp-Session-Id.")
-    return _sent(await mcp.answer(service, live, body), {"Mcp-Session-Id": live.id})
+    return _sent(
+        await mcp.answer(service, client_session, body), {"Mcp-Session-Id": client_session.id}
+    )
 
 
 @router.post("/env/{name}/mcp")
@@ -88,14 +92,14 @@ async def outside(
     run_id: RunId = None,
 ) -> Response:
     """The tools of a session that `initialize` opened."""
-    live = service.sessions.get(env_id, run_id)
+    client_session = service.sessions.get(env_id, run_id)
     if isinstance(body, dict) and is_stateless(body, version):
         if early := _before_stateless(body, request):
             return early
-        return _sent_stateless(await mcp.respond(service, live, body, resets=False))
-    if refusal := _wrong_version(body, version):
-        return refusal
-    return _sent(await mcp.answer(service, live, body, resets=False), {})
+        return _sent_stateless(await mcp.respond(service, client_session, body, resets=False))
+    if api_error := _wrong_version(body, version):
+        return api_error
+    return _sent(await mcp.answer(service, client_session, body, resets=False), {})
 
 
 def _opens(body: Message) -> bool:
@@ -114,8 +118,8 @@ def _before_stateless(body: JsonObject, request: Request) -> Response | None:
     """Return the reply to a stateless message that needs no answer, or is malformed."""
     if "id" not in body or "method" not in body:
         return Response(status_code=202)
-    refusal = refusal_of(body, request.headers)
-    return Json(refusal, 400) if refusal else None
+    api_error = refusal_of(body, request.headers)
+    return Json(api_error, 400) if api_error else None
 
 
 def _refused(body: Message, said: str) -> Response:

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rollyard.core.errors import Fault, UsageError
-from rollyard.core.policy import Briefing, Decision, Player, Policy, Seat
+from rollyard.core.policy import Decision, EnvPrompt, Player, Policy, Seat
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import MAX_SEED
 from rollyard.core.step import Step
-from rollyard.rollout.session import Played, Session, drive
+from rollyard.rollout.session import Session, StoredEpisode, run_episode
 from rollyard.serve.actions import read_action
-from rollyard.serve.errors import Refusal
-from rollyard.serve.policy_choice import Chosen, Reach, choose_policy
+from rollyard.serve.errors import ApiError
+from rollyard.serve.policy_choice import RequestContext, ResolvedPolicy, choose_policy
 from rollyard.serve.recorder import served_run
-from rollyard.serve.registry import Setup, set_up
+from rollyard.serve.registry import EpisodeConfig, configure
 from rollyard.serve.service import Service
 from rollyard.taskapp.messages import RolloutRequest
 
@@ -73,10 +73,10 @@ class Budget:
 
 
 @dataclass(slots=True)
-class Part:
+class RolloutEpisode:
     """One episode of a rollout. `times` has the time of its start, and of each turn."""
 
-    played: Played
+    played: StoredEpisode
     episode_id: str | None
     times: list[float]
 
@@ -84,29 +84,31 @@ class Part:
 @dataclass(slots=True)
 class Rollout:
     request: RolloutRequest
-    setup: Setup
-    chosen: Chosen
+    episode_config: EpisodeConfig
+    resolved: ResolvedPolicy
     shaping: Shaping | None
     budget: Budget
-    parts: list[Part] = field(default_factory=list)
+    parts: list[RolloutEpisode] = field(default_factory=list)
 
 
-async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> Rollout:
+async def roll_out(service: Service, request: RolloutRequest, context: RequestContext) -> Rollout:
     """It stops at the first episode that fails, which is then the last part."""
-    rollout = _prepare(service, request, reach)
-    setup, chosen, budget = rollout.setup, rollout.chosen, rollout.budget
-    run = served_run(setup, request.run_id, chosen.policy.name, chosen.settings())
+    rollout = _prepare(service, request, context)
+    episode_config, resolved, budget = rollout.episode_config, rollout.resolved, rollout.budget
+    run = served_run(episode_config, request.run_id, resolved.policy.name, resolved.settings())
     seed = request.env.config.seed or 0 if request.env.seed is None else request.env.seed
     try:
         async with service.place():
             budget.deadline = time.monotonic() + request.safety.max_time_s
             while True:
-                session = setup.session(service.stages, seed, request.policy.config.repeat)
+                session = episode_config.session(
+                    service.env_pool, seed, request.policy.config.repeat
+                )
                 if request.on_done == "reset":
                     session.result.repeat += _LATER_EPISODES * len(rollout.parts)
-                policy = _Budgeted(chosen.policy, budget, session)
+                policy = _Budgeted(resolved.policy, budget, session)
                 try:
-                    await drive(session, policy)
+                    await run_episode(session, policy)
                 finally:
                     # One that a limit ended before its first turn would only dilute the mean.
                     empty = not (session.result.turns or session.result.failure)
@@ -114,13 +116,13 @@ async def roll_out(service: Service, request: RolloutRequest, reach: Reach) -> R
                     played, episode_id = await service.finish(session, kept)
                 if empty and rollout.parts:
                     return rollout
-                rollout.parts.append(Part(played, episode_id, policy.times))
+                rollout.parts.append(RolloutEpisode(played, episode_id, policy.times))
                 if played.result.failure or not (played.result.turns and _goes_on(rollout)):
                     return rollout
                 if request.on_done == "next_seed":
                     seed = (seed + 1) % (MAX_SEED + 1)
     finally:
-        await chosen.policy.close()
+        await resolved.policy.close()
 
 
 def _goes_on(rollout: Rollout) -> bool:
@@ -144,39 +146,39 @@ def shaping_from_environment() -> dict[str, float]:
     return weights
 
 
-def _prepare(service: Service, request: RolloutRequest, reach: Reach) -> Rollout:
+def _prepare(service: Service, request: RolloutRequest, context: RequestContext) -> Rollout:
     ops, most = request.ops, service.limits.max_ops
     if len(ops) > most:
-        raise Refusal(422, "too_many_ops", f"there are {len(ops):,} ops. The limit is {most:,}.")
-    name = request.env.env_name or (request.env.env_id if len(service.offers.envs) > 1 else None)
-    setup = set_up(service.offers.find(name), request.env.config)
+        raise ApiError(422, "too_many_ops", f"there are {len(ops):,} ops. The limit is {most:,}.")
+    name = request.env.env_name or (request.env.env_id if len(service.registry.envs) > 1 else None)
+    episode_config = configure(service.registry.find(name), request.env.config)
     if ops and all(isinstance(op, dict) for op in ops):
-        chosen = Chosen(_Given(setup.env.briefing, ops))
+        resolved = ResolvedPolicy(_Given(episode_config.env.briefing, ops))
     else:
         _check_names(ops)
-        chosen = choose_policy(request, setup.env.spec, reach)
+        resolved = choose_policy(request, episode_config.env.spec, context)
     safe_ops = most if request.safety.max_ops is None else min(most, request.safety.max_ops)
-    calls = chosen.inference_url and request.policy.config.max_llm_calls
+    calls = resolved.inference_url and request.policy.config.max_llm_calls
     budget = Budget(ops, safe_ops, calls or math.inf)
     if safe_ops < min(len(ops) or math.inf, budget.to_play()):
-        raise Refusal(422, "bad_ops", _NO_TURN)
-    return Rollout(request, setup, chosen, _shaping(request), budget)
+        raise ApiError(422, "bad_ops", _NO_TURN)
+    return Rollout(request, episode_config, resolved, _shaping(request), budget)
 
 
 def _check_names(ops: list[Any]) -> None:
     for position, op in enumerate(ops):
         if op not in (*_ASKS, "env"):
             forms = 'Ops are "agent" and "env", or else all objects like {"action": ...}.'
-            raise Refusal(422, "bad_ops", f"op {position} is {repr(op)[:60]}. {forms}")
+            raise ApiError(422, "bad_ops", f"op {position} is {repr(op)[:60]}. {forms}")
     if ops and all(op == "env" for op in ops):
-        raise Refusal(422, "bad_ops", _NO_TURN)
+        raise ApiError(422, "bad_ops", _NO_TURN)
 
 
 def _shaping(request: RolloutRequest) -> Shaping | None:
     for config in (request.record.config, request.policy.config, request.env.config):
         if (asked := config.step_rewards) and asked.enabled and asked.mode != "off":
             if asked.mode != "decision_stepwise":
-                raise Refusal(
+                raise ApiError(
                     422, "invalid_request", "step_rewards.mode must be decision_stepwise."
                 )
             weights = asked.model_dump(include={"step_beta", "indicator_lambda"})
@@ -189,7 +191,7 @@ class _Given(Policy):
 
     name = "given"
 
-    def __init__(self, briefing: Briefing, ops: list[dict[str, Any]]) -> None:
+    def __init__(self, briefing: EnvPrompt, ops: list[dict[str, Any]]) -> None:
         self._left = iter([read_action(briefing, op.get("action", op)) for op in ops])
 
     def start(self, seat: Seat) -> Player:

@@ -8,17 +8,17 @@ from rollyard.core.options import recordable
 from rollyard.core.rubric import Rubric
 from rollyard.core.tools import players_of
 from rollyard.core.version import __version__
-from rollyard.rollout.env_info import Survey
+from rollyard.rollout.env_info import EnvInfo
 from rollyard.serve.actions import tools_of
 from rollyard.serve.service import Service
 from rollyard.util.json import JsonObject
 
 
-def action_names(env: Survey) -> list[str]:
+def action_names(env: EnvInfo) -> list[str]:
     return [*named_actions(env.briefing)] or [tool.name for tool in tools_of(env.briefing)]
 
 
-def task_info(service: Service, env: Survey, seed: int | None = None) -> JsonObject:
+def task_info(service: Service, env: EnvInfo, seed: int | None = None) -> JsonObject:
     """A task may hold its answer, so it gives the id, the split, and what the class chooses to."""
     spec, cls, briefing = env.spec, env.spec.cls, env.briefing
     splits = env.tasks.splits if env.tasks else []
@@ -34,7 +34,7 @@ def task_info(service: Service, env: Survey, seed: int | None = None) -> JsonObj
             "version": str(cls.version),
         },
         "environment": spec.name,
-        "environments": [each.spec.name for each in service.offers.envs],
+        "environments": [each.spec.name for each in service.registry.envs],
         "action_space": {
             "type": "tool_call",
             "actions": action_names(env),

@@ -44,16 +44,16 @@ def calls_json(turn: Turn) -> list[JsonObject]:
 
 
 def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
-    moments, provider = [*_moments(rollout, episodes)], rollout.chosen.provider
+    moments, provider = [*_moments(rollout, episodes)], rollout.resolved.provider
     head = {
         "session_id": rollout.parts[0].episode_id or rollout.request.run_id,
         "created_at": _stamp(rollout.parts[0].times[0]),
         "metadata": {
             "run_id": rollout.request.run_id,
-            "env_name": rollout.setup.env.spec.name,
-            "policy_name": rollout.chosen.policy.name,
+            "env_name": rollout.episode_config.env.spec.name,
+            "policy_name": rollout.resolved.policy.name,
             "seed": episodes[0].result.seed,
-            "trace_correlation_id": rollout.chosen.correlation_id,
+            "trace_correlation_id": rollout.resolved.correlation_id,
         },
     }
     if rollout.request.record.trace_format != "compact":

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Result, Turn
 from rollyard.serve.actions import observation_json
-from rollyard.serve.errors import Refusal
+from rollyard.serve.errors import ApiError
 from rollyard.serve.sessions import ending_json
-from rollyard.serve.taskapp.rollouts import Part, Rollout
+from rollyard.serve.taskapp.rollouts import Rollout, RolloutEpisode
 from rollyard.serve.taskapp.traces import calls_json, trace_json
 from rollyard.taskapp.additions import Additions
 from rollyard.taskapp.messages import EPISODE_FORMAT
@@ -21,13 +21,13 @@ _PLAYED_OUT = ("done", "env_limit", "max_turns")
 
 
 def rollout_json(rollout: Rollout) -> JsonObject:
-    request, parts, chosen = rollout.request, rollout.parts, rollout.chosen
+    request, parts, resolved = rollout.request, rollout.parts, rollout.resolved
     stored = [_stored(part) for part in parts] if request.record.config.episodes else []
     results = [part.played.result for part in parts]
     if results[-1].failure:
         fatal = parts[-1].played.fatal is not None
         more = {"episodes": stored} if stored else {}
-        raise Refusal.of_failed(results[-1], episode_id=parts[-1].episode_id, fatal=fatal, **more)
+        raise ApiError.of_failed(results[-1], episode_id=parts[-1].episode_id, fatal=fatal, **more)
     episodes = [part.played.episode() for part in parts]
     returns = [result.total_reward or 0.0 for result in results]
     mean = sum(returns) / len(returns)
@@ -46,7 +46,7 @@ def rollout_json(rollout: Rollout) -> JsonObject:
         ],
         "achievements": unlocked,
     }
-    has_achievements = unlocked or rollout.setup.env.spec.cls.achievements
+    has_achievements = unlocked or rollout.episode_config.env.spec.cls.achievements
     return {
         "run_id": request.run_id,
         "trajectories": [
@@ -67,24 +67,24 @@ def rollout_json(rollout: Rollout) -> JsonObject:
         "aborted": rollout.budget.aborted,
         "ops_executed": rollout.budget.executed,
         "trace": trace_json(rollout, episodes) if request.record.return_trace else None,
-        "trace_correlation_id": chosen.correlation_id,
+        "trace_correlation_id": resolved.correlation_id,
         "pipeline_metadata": {
-            "inference_url": chosen.inference_url,
+            "inference_url": resolved.inference_url,
             "reward_score": mean,
-            "ignored_config": rollout.setup.ignored,
+            "ignored_config": rollout.episode_config.ignored,
         },
         **({"episodes": stored} if stored else {}),
     }
 
 
 def _details(rollout: Rollout, result: Result) -> JsonObject:
-    env, asked = rollout.setup.env, rollout.request.env
+    env, asked = rollout.episode_config.env, rollout.request.env
     seeded = asked.seed is not None or asked.config.seed is not None
     return Additions.of(env.spec).details(result, env.tasks or (), seeded=seeded)
 
 
-def _trajectory(rollout: Rollout, part: Part, episode: Episode) -> JsonObject:
-    additions = Additions.of(rollout.setup.env.spec)
+def _trajectory(rollout: Rollout, part: RolloutEpisode, episode: Episode) -> JsonObject:
+    additions = Additions.of(rollout.episode_config.env.spec)
     seen = [*map(additions.observation, observations(episode))]
     steps = [
         _step(rollout, turn, before) for turn, before in zip(episode.turns, seen, strict=False)
@@ -101,9 +101,9 @@ def _trajectory(rollout: Rollout, part: Part, episode: Episode) -> JsonObject:
         step["info"] |= additions.step_info(turn.decision.calls, turn.steps)
     policy = rollout.request.policy
     return {
-        "env_id": part.episode_id or f"{rollout.setup.env.spec.name}/{result.seed}",
-        "policy_id": policy.policy_id or policy.policy_name or rollout.chosen.policy.name,
-        "inference_url": rollout.chosen.inference_url,
+        "env_id": part.episode_id or f"{rollout.episode_config.env.spec.name}/{result.seed}",
+        "policy_id": policy.policy_id or policy.policy_name or rollout.resolved.policy.name,
+        "inference_url": rollout.resolved.inference_url,
         "length": len(steps),
         "final": {
             "observation": seen[-1],
@@ -126,7 +126,7 @@ def observations(episode: Episode) -> Iterator[JsonObject]:
 
 
 def _step(rollout: Rollout, turn: Turn, before: JsonObject) -> JsonObject:
-    meta: JsonObject = {"inference_url": rollout.chosen.inference_url}
+    meta: JsonObject = {"inference_url": rollout.resolved.inference_url}
     if rollout.request.record.logprobs and (own := turn.player_exchanges):
         meta |= _tokens(own[-1])
     info = {
@@ -157,7 +157,7 @@ def _tokens(exchange: Exchange) -> JsonObject:
     }
 
 
-def _stored(part: Part) -> JsonObject:
+def _stored(part: RolloutEpisode) -> JsonObject:
     return {
         "format": EPISODE_FORMAT,
         "result": asdict(part.played.result),

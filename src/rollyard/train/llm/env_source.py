@@ -11,16 +11,16 @@ from rollyard.core.errors import UsageError
 from rollyard.core.record import Run
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
-from rollyard.rollout.env_info import survey
-from rollyard.rollout.env_pool import Stages
-from rollyard.rollout.env_runner import Stage
+from rollyard.rollout.env_info import inspect_env
+from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.env_runner import EnvRunner
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.remote_env import ServedStage
+from rollyard.rollout.remote_env import RemoteEnvRunner
 from rollyard.rollout.scoring import Scorer, no_use_for_judge
 from rollyard.runs.remote import RemoteExecutor, RemoteJob
 from rollyard.taskapp.client import AsyncClient
 
-NewStage: TypeAlias = Callable[[], Stage]
+NewRunner: TypeAlias = Callable[[], EnvRunner]
 
 TRAINING_SPLIT = "train"
 USUAL_SEEDS = 10_000
@@ -28,12 +28,12 @@ USUAL_SEEDS = 10_000
 
 
 @dataclass(frozen=True)
-class Ground:
+class EnvSource:
     """`run` has no id or policy yet. `open` holds what a batch of episodes needs, for one loop."""
 
     run: Run
     tasks: int | None
-    open: Callable[[], AbstractAsyncContextManager[NewStage]]
+    open: Callable[[], AbstractAsyncContextManager[NewRunner]]
     scorer: Scorer | None = None
 
     def seeds(self, given: str | Iterable[int] | None) -> Seeds:
@@ -42,8 +42,8 @@ class Ground:
 
 async def local(
     env: str | type[Env], options: Mapping[str, object], split: str | None, judge: Judge | None
-) -> Ground:
-    found = await survey(EnvSpec.of(env, options, split))
+) -> EnvSource:
+    found = await inspect_env(EnvSpec.of(env, options, split))
     if split is None and found.tasks and TRAINING_SPLIT in found.tasks.splits:
         return await local(env, options, TRAINING_SPLIT, judge)
     scorer = Scorer.of(found.spec.cls, judge)
@@ -51,23 +51,23 @@ async def local(
         raise no_use_for_judge(found.spec)
 
     @asynccontextmanager
-    async def opened() -> AsyncIterator[NewStage]:
-        stages = Stages()
+    async def opened() -> AsyncIterator[NewRunner]:
+        env_pool = EnvPool()
         try:
-            yield partial(stages.new, found.spec)
+            yield partial(env_pool.new, found.spec)
         finally:
-            await stages.close()
+            await env_pool.close()
             if judge:
                 await judge.close()
 
-    return Ground(
+    return EnvSource(
         found.run("", {}, None), len(found.tasks) if found.tasks else None, opened, scorer
     )
 
 
 async def served(
     env: str, options: Mapping[str, object], split: str | None, client: AsyncClient
-) -> Ground:
+) -> EnvSource:
     async with client:
         info = await client.task_info(env=env)
         if "rollyard" not in info.get("capabilities", {}):
@@ -79,9 +79,9 @@ async def served(
         ).open()
 
     @asynccontextmanager
-    async def opened() -> AsyncIterator[NewStage]:
+    async def opened() -> AsyncIterator[NewRunner]:
         async with client:
-            yield partial(ServedStage, client, info, {**options, "split": split})
+            yield partial(RemoteEnvRunner, client, info, {**options, "split": split})
 
     # The server has the exact record. What is kept here has the tokens, and cannot be replayed.
-    return Ground(replace(outline.run, env_address=""), outline.count, opened)
+    return EnvSource(replace(outline.run, env_address=""), outline.count, opened)

@@ -7,7 +7,7 @@ from rollyard.core.step import Step
 from rollyard.exports.conversations import message_of
 from rollyard.exports.tokens import Said, joined
 from rollyard.models.dialects.requests import function_tool
-from rollyard.models.local.loading import Weights
+from rollyard.models.local.loading import LoadedModel
 from rollyard.models.replies import read_reply
 from rollyard.policies.conversation import Conversation
 from rollyard.util.json import JsonObject
@@ -16,7 +16,7 @@ IGNORED = -100
 
 
 def examples_of(
-    episode: Episode, weights: Weights, *, native: bool, history: int | None, skip: int = 0
+    episode: Episode, weights: LoadedModel, *, native: bool, history: int | None, skip: int = 0
 ) -> Iterator[JsonObject]:
     """`input_ids` and `labels`. The first `skip` turns, and unusable ones, are only context."""
     template = weights.template
@@ -46,14 +46,14 @@ def _turns(
     schemas = {tool.name: tool.parameters for tool in briefing.tools}
     steps = [Step(episode.opening)]
     for turn in episode.turns:
-        talk.hear(steps)
+        talk.add_observations(steps)
         request, steps = {"messages": talk.messages(), "tools": tools or None}, turn.steps
         exchange = next((each for each in turn.player_exchanges if not each.error), None)
         if exchange is None:
-            talk.say(turn.decision)
+            talk.add_reply(turn.decision)
             yield turn, request, talk.said()
         else:
-            talk.say(read_reply(exchange.response, schemas, replies=briefing.replies))
+            talk.add_reply(read_reply(exchange.response, schemas, replies=briefing.replies))
             fits = all(exchange.request.get(part) == request[part] for part in request)
             yield turn, request, (fits and message_of(exchange)) or talk.said()
 

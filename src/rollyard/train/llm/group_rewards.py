@@ -39,7 +39,7 @@ def ranked(group: Sequence[Episode]) -> list[float | None]:
     return [last if crashed(each) else value for each, value in zip(group, returns, strict=True)]
 
 
-class Tally:
+class GroupStats:
     def __init__(self) -> None:
         self._warned: set[str] = set()
         self._clear()

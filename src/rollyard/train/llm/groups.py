@@ -12,11 +12,11 @@ from rollyard.core.errors import Fault, UsageError, first_of
 from rollyard.core.record import Episode, Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.exports.tokens import token_samples
-from rollyard.rollout.session import Played, Session, drive
+from rollyard.rollout.session import Session, StoredEpisode, run_episode
 from rollyard.runs.plan import check_counts
 from rollyard.store.store import Store
 from rollyard.train.llm import env_source
-from rollyard.train.llm.group_rewards import ATTEMPTS, Tally, lost, ranked
+from rollyard.train.llm.group_rewards import ATTEMPTS, GroupStats, lost, ranked
 from rollyard.train.llm.sampling import Sampled, Sampler
 from rollyard.util.aio import run_blocking
 from rollyard.util.json import JsonObject
@@ -27,13 +27,13 @@ _FEWEST_ROWS = 256
 
 @dataclass
 class Groups:
-    ground: env_source.Ground
+    source: env_source.EnvSource
     store: Store
     run_id: str
     max_turns: int | None
     max_length: int | None
     tool_style: str
-    tally: Tally = field(default_factory=Tally)
+    stats: GroupStats = field(default_factory=GroupStats)
 
     def __post_init__(self) -> None:
         check_counts(max_turns=self.max_turns, max_length=self.max_length)
@@ -55,7 +55,7 @@ class Groups:
             raise Fault(failure.cause, f"each episode of a batch failed: {failure.message}")
         size = trainer.num_generations if trainer.model.training else trainer.num_generations_eval
         groups = [ranked(episodes[at : at + size]) for at in range(0, len(episodes), size)]
-        self.tally.add(episodes, groups)
+        self.stats.add(episodes, groups)
         rows = [_row(episode, trainer.eos_token_ids[0]) for episode in episodes]
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         return columns | {
@@ -66,23 +66,23 @@ class Groups:
 
     async def _play_all(self, seeds: list[int], trainer: Any) -> list[Episode]:
         sampler = Sampler(trainer, len(seeds), self.tool_style, self.max_length)
-        shown, attempts = Sampled(sampler, 0), list[Played]()
+        shown, attempts = Sampled(sampler, 0), list[StoredEpisode]()
         settings = replace(
-            self.ground.run.settings,
+            self.source.run.settings,
             policy=shown.name,
             policy_settings=shown.settings() | {"history": None, "training": "grpo"},
             max_turns=self.max_turns,
-            scoring=self.ground.scorer.settings() if self.ground.scorer else None,
+            scoring=self.source.scorer.settings() if self.source.scorer else None,
         )
-        run = replace(self.ground.run, id=self.run_id, settings=settings)
+        run = replace(self.source.run, id=self.run_id, settings=settings)
 
-        async def lane(number: int, new_stage: env_source.NewStage) -> Played:
+        async def lane(number: int, new_runner: env_source.NewRunner) -> StoredEpisode:
             with sampler.lane():
                 for attempt in range(1, ATTEMPTS + 1):
-                    blank = Result(
+                    pending = Result(
                         run_id=run.id, seed=seeds[number], repeat=number, attempt=attempt
                     )
-                    session = Session(new_stage(), blank, self.max_turns)
+                    session = Session(new_runner(), pending, self.max_turns)
                     attempts.append(
                         played := await self._play(session, Sampled(sampler, number), run)
                     )
@@ -94,9 +94,9 @@ class Groups:
             await sampler.broken
 
         try:
-            async with self.ground.open() as new_stage, asyncio.TaskGroup() as group:
+            async with self.source.open() as new_runner, asyncio.TaskGroup() as group:
                 watching = group.create_task(watch())
-                lanes = [group.create_task(lane(at, new_stage)) for at in range(len(seeds))]
+                lanes = [group.create_task(lane(at, new_runner)) for at in range(len(seeds))]
                 await asyncio.wait(lanes)
                 watching.cancel()
         except BaseExceptionGroup as errors:
@@ -105,19 +105,19 @@ class Groups:
         self.store.close()
         return [each.result().episode() for each in lanes]
 
-    async def _play(self, session: Session, policy: Sampled, run: Run) -> Played:
+    async def _play(self, session: Session, policy: Sampled, run: Run) -> StoredEpisode:
         try:
-            await drive(session, policy)
+            await run_episode(session, policy)
         finally:
             played = await session.finish()
-        if self.ground.scorer:
-            await self.ground.scorer.score(played)
+        if self.source.scorer:
+            await self.source.scorer.score(played)
         if played.fatal:
             raise played.fatal
         if (failure := played.result.failure) and failure.cause == "prompt_too_long":
             sizes = failure.message.partition(" The first request")[0]
             raise UsageError(f"{sizes} Lower max_completion_length, or raise the limit.")
-        played.joins = run
+        played.target_run = run
         return played
 
 

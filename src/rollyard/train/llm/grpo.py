@@ -10,7 +10,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.spec import EnvSpec
 from rollyard.store.training_log import read_events
 from rollyard.train.llm import env_source, model_io
-from rollyard.train.llm.group_rewards import Tally
+from rollyard.train.llm.group_rewards import GroupStats
 from rollyard.train.llm.groups import Groups
 from rollyard.train.llm.heldout import HeldOut
 from rollyard.train.llm.settings import Request, refusals
@@ -31,10 +31,12 @@ def finetune(
     max_turns: int | None,
     on_event: OnEvent,
 ) -> JsonObject:
-    ground = run_blocking(env_source.local(env, options, split, request.judge))
-    played, chosen = ground.run.settings, ground.seeds(seeds)
-    source = {name: getattr(played, name) for name in ("env", "options", "split", "data_hash")}
-    with Tuning.open(request, "grpo", source | {"seeds": seeds, "max_turns": max_turns}) as tuning:
+    source = run_blocking(env_source.local(env, options, split, request.judge))
+    played, chosen = source.run.settings, source.seeds(seeds)
+    described = {name: getattr(played, name) for name in ("env", "options", "split", "data_hash")}
+    with Tuning.open(
+        request, "grpo", described | {"seeds": seeds, "max_turns": max_turns}
+    ) as tuning:
         args = request.config(
             GRPOConfig,
             tuning.folder,
@@ -54,7 +56,7 @@ def finetune(
             held_out = HeldOut.of(request, spec, chosen, max_turns, **sampling)
         weights = model_io.load(request.model, args, whole=adapter is None)
         groups = Groups(
-            ground, request.store, tuning.run_id, max_turns, request.max_length, request.tool_style
+            source, request.store, tuning.run_id, max_turns, request.max_length, request.tool_style
         )
         with refusals("TRL"):
             trainer = GRPOTrainer(
@@ -64,12 +66,12 @@ def finetune(
                 peft_config=adapter,
                 **groups.inputs(chosen),
             )
-        report = tuning.train(trainer, weights, partial(_figures, groups.tally), held_out, on_event)
+        report = tuning.train(trainer, weights, partial(_figures, groups.stats), held_out, on_event)
         counts = Counter[str]()
         for event in read_events(tuning.folder):
             counts.update(event.get("counts", {}))
     return report | {"run_id": tuning.run_id, **counts}
 
 
-def _figures(tally: Tally, logs: JsonObject) -> JsonObject:
-    return {"entropy": float(logs["entropy"]), **tally.take()}
+def _figures(stats: GroupStats, logs: JsonObject) -> JsonObject:
+    return {"entropy": float(logs["entropy"]), **stats.take()}

@@ -7,12 +7,12 @@ from rollyard.core.errors import UsageError
 from rollyard.core.record import Estimate
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
-from rollyard.models.local.loading import Weights
+from rollyard.models.local.loading import LoadedModel
 from rollyard.models.local.model import LocalModel
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.language import LanguagePolicy
-from rollyard.rollout.env_info import survey
-from rollyard.runs.evaluate import conduct
+from rollyard.rollout.env_info import inspect_env
+from rollyard.runs.evaluate import run_eval
 from rollyard.runs.local import LocalExecutor
 from rollyard.runs.plan import Plan
 from rollyard.runs.worker import Job
@@ -43,9 +43,9 @@ class HeldOut:
         **settings: object,
     ) -> "HeldOut":
         """`trained` are seeds of `spec`. `settings` are the policy's."""
-        count, tasks = request.eval_count or USUAL_COUNT, run_blocking(survey(spec)).tasks
+        count, tasks = request.eval_count or USUAL_COUNT, run_blocking(inspect_env(spec)).tasks
         held = replace(spec, split=request.eval_split)
-        apart = run_blocking(survey(held)).tasks
+        apart = run_blocking(inspect_env(held)).tasks
         if tasks and apart:
             if request.eval_split is None:
                 known = ", ".join(apart.splits) or "none"
@@ -62,7 +62,7 @@ class HeldOut:
                 raise UsageError(f"seeds from {FIRST_SEED:,} on are held out. Train on lower ones.")
         return HeldOut(request, held, Seeds.of(seeds), max_turns, settings)
 
-    def figures(self, weights: Weights, run_id: str) -> JsonObject:
+    def figures(self, weights: LoadedModel, run_id: str) -> JsonObject:
         style = {"tool_style": self.request.tool_style}
         given = {"provider": "hf", "model": weights.name, **style, **self.settings}
         policy = LanguagePolicy(ModelSettings.model_validate(given))
@@ -71,7 +71,7 @@ class HeldOut:
         plan, training = Plan(seeds=self.seeds, run_id=run_id), weights.model.training
         weights.model.eval()
         try:
-            report = run_blocking(conduct(executor, plan, self.request.store))
+            report = run_blocking(run_eval(executor, plan, self.request.store))
         finally:
             weights.model.train(training)
         usable = Estimate(report.usable_turns / report.turns) if report.turns else None

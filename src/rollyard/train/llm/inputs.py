@@ -36,12 +36,12 @@ def grpo_inputs(
     Plan(run_id=run_id)  # Checks the name.
     kept = Store.of(store)
     if base_url is None:
-        ground = run_blocking(env_source.local(env, options or {}, split, judge))
+        source = run_blocking(env_source.local(env, options or {}, split, judge))
     elif judge or not isinstance(env, str):
         raise UsageError("with base_url, name the environment, and give any judge to its server.")
     else:
         client = AsyncClient(base_url, api_key, store=kept.folder)
-        ground = run_blocking(env_source.served(env, options or {}, split, client))
-    name = run_id or new_run_id(f"{ground.run.settings.env}-grpo")
-    groups = Groups(ground, kept, name, max_turns, max_length, tool_style)
-    return groups.inputs(ground.seeds(seeds))
+        source = run_blocking(env_source.served(env, options or {}, split, client))
+    name = run_id or new_run_id(f"{source.run.settings.env}-grpo")
+    groups = Groups(source, kept, name, max_turns, max_length, tool_style)
+    return groups.inputs(source.seeds(seeds))

@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from rollyard.core.errors import UsageError
-from rollyard.models.local.loading import Weights, parameters_of
+from rollyard.models.local.loading import LoadedModel, parameters_of
 
 SMALLER = (
     "Lower --max-length or --trl per_device_train_batch_size, keep LoRA on, or use a smaller model."
@@ -21,7 +21,7 @@ _GRADIENT_AND_MOMENTS = 12
 """The bytes that AdamW adds for each weight that it trains."""
 
 
-def load(name: str, args: Any, *, whole: bool) -> Weights:
+def load(name: str, args: Any, *, whole: bool) -> LoadedModel:
     """A machine with no GPU kills what outgrows its memory, so the weights are counted first."""
     options, args.model_init_kwargs = args.model_init_kwargs or {}, None
     if not (torch.cuda.is_available() or options):
@@ -32,7 +32,7 @@ def load(name: str, args: Any, *, whole: bool) -> Weights:
                 f"{free / 1e9:,.1f} GB are free. Use a smaller model{', or LoRA' * whole}."
             )
     # A small step is lost to rounding in half precision. LoRA's own weights are always float32.
-    return Weights.load(name, **({"dtype": torch.float32} if whole else {}) | options)
+    return LoadedModel.load(name, **({"dtype": torch.float32} if whole else {}) | options)
 
 
 def publish(model: Any, tokenizer: Any, out: Path) -> None:

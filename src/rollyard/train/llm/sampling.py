@@ -9,7 +9,7 @@ from typing import Any
 
 from rollyard.core.errors import ContextOverflow, UsageError
 from rollyard.core.model import Exchange
-from rollyard.models.local.loading import Weights
+from rollyard.models.local.loading import LoadedModel
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy
@@ -29,7 +29,7 @@ class Sampler:
             raise UsageError("max_completion_length bounds each reply. Set it to 1 or more.")
         model = trainer.accelerator.unwrap_model(trainer.model)
         tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
-        self.weights = Weights(model.name_or_path or "model", tokenizer, model)
+        self.weights = LoadedModel(model.name_or_path or "model", tokenizer, model)
         self.native = self.weights.template.native(tool_style)
         self.max_length = min(max_length or sys.maxsize, self.weights.context)
         self.reply_length: int = args.max_completion_length

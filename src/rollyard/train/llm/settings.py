@@ -18,7 +18,7 @@ from rollyard.rollout.judge import Judge
 from rollyard.runs.plan import check_counts
 from rollyard.store.store import Store
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import keys_in, scrub
+from rollyard.util.redaction import keys_in, redact
 
 _LORA = {"r": 16, "lora_alpha": 32, "target_modules": "all-linear", "task_type": "CAUSAL_LM"}
 _WORDS = {"true": "true", "false": "false", "none": "null"}
@@ -102,7 +102,7 @@ def refusals(library: str, errors: tuple[type[Exception], ...] = _REFUSALS) -> I
     except RollyardError:
         raise
     except errors as error:
-        words = scrub(" ".join(str(error).split()))[:500].rstrip(".")
+        words = redact(" ".join(str(error).split()))[:500].rstrip(".")
         raise UsageError(f"{library} refused the settings: {words}.") from None
 
 

@@ -10,7 +10,7 @@ from trl import SFTConfig, SFTTrainer
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Result, Run
 from rollyard.exports.writing import passing
-from rollyard.models.local.loading import Weights
+from rollyard.models.local.loading import LoadedModel
 from rollyard.rollout.replay import spec_of
 from rollyard.train.llm import model_io
 from rollyard.train.llm.examples import IGNORED, examples_of
@@ -107,7 +107,7 @@ def _examples(
     request: Request,
     run: Run,
     results: list[Result],
-    weights: Weights,
+    weights: LoadedModel,
     history: int | None,
     limit: int,
 ) -> tuple[list[JsonObject], int]:

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from transformers import PrinterCallback, TrainerCallback
 
 from rollyard.core.errors import RollyardError, UsageError
-from rollyard.models.local.loading import Weights
+from rollyard.models.local.loading import LoadedModel
 from rollyard.policies.network.checkpoint import damaged
 from rollyard.runs.plan import new_run_id
 from rollyard.store.training_log import FORMAT_VERSION, PLAN, read_events
@@ -21,7 +21,7 @@ from rollyard.train.folder import owning, plan_in
 from rollyard.train.llm import model_io
 from rollyard.train.llm.heldout import HeldOut
 from rollyard.train.llm.settings import Request
-from rollyard.train.logger import Journal
+from rollyard.train.logger import EventLogger
 from rollyard.train.memory import within_memory
 from rollyard.util.files import expanded, replace_text
 from rollyard.util.json import JsonObject
@@ -90,7 +90,7 @@ class Tuning:
     def train(
         self,
         trainer: Any,
-        weights: Weights,
+        weights: LoadedModel,
         figures: Callable[[JsonObject], JsonObject],
         held_out: HeldOut | None,
         on_event: OnEvent,
@@ -105,8 +105,8 @@ class Tuning:
         self.plan["members"][self.kind] |= member
         replace_text(self.out / PLAN, json.dumps(self.plan, indent=1))
         self.request.store.add_training(self.out)
-        with closing(Journal(self.folder, mark.events, 0, tensorboard=False)) as journal:
-            watcher = _Watcher(self, weights, figures, held_out, journal, mark, on_event)
+        with closing(EventLogger(self.folder, mark.events, 0, tensorboard=False)) as logger:
+            watcher = _Watcher(self, weights, figures, held_out, logger, mark, on_event)
             trainer.remove_callback(PrinterCallback)
             trainer.add_callback(watcher)
             with suppress(_AlreadyTrained):
@@ -155,10 +155,10 @@ class _Watcher(TrainerCallback):  # type: ignore[misc]
     """A step that is evaluated is saved first, so that its run is resumed on the same weights."""
 
     tuning: Tuning
-    weights: Weights
+    weights: LoadedModel
     figures: Callable[[JsonObject], JsonObject]
     held_out: HeldOut | None
-    journal: Journal
+    logger: EventLogger
     mark: _Mark
     on_event: OnEvent
 
@@ -171,7 +171,7 @@ class _Watcher(TrainerCallback):  # type: ignore[misc]
         now, mark = time.monotonic(), self.mark
         mark.seconds, self._clock = mark.seconds + now - self._clock, now
         event |= {"steps": mark.steps, "seconds": round(mark.seconds, 3)}
-        mark.events = self.journal.add(event)
+        mark.events = self.logger.add(event)
         self.on_event(event, self._planned)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
@@ -199,7 +199,7 @@ class _Watcher(TrainerCallback):  # type: ignore[misc]
         self.add({"event": "update", **self.figures(logs)})
 
     def on_save(self, args: Any, state: Any, control: Any, **others: Any) -> None:
-        self.journal.sync()
+        self.logger.sync()
         if self._evaluation_due():
             self.mark.evaluated = self.mark.steps
         checkpoint = self.tuning.folder / f"checkpoint-{state.global_step}"

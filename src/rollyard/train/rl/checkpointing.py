@@ -22,12 +22,14 @@ def keep(learner: Learner, folder: Path, *, lasting: bool) -> Path:
         for number, state in learner.optimiser.state_dict()["state"].items()
         for name, value in state.items()
     }
-    if (actor := learner.actor) and (worlds := actor.arena.snapshot()):
-        arrays = {"worlds": np.frombuffer(worlds, np.uint8), "mask": actor.arena.mask}
+    if (actor := learner.actor) and (worlds := actor.vec_env.snapshot()):
+        arrays = {"worlds": np.frombuffer(worlds, np.uint8), "mask": actor.vec_env.mask}
         arrays |= {"returns": actor.returns, "lengths": actor.lengths}
-        arrays |= {f"observation.{number}": each for number, each in enumerate(actor.arena.arrays)}
+        arrays |= {
+            f"observation.{number}": each for number, each in enumerate(actor.vec_env.arrays)
+        }
         tensors |= {name: torch.tensor(np.array(each, order="C")) for name, each in arrays.items()}
-        tensors["memory"] = actor.memory
+        tensors["memory"] = actor.lstm_state
     manifest = Manifest(
         env=learner.specs[0].name,
         options=learner.options[learner.stage],
@@ -66,7 +68,7 @@ def resume(learner: Learner, found: Checkpoint) -> None:
     made = found.manifest
     try:
         learner.progress = TypeAdapter(Progress).validate_python(made.progress)
-        learner.stage = range(len(learner.legs))[made.progress["stage"]]
+        learner.stage = range(len(learner.resolved_stages))[made.progress["stage"]]
     except (ValidationError, LookupError, TypeError):
         raise checkpoint.damaged(found.folder, "its progress cannot be read") from None
     if made.layout != learner.network.layout:
@@ -82,8 +84,8 @@ def resume(learner: Learner, found: Checkpoint) -> None:
     learner.optimiser.load_state_dict(whole)
     if "worlds" in tensors:
         actor = learner.enter(learner.stage)
-        arena = actor.arena
-        arena.envs.restore(tensors["worlds"].numpy().tobytes())
-        arena.arrays = [tensors[f"observation.{at}"].numpy() for at in range(len(arena.arrays))]
-        arena.mask, actor.memory[:] = tensors["mask"].numpy(), tensors["memory"]
+        vec_env = actor.vec_env
+        vec_env.envs.restore(tensors["worlds"].numpy().tobytes())
+        vec_env.arrays = [tensors[f"observation.{at}"].numpy() for at in range(len(vec_env.arrays))]
+        vec_env.mask, actor.lstm_state[:] = tensors["mask"].numpy(), tensors["memory"]
         actor.returns[:], actor.lengths[:] = tensors["returns"].numpy(), tensors["lengths"].numpy()

@@ -12,21 +12,21 @@ from rollyard.core.errors import UsageError, first_of
 from rollyard.core.record import Episode, Result
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.find import find_policy
-from rollyard.policies.network.network import Network, log_chances
-from rollyard.rollout.session import Played
-from rollyard.runs.local import spread
+from rollyard.policies.network.network import Network, logprobs
+from rollyard.rollout.session import StoredEpisode
+from rollyard.runs.local import distribute
 from rollyard.runs.worker import Job
 from rollyard.store.store import Store
 from rollyard.train.rl.evaluation import is_held_out
-from rollyard.train.rl.ppo import descend
+from rollyard.train.rl.ppo import optimizer_step
 from rollyard.train.rl.recipe import Cloning, Recipe
-from rollyard.train.rl.vec_env import Arena, controls_of
+from rollyard.train.rl.vec_env import VecEnv, controls_of
 from rollyard.util.aio import run_blocking
 from rollyard.util.machine import cores
 
 
 @dataclass(frozen=True, slots=True)
-class Lessons:
+class Demonstrations:
     """Arrays are [step, episode]. `real` is false after an episode's end."""
 
     arrays: list[Array]
@@ -35,7 +35,9 @@ class Lessons:
     real: Array
 
 
-def lessons_for(cloning: Cloning, spec: EnvSpec, seeds: list[int], store: Store) -> Lessons:
+def demonstrations_for(
+    cloning: Cloning, spec: EnvSpec, seeds: list[int], store: Store
+) -> Demonstrations:
     if cloning.run is None:
         return _watched(spec, _played(cloning.player, spec, seeds))
     settings = store.run(cloning.run).settings
@@ -55,20 +57,22 @@ def lessons_for(cloning: Cloning, spec: EnvSpec, seeds: list[int], store: Store)
 def _played(player: str, spec: EnvSpec, seeds: list[int]) -> list[Episode]:
     found: dict[int, Episode] = {}
 
-    async def keep(played: Played) -> None:
+    async def keep(played: StoredEpisode) -> None:
         if failure := played.result.failure:
             raise UsageError(f"the player to clone failed: {failure.message}")
         found[played.result.seed] = played.episode()
 
-    blanks = (Result(run_id="cloning", seed=seed) for seed in seeds)
+    pending_results = (Result(run_id="cloning", seed=seed) for seed in seeds)
     try:
-        run_blocking(spread(Job(spec, find_policy(player, spec, {})), blanks, 2 * cores(), keep))
+        run_blocking(
+            distribute(Job(spec, find_policy(player, spec, {})), pending_results, 2 * cores(), keep)
+        )
     except BaseExceptionGroup as errors:
         raise first_of(errors) from None
     return [found[seed] for seed in seeds]
 
 
-def _watched(spec: EnvSpec, episodes: list[Episode]) -> Lessons:
+def _watched(spec: EnvSpec, episodes: list[Episode]) -> Demonstrations:
     """What a network would have seen, by playing the same actions in the Gymnasium view."""
     actions_of, scripts = controls_of(spec).actions_of, []
     for episode in episodes:
@@ -83,34 +87,39 @@ def _watched(spec: EnvSpec, episodes: list[Episode]) -> Lessons:
     actions = np.zeros((max(map(len, scripts)), len(scripts)), np.int64)
     real = np.arange(len(actions))[:, None] < [*map(len, scripts)]
     actions.T[real.T] = np.concatenate(scripts)
-    arena, seen, earned = Arena(spec, len(episodes)), [], np.zeros(len(episodes))
-    arena.reset([episode.result.seed for episode in episodes])
+    vec_env, seen, earned = VecEnv(spec, len(episodes)), [], np.zeros(len(episodes))
+    vec_env.reset([episode.result.seed for episode in episodes])
     for step, row in enumerate(actions):
-        seen.append([each.copy() for each in (arena.mask, *arena.arrays)])
-        earned += arena.step(row).rewards * real[step]
-    arena.close()
+        seen.append([each.copy() for each in (vec_env.mask, *vec_env.arrays)])
+        earned += vec_env.step(row).rewards * real[step]
+    vec_env.close()
     for episode, total in zip(episodes, earned, strict=True):
         if not math.isclose(total, sum(turn.reward for turn in episode.turns), abs_tol=1e-3):
             raise UsageError(f"{episode.result.id} no longer replays. Clone from a newer run.")
     masks, *arrays = map(np.stack, zip(*seen, strict=True))
     allowed = np.take_along_axis(masks, actions[..., None], 2)[..., 0]
-    return Lessons(arrays, masks, actions, real & allowed)
+    return Demonstrations(arrays, masks, actions, real & allowed)
 
 
 def clone_once(
     network: Network,
     optimiser: torch.optim.Optimizer,
-    lessons: Lessons,
+    demonstrations: Demonstrations,
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> dict[str, float]:
     """One epoch. Episodes are read from their start, and memory is carried from chunk to chunk."""
-    device, count = network.value_scale.device, lessons.real.shape[1]
+    device, count = network.value_scale.device, demonstrations.real.shape[1]
     totals = torch.zeros(2, device=device)
     for group in np.array_split(rng.permutation(count), -(-count * recipe.chunk // recipe.batch)):
-        memory = network.blank_memory(len(group))
-        for first in range(0, len(lessons.real), recipe.chunk):
-            tables = (lessons.real, lessons.actions, lessons.masks, *lessons.arrays)
+        lstm_state = network.blank_memory(len(group))
+        for first in range(0, len(demonstrations.real), recipe.chunk):
+            tables = (
+                demonstrations.real,
+                demonstrations.actions,
+                demonstrations.masks,
+                *demonstrations.arrays,
+            )
             real, actions, masks, *arrays = (
                 torch.tensor(
                     each[first : first + recipe.chunk].take(group, 1), device=device
@@ -119,12 +128,12 @@ def clone_once(
             )
             if not real.any():
                 continue
-            logits, _, memory = network(arrays, memory, [len(group)] * (len(real) // len(group)))
-            chances = log_chances(logits, masks)
-            surprise = -chances.gather(1, actions[:, None])[:, 0][real]
-            descend(network, optimiser, surprise.sum() / real.numel(), recipe.max_norm)
-            totals += torch.stack(
-                (surprise.detach().sum(), (chances.argmax(1) == actions)[real].sum())
+            logits, _, lstm_state = network(
+                arrays, lstm_state, [len(group)] * (len(real) // len(group))
             )
-    loss, accuracy = (totals / int(lessons.real.sum())).tolist()
+            chances = logprobs(logits, masks)
+            nll = -chances.gather(1, actions[:, None])[:, 0][real]
+            optimizer_step(network, optimiser, nll.sum() / real.numel(), recipe.max_norm)
+            totals += torch.stack((nll.detach().sum(), (chances.argmax(1) == actions)[real].sum()))
+    loss, accuracy = (totals / int(demonstrations.real.sum())).tolist()
     return {"loss": loss, "accuracy": accuracy}

@@ -9,47 +9,47 @@ import torch
 from torch import Tensor
 
 from rollyard.batch.records import Array
-from rollyard.policies.network.network import MASKED, Network, log_chances
-from rollyard.train.rl.vec_env import Arena, Outcome
+from rollyard.policies.network.network import MASKED, Network, logprobs
+from rollyard.train.rl.vec_env import VecEnv, VecStep
 
 
 @dataclass(slots=True)
-class Rollout:
+class RolloutBuffer:
     """Arrays are [step, world]. `memories` has what the network remembered before each step."""
 
     arrays: list[Array]
     masks: Array
     memories: Tensor
     actions: Array
-    log_chances: Array
+    logprobs: Array
     values: Array
     rewards: Array
     ended: Array
-    onward: Array
+    next_values: Array
     """The value of what follows each step: nothing after a death, and after a truncation, that of
     the state at which the episode was cut."""
     episodes: list[tuple[float, int]]
     """The return and length of each that ended."""
 
 
-class Actor:
-    def __init__(self, network: Network, arena: Arena) -> None:
-        self.network, self.arena = network, arena
-        self.memory = network.blank_memory(arena.count)
-        self.returns, self.lengths = np.zeros(arena.count), np.zeros(arena.count, np.int64)
+class Collector:
+    def __init__(self, network: Network, vec_env: VecEnv) -> None:
+        self.network, self.vec_env = network, vec_env
+        self.lstm_state = network.blank_memory(vec_env.count)
+        self.returns, self.lengths = np.zeros(vec_env.count), np.zeros(vec_env.count, np.int64)
         self.world_seconds = 0.0
 
     @torch.no_grad()
-    def step(self, rng: np.random.Generator) -> tuple[Array, Array, Tensor, Outcome]:
+    def step(self, rng: np.random.Generator) -> tuple[Array, Array, Tensor, VecStep]:
         """Logits, actions, values and what came of them. Call `close_episodes` next."""
-        logits, values, self.memory = self.network.step(
-            self._tensors(self.arena.arrays), self.memory
+        logits, values, self.lstm_state = self.network.step(
+            self._tensors(self.vec_env.arrays), self.lstm_state
         )
-        scores = np.where(self.arena.mask, logits.cpu().numpy(), np.float32(MASKED))
+        scores = np.where(self.vec_env.mask, logits.cpu().numpy(), np.float32(MASKED))
         noise = np.log(rng.standard_exponential(scores.shape, np.float32) + np.float32(1e-30))
         actions = (scores - noise).argmax(1)
         began = time.perf_counter()
-        outcome = self.arena.step(actions)
+        outcome = self.vec_env.step(actions)
         self.world_seconds += time.perf_counter() - began
         self.returns += outcome.rewards
         self.lengths += 1
@@ -58,49 +58,50 @@ class Actor:
     def close_episodes(self, worlds: Array) -> list[tuple[float, int]]:
         closed = [*zip(self.returns[worlds].tolist(), self.lengths[worlds].tolist(), strict=True)]
         self.returns[worlds] = self.lengths[worlds] = 0
-        self.memory[:, worlds] = 0
+        self.lstm_state[:, worlds] = 0
         return closed
 
     @torch.no_grad()
-    def roll_out(self, steps: int, rng: np.random.Generator) -> Rollout:
-        arena, size = self.arena, (steps, self.arena.count)
-        arrays = [np.empty((steps, *each.shape), each.dtype) for each in arena.arrays]
-        masks = np.empty((*size, arena.layout.actions), np.bool_)
+    def roll_out(self, steps: int, rng: np.random.Generator) -> RolloutBuffer:
+        vec_env, size = self.vec_env, (steps, self.vec_env.count)
+        arrays = [np.empty((steps, *each.shape), each.dtype) for each in vec_env.arrays]
+        masks = np.empty((*size, vec_env.layout.actions), np.bool_)
         logits, memories = (
             np.empty(masks.shape, np.float32),
-            self.memory.new_empty(steps, *self.memory.shape),
+            self.lstm_state.new_empty(steps, *self.lstm_state.shape),
         )
         actions, rewards = np.empty(size, np.int64), np.empty(size, np.float32)
         ended, at_ends = np.empty(size, np.bool_), np.zeros(size, np.float32)
         scaled, episodes = [], []
         for step in range(steps):
-            for kept, now in zip(arrays, arena.arrays, strict=True):
+            for kept, now in zip(arrays, vec_env.arrays, strict=True):
                 kept[step] = now
-            masks[step], memories[step] = arena.mask, self.memory
+            masks[step], memories[step] = vec_env.mask, self.lstm_state
             logits[step], actions[step], value, outcome = self.step(rng)
             rewards[step], ended[step] = outcome.rewards, outcome.terminated | outcome.truncated
             scaled.append(value)
             if ended[step].any():
                 if len(cut := outcome.truncated.nonzero()[0]):
                     at_ends[step, cut] = self._values(
-                        arena.last_arrays(outcome, cut), self.memory[:, cut]
+                        vec_env.last_arrays(outcome, cut), self.lstm_state[:, cut]
                     )
                 episodes += self.close_episodes(ended[step].nonzero()[0])
         values = self.network.unscaled(torch.stack(scaled)).cpu().numpy()
-        following = np.vstack((values[1:], self._values(arena.arrays, self.memory)))
-        chances = log_chances(torch.from_numpy(logits), torch.from_numpy(masks)).numpy()
+        following = np.vstack((values[1:], self._values(vec_env.arrays, self.lstm_state)))
+        chances = logprobs(torch.from_numpy(logits), torch.from_numpy(masks)).numpy()
         chosen = np.take_along_axis(chances, actions[..., None], 2)[..., 0]
-        onward = np.where(ended, at_ends, following)
-        return Rollout(
-            arrays, masks, memories, actions, chosen, values, rewards, ended, onward, episodes
+        next_values = np.where(ended, at_ends, following)
+        return RolloutBuffer(
+            arrays, masks, memories, actions, chosen, values, rewards, ended, next_values, episodes
         )
 
-    def _values(self, arrays: Sequence[Array], memory: Tensor) -> Array:
-        scaled = self.network.step(self._tensors(arrays), memory)[1]
+    def _values(self, arrays: Sequence[Array], lstm_state: Tensor) -> Array:
+        scaled = self.network.step(self._tensors(arrays), lstm_state)[1]
         return self.network.unscaled(scaled).cpu().numpy()
 
     def _tensors(self, arrays: Sequence[Array]) -> list[Tensor]:
         # Copied, so that sums never depend on how an environment's array happens to be aligned.
         return [
-            torch.tensor(np.ascontiguousarray(each), device=self.memory.device) for each in arrays
+            torch.tensor(np.ascontiguousarray(each), device=self.lstm_state.device)
+            for each in arrays
         ]

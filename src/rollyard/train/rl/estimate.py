@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar
 
-from rollyard.train.rl.evaluation import appraise
+from rollyard.train.rl.evaluation import evaluate_network
 from rollyard.train.rl.learner import Learner
 from rollyard.train.rl.training import Training
 from rollyard.util.json import JsonObject
@@ -46,30 +46,38 @@ def _parts(learner: Learner) -> dict[str, float]:
     if cloning := learner.cloning:
         watched = min(cloning.episodes, _EPISODES_WATCHED)
         learner.cloning = cloning.model_copy(update={"episodes": watched})
-        lessons, playing = _timed(learner.lessons)
-        learner.clone(lessons)
-        epoch = _timed(lambda: learner.clone(lessons))[1]
+        demonstrations, playing = _timed(learner.demonstrations)
+        learner.clone(demonstrations)
+        epoch = _timed(lambda: learner.clone(demonstrations))[1]
         # A few episodes are over before any other core has joined in; many are shared out.
-        crew = cores() if playing * cloning.episodes / watched > 5 > playing else 1
-        seconds["cloning"] = (playing / crew + epoch * cloning.epochs) * cloning.episodes / watched
-    for stage, (leg, spec) in enumerate(zip(learner.legs, learner.specs, strict=True)):
+        launcher = cores() if playing * cloning.episodes / watched > 5 > playing else 1
+        seconds["cloning"] = (
+            (playing / launcher + epoch * cloning.epochs) * cloning.episodes / watched
+        )
+    for stage, (resolved, spec) in enumerate(
+        zip(learner.resolved_stages, learner.specs, strict=True)
+    ):
         splits: list[JsonObject] = []
-        while leg.updates and sum(sum(each.values()) for each in splits[1:]) < _SECONDS_A_STAGE:
+        while (
+            resolved.updates and sum(sum(each.values()) for each in splits[1:]) < _SECONDS_A_STAGE
+        ):
             learner.progress.updates = 0
             splits.append(learner.update(stage)["split"])
         for split in splits[1:]:  # The first loads kernels, and sizes buffers.
             for part, each in split.items():
-                seconds[part] += each * leg.updates / len(splits[1:])
+                seconds[part] += each * resolved.updates / len(splits[1:])
         episodes, longest = (
             learner.recipe.eval_episodes,
             min(spec.build().max_turns, _LONGEST_EXPECTED),
         )
         start, brief = (
-            _timed(lambda s=spec, e=episodes, n=n: appraise(learner.network, s, e, n))[1]  # type: ignore[misc]
+            _timed(lambda s=spec, e=episodes, n=n: evaluate_network(learner.network, s, e, n))[1]  # type: ignore[misc]
             for n in (1, 1 + _EVALUATED_STEPS)
         )
         whole = start + max(brief - start, 0) * longest / _EVALUATED_STEPS
-        seconds["evaluation"] += whole * (bool(leg.updates) + (stage == 0) * (0.5 + bool(cloning)))
+        seconds["evaluation"] += whole * (
+            bool(resolved.updates) + (stage == 0) * (0.5 + bool(cloning))
+        )
     return seconds
 
 

@@ -9,8 +9,8 @@ from rollyard.core.spec import EnvSpec
 from rollyard.policies.network.network import Network
 from rollyard.stats.intervals import Mean
 from rollyard.stats.run_metrics import run_metrics
-from rollyard.train.rl.collector import Actor
-from rollyard.train.rl.vec_env import Arena, last_info
+from rollyard.train.rl.collector import Collector
+from rollyard.train.rl.vec_env import VecEnv, last_info
 
 _HELD_OUT = range(1_200_000_000, 1_200_065_536)
 """Training draws its seeds from above 2**32."""
@@ -26,19 +26,19 @@ def training_seeds(rng: np.random.Generator, count: int) -> list[int]:
     return [*range(first, first + count)]
 
 
-def appraise(
+def evaluate_network(
     network: Network, spec: EnvSpec, episodes: int, longest: int = 0
 ) -> dict[str, Estimate]:
     """One sampled episode on each seed, truncated where `eval` would, or after `longest` steps."""
-    actor, rng = Actor(network, Arena(spec, episodes)), np.random.default_rng(0)
-    actor.arena.reset([*_HELD_OUT[:episodes]])
+    actor, rng = Collector(network, VecEnv(spec, episodes)), np.random.default_rng(0)
+    actor.vec_env.reset([*_HELD_OUT[:episodes]])
     going, results = np.ones(episodes, np.bool_), []
     for _ in range(longest or spec.build().max_turns):
         outcome = actor.step(rng)[-1]
         ended = outcome.terminated | outcome.truncated
         for world in (ended & going).nonzero()[0].tolist():
             info, result = last_info(outcome, world), _result(actor, world)
-            result.metrics |= actor.arena.controls.metrics(info, bool(outcome.terminated[world]))
+            result.metrics |= actor.vec_env.controls.metrics(info, bool(outcome.terminated[world]))
             result.achievements = [
                 a for a in spec.cls.achievements if info.get("achievements", {}).get(a)
             ]
@@ -47,7 +47,7 @@ def appraise(
         if not going.any():
             break
     results += [_result(actor, world) for world in going.nonzero()[0].tolist()]
-    actor.arena.close()
+    actor.vec_env.close()
     means: defaultdict[str, Mean] = defaultdict(Mean)
     for result in sorted(results, key=lambda each: each.seed):
         for name, value in result.metrics.items():
@@ -56,6 +56,6 @@ def appraise(
     return figures | run_metrics(spec.cls, results)
 
 
-def _result(actor: Actor, world: int) -> Result:
+def _result(actor: Collector, world: int) -> Result:
     metrics = {"return": actor.returns[world], "length": actor.lengths[world]}
     return Result(run_id="", seed=world, metrics=metrics)

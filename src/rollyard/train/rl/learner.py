@@ -15,12 +15,12 @@ from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, Origin, Sh
 from rollyard.policies.network.network import Network
 from rollyard.policies.network.weights import network_of
 from rollyard.store.store import Store
-from rollyard.train.rl.cloning import Lessons, clone_once, lessons_for
-from rollyard.train.rl.collector import Actor
-from rollyard.train.rl.evaluation import appraise, training_seeds
+from rollyard.train.rl.cloning import Demonstrations, clone_once, demonstrations_for
+from rollyard.train.rl.collector import Collector
+from rollyard.train.rl.evaluation import evaluate_network, training_seeds
 from rollyard.train.rl.ppo import learn
-from rollyard.train.rl.recipe_loader import Member
-from rollyard.train.rl.vec_env import Arena
+from rollyard.train.rl.recipe_loader import Trial
+from rollyard.train.rl.vec_env import VecEnv
 from rollyard.util.json import JsonObject
 
 _WEIGHTS, _TEACHING, _EPOCH, _WORLDS, _UPDATE = range(5)
@@ -44,11 +44,13 @@ class Progress:
 
 class Learner:
     def __init__(
-        self, member: Member, device: torch.device, store: Store, parent: Checkpoint | None = None
+        self, member: Trial, device: torch.device, store: Store, parent: Checkpoint | None = None
     ) -> None:
         self.member, self.recipe, self._store = member, member.recipe, store
-        self.legs = [*self.recipe.legs()]
-        self.specs = [EnvSpec.of(self.recipe.env, leg.options) for leg in self.legs]
+        self.resolved_stages = [*self.recipe.resolved_stages()]
+        self.specs = [
+            EnvSpec.of(self.recipe.env, resolved.options) for resolved in self.resolved_stages
+        ]
         self.progress, self.stage = Progress(), 0
         self.inherited = parent.manifest.origin if parent else Origin()
         self.cloning = None if parent else self.recipe.cloning
@@ -56,7 +58,7 @@ class Learner:
             raise UsageError("--from skips cloning, so with no steps nothing is learnt. Set steps.")
         self.network = self._first_network(parent).to(device)
         self.optimiser = self.new_optimiser()
-        self.actor: Actor | None = None
+        self.actor: Collector | None = None
 
     @property
     def steps(self) -> int:
@@ -65,10 +67,10 @@ class Learner:
     @property
     def origin(self) -> Origin:
         """Of the options, only those that a recipe set."""
-        before, begun = self.inherited, self.legs[: self.stage + 1]
+        before, begun = self.inherited, self.resolved_stages[: self.stage + 1]
         options = (
-            recordable({name: spec.options[name] for name in leg.options})
-            for leg, spec in zip(begun, self.specs, strict=False)
+            recordable({name: spec.options[name] for name in resolved.options})
+            for resolved, spec in zip(begun, self.specs, strict=False)
         )
         cloned = before.cloned or self.progress.epochs > 0
         return Origin(before.steps + self.steps, cloned, (*before.options, *options))
@@ -78,64 +80,68 @@ class Learner:
 
     def events(self) -> Iterator[JsonObject]:
         """Do all that is left. At each event, the state is whole and can be saved."""
-        yield from self._appraise("start")
+        yield from self._evaluate("start")
         if self.cloning:
-            lessons = self.lessons() if self.progress.epochs < self.cloning.epochs else None
-            while lessons and self.progress.epochs < self.cloning.epochs:
-                yield self.clone(lessons)
-            yield from self._appraise("cloning")
+            demonstrations = (
+                self.demonstrations() if self.progress.epochs < self.cloning.epochs else None
+            )
+            while demonstrations and self.progress.epochs < self.cloning.epochs:
+                yield self.clone(demonstrations)
+            yield from self._evaluate("cloning")
         done = 0
-        for stage, leg in enumerate(self.legs):
-            done += leg.updates
-            if leg.updates and stage >= self.stage:
+        for stage, resolved in enumerate(self.resolved_stages):
+            done += resolved.updates
+            if resolved.updates and stage >= self.stage:
                 while self.progress.updates < done:
                     yield self.update(stage)
-                yield from self._appraise(f"stage {stage + 1}")
+                yield from self._evaluate(f"stage {stage + 1}")
 
-    def lessons(self) -> Lessons:
+    def demonstrations(self) -> Demonstrations:
         assert self.cloning
         seeds = training_seeds(self._rng(_TEACHING), self.cloning.episodes)
-        lessons = lessons_for(self.cloning, self.specs[0], seeds, self._store)
-        seen = [each.shape[2:] for each in (*lessons.arrays, lessons.masks)]
+        demonstrations = demonstrations_for(self.cloning, self.specs[0], seeds, self._store)
+        seen = [each.shape[2:] for each in (*demonstrations.arrays, demonstrations.masks)]
         layout = self.network.layout
         if seen != [*(part.shape for part in layout.parts), (layout.actions,)]:
             raise UsageError(
                 f"run '{self.cloning.run}' has other observations or actions than {layout}. "
                 "Match its options."
             )
-        return lessons
+        return demonstrations
 
-    def clone(self, lessons: Lessons) -> JsonObject:
+    def clone(self, demonstrations: Demonstrations) -> JsonObject:
         assert self.cloning
         self._set_rate(self.cloning.rate)
         rng = self._rng(_EPOCH, self.progress.epochs)
-        figures = clone_once(self.network, self.optimiser, lessons, self.recipe, rng)
+        figures = clone_once(self.network, self.optimiser, demonstrations, self.recipe, rng)
         self.progress.epochs += 1
         if self.progress.epochs == self.cloning.epochs:
             self.optimiser = self.new_optimiser()
         return self._finite({"event": "cloning", "epoch": self.progress.epochs} | figures)
 
-    def enter(self, stage: int) -> Actor:
+    def enter(self, stage: int) -> Collector:
         if self.actor:
-            self.actor.arena.close()
+            self.actor.vec_env.close()
         self.stage, self.actor = (
             stage,
-            Actor(self.network, Arena(self.specs[stage], self.recipe.envs)),
+            Collector(self.network, VecEnv(self.specs[stage], self.recipe.envs)),
         )
-        self.actor.arena.reset(
+        self.actor.vec_env.reset(
             training_seeds(self._rng(_WORLDS, self.progress.updates), self.recipe.envs)
         )
         return self.actor
 
     def update(self, stage: int) -> JsonObject:
         actor = self.actor if self.actor and stage == self.stage else self.enter(stage)
-        recipe, leg, updates = self.recipe, self.legs[stage], self.progress.updates
-        rate = leg.rate * (1 - recipe.anneal * self.steps / recipe.planned_steps)
+        recipe, resolved, updates = self.recipe, self.resolved_stages[stage], self.progress.updates
+        rate = resolved.rate * (1 - recipe.anneal * self.steps / recipe.planned_steps)
         self._set_rate(rate)
         rng, began, actor.world_seconds = self._rng(_UPDATE, updates), time.perf_counter(), 0.0
         rollout = actor.roll_out(recipe.rollout, rng)
         acted, first = time.perf_counter(), not (updates or self.inherited.steps)
-        losses = learn(self.network, self.optimiser, rollout, recipe, leg.entropy, rng, first=first)
+        losses = learn(
+            self.network, self.optimiser, rollout, recipe, resolved.entropy, rng, first=first
+        )
         self.progress.updates += 1
         event = {
             "event": "update",
@@ -152,9 +158,11 @@ class Learner:
         }
         return self._finite(event | losses._asdict())
 
-    def _appraise(self, after: str) -> Iterator[JsonObject]:
+    def _evaluate(self, after: str) -> Iterator[JsonObject]:
         if after not in self.progress.appraised:
-            figures = appraise(self.network, self.specs[self.stage], self.recipe.eval_episodes)
+            figures = evaluate_network(
+                self.network, self.specs[self.stage], self.recipe.eval_episodes
+            )
             self.progress.appraised.append(after)
             shown = {name: asdict(estimate) for name, estimate in figures.items()}
             first = len(self.progress.appraised) == 1
@@ -162,19 +170,19 @@ class Learner:
             yield {"event": "evaluation", "after": after, "figures": shown, **plan}
 
     def _first_network(self, parent: Checkpoint | None) -> Network:
-        recipe, arenas = self.recipe, [Arena(spec, 1) for spec in self.specs]
+        recipe, vec_envs = self.recipe, [VecEnv(spec, 1) for spec in self.specs]
         layout, shape = (
-            arenas[0].layout,
+            vec_envs[0].layout,
             Shape(recipe.width, recipe.layers, recipe.lstm, recipe.head),
         )
-        for number, arena in enumerate(arenas, 1):
-            arena.close()
-            if arena.layout != layout:
+        for number, vec_env in enumerate(vec_envs, 1):
+            vec_env.close()
+            if vec_env.layout != layout:
                 raise UsageError(
-                    f"stage {number} has {arena.layout}, and the first {layout}. "
+                    f"stage {number} has {vec_env.layout}, and the first {layout}. "
                     "One network serves them all, so give them the same."
                 )
-        self.options = [recordable(arena.controls.options) for arena in arenas]
+        self.options = [recordable(vec_env.controls.options) for vec_env in vec_envs]
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self._rng(_WEIGHTS).integers(2**63))
             if parent is None:

@@ -11,19 +11,19 @@ from rollyard.core.record import Run
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.network import checkpoint
 from rollyard.policies.network.checkpoint import Checkpoint, Manifest
-from rollyard.rollout.session import Played
-from rollyard.runs.bundle import Parcel
+from rollyard.rollout.session import StoredEpisode
+from rollyard.runs.bundle import EnvBundle
 from rollyard.store.store import Store
-from rollyard.train.logger import Journal
+from rollyard.train.logger import EventLogger
 from rollyard.train.rl import checkpointing
 from rollyard.train.rl.recipe import Recipe
-from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.recipe_loader import Trial
 from rollyard.train.rl.training import Training
 from rollyard.util.json import JsonObject
 
 
 @dataclass(frozen=True)
-class Packed:
+class CheckpointBytes:
     """A checkpoint in memory."""
 
     serial: int
@@ -31,52 +31,60 @@ class Packed:
     files: Mapping[str, bytes]
 
     @staticmethod
-    def of(found: Checkpoint, serial: int = 0) -> "Packed":
+    def of(found: Checkpoint, serial: int = 0) -> "CheckpointBytes":
         files = {name: found.file(name) for name in found.manifest.sha256}
-        return Packed(serial, found.manifest, files)
+        return CheckpointBytes(serial, found.manifest, files)
 
     @staticmethod
-    def all_in(folder: Path, last: int | None = None) -> list["Packed"]:
+    def all_in(folder: Path, last: int | None = None) -> list["CheckpointBytes"]:
         """Oldest first; all of them, or the last few."""
         kept = checkpoint.checkpoints_in(folder)[-last if last else None :]
-        return [Packed.of(Checkpoint.read(each), checkpoint.serial_of(each)) for each in kept]
+        return [
+            CheckpointBytes.of(Checkpoint.read(each), checkpoint.serial_of(each)) for each in kept
+        ]
 
     def write(self, folder: Path) -> Path:
         return checkpoint.write(folder, self.serial, self.manifest, self.files)
 
 
 def take_in(
-    folder: Path, journal: Journal, events: Iterable[JsonObject], checkpoints: Iterable[Packed]
+    folder: Path,
+    logger: EventLogger,
+    events: Iterable[JsonObject],
+    checkpoints: Iterable[CheckpointBytes],
 ) -> None:
     """Add work that was done elsewhere. Events go first, as a checkpoint vouches for them."""
-    with closing(journal):
+    with closing(logger):
         for event in events:
-            journal.add(event)
-        journal.sync()
+            logger.add(event)
+        logger.sync()
     for each in checkpoints:
         checkpointing.add(folder, each.serial, each.manifest, each.files)
 
 
 @dataclass(frozen=True)
-class Consignment:
+class TrainingPayload:
     name: str
-    members: list[tuple[Member, Parcel]]
-    stages: Mapping[str, list[Parcel]]
+    members: list[tuple[Trial, EnvBundle]]
+    stages: Mapping[str, list[EnvBundle]]
     """By a member's name: for each stage, the paths that differ between the stages."""
-    parent: Packed | None
-    runs: list[tuple[Run, list[Played]]]
+    parent: CheckpointBytes | None
+    runs: list[tuple[Run, list[StoredEpisode]]]
     """Those that are cloned from."""
 
     @staticmethod
-    def of(training: Training) -> "Consignment":
+    def of(training: Training) -> "TrainingPayload":
         store, recipes = training.store, [member.recipe for member in training.members]
-        parcels = (Parcel.of(EnvSpec.of(each.env, next(each.legs()).options)) for each in recipes)
+        bundles = (
+            EnvBundle.of(EnvSpec.of(each.env, next(each.resolved_stages()).options))
+            for each in recipes
+        )
         cloned = {each.cloning.run for each in recipes if each.cloning and each.cloning.run}
-        return Consignment(
+        return TrainingPayload(
             training.name,
-            [*zip(training.members, parcels, strict=True)],
-            {member.name: [*_stage_parcels(member.recipe)] for member in training.members},
-            Packed.of(training.parent) if training.parent else None,
+            [*zip(training.members, bundles, strict=True)],
+            {member.name: [*_stage_bundles(member.recipe)] for member in training.members},
+            CheckpointBytes.of(training.parent) if training.parent else None,
             [
                 (store.run(name), [store.played(each.id) for each in store.results(name)])
                 for name in (() if training.parent else sorted(cloned))
@@ -86,9 +94,9 @@ class Consignment:
     def unpack(self, folder: Path, device: torch.device) -> Training:
         """Into an empty folder on a local disk. Its path becomes part of each recipe."""
         members = []
-        for member, parcel in self.members:
-            env, options = parcel.unpack(folder / "members" / member.name)
-            moved = {name: options[name] for name in parcel.moved if name in member.recipe.options}
+        for member, bundle in self.members:
+            env, options = bundle.unpack(folder / "members" / member.name)
+            moved = {name: options[name] for name in bundle.moved if name in member.recipe.options}
             stages, own = [], self.stages[member.name]
             for number, stage in enumerate(member.recipe.stages):
                 _, paths = own[number].unpack(folder / "stages" / member.name / str(number))
@@ -103,10 +111,10 @@ class Consignment:
         return Training(name=self.name, members=members, store=store, device=device, parent=parent)
 
 
-def _stage_parcels(recipe: Recipe) -> Iterator[Parcel]:
+def _stage_bundles(recipe: Recipe) -> Iterator[EnvBundle]:
     varied = {name for stage in recipe.stages for name in stage.options}
     for stage in recipe.stages:
         given = recipe.options | stage.options
         typed = EnvSpec.of(recipe.env, given).options
         names = (name for name in varied & given.keys() if isinstance(typed[name], Path))
-        yield Parcel.of_options({name: typed[name] for name in names})
+        yield EnvBundle.of_options({name: typed[name] for name in names})

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from rollyard.batch.records import Array
-from rollyard.policies.network.network import Network, log_chances
-from rollyard.train.rl.collector import Rollout
+from rollyard.policies.network.network import Network, logprobs
+from rollyard.train.rl.collector import RolloutBuffer
 from rollyard.train.rl.recipe import Recipe
 
 _SCALE_PACE = 0.05
@@ -29,14 +29,14 @@ class Losses(NamedTuple):
 
 
 def advantages_of(
-    rewards: Array, values: Array, onward: Array, ended: Array, gamma: float, gae_lambda: float
+    rewards: Array, values: Array, next_values: Array, ended: Array, gamma: float, gae_lambda: float
 ) -> Array:
     """Generalised advantage estimation. The sum stops at an episode's end, of either kind."""
-    advantages = rewards + gamma * onward - values
-    carried = (gamma * gae_lambda * ~ended).astype(advantages.dtype)
+    raw_advantages = rewards + gamma * next_values - values
+    carried = (gamma * gae_lambda * ~ended).astype(raw_advantages.dtype)
     for step in reversed(range(len(rewards) - 1)):
-        advantages[step] += carried[step] * advantages[step + 1]
-    return advantages
+        raw_advantages[step] += carried[step] * raw_advantages[step + 1]
+    return raw_advantages
 
 
 def chunks_of(ended: Array, length: int) -> tuple[Array, Array]:
@@ -61,7 +61,7 @@ def packed(places: Array, real: Array) -> tuple[Array, list[int]]:
 def learn(
     network: Network,
     optimiser: torch.optim.Optimizer,
-    rollout: Rollout,
+    rollout: RolloutBuffer,
     recipe: Recipe,
     entropy_weight: float,
     rng: np.random.Generator,
@@ -72,44 +72,44 @@ def learn(
         return torch.from_numpy(array).flatten(0, 1).to(rollout.memories.device)
 
     rewards, values, ended = rollout.rewards, rollout.values, rollout.ended
-    advantages = advantages_of(
-        rewards, values, rollout.onward, ended, recipe.gamma, recipe.gae_lambda
+    raw_advantages = advantages_of(
+        rewards, values, rollout.next_values, ended, recipe.gamma, recipe.gae_lambda
     )
-    targets = _rescaled(network, flat(advantages + values), 1.0 if first else _SCALE_PACE)
-    gains = flat((advantages - advantages.mean()) / (advantages.std() + 1e-8))
+    targets = _rescaled(network, flat(raw_advantages + values), 1.0 if first else _SCALE_PACE)
+    advantages = flat((raw_advantages - raw_advantages.mean()) / (raw_advantages.std() + 1e-8))
     arrays, masks = [*map(flat, rollout.arrays)], flat(rollout.masks)
-    actions, before = flat(rollout.actions), flat(rollout.log_chances)
+    actions, before = flat(rollout.actions), flat(rollout.logprobs)
     places, real = chunks_of(ended, recipe.chunk if recipe.lstm else 1)
     batches, figures = min(max(ended.size // recipe.batch, 1), places.shape[1]), []
     for _ in range(recipe.epochs):
         for chosen in np.array_split(rng.permutation(places.shape[1]), batches):
             rows, sizes = packed(places[:, chosen], real[:, chosen])
-            at = torch.from_numpy(rows).to(gains.device)
+            at = torch.from_numpy(rows).to(advantages.device)
             step, world = at[: sizes[0]] // ended.shape[1], at[: sizes[0]] % ended.shape[1]
-            memory = rollout.memories[step, :, world].transpose(0, 1)
+            lstm_state = rollout.memories[step, :, world].transpose(0, 1)
             logits, estimates, _ = network(
-                [each.index_select(0, at) for each in arrays], memory, sizes
+                [each.index_select(0, at) for each in arrays], lstm_state, sizes
             )
 
-            chances = log_chances(logits, masks.index_select(0, at))
-            shift = chances.gather(1, actions[at][:, None])[:, 0] - before[at]
-            ratio, gain = shift.exp(), gains[at]
+            chances = logprobs(logits, masks.index_select(0, at))
+            logratio = chances.gather(1, actions[at][:, None])[:, 0] - before[at]
+            ratio, gain = logratio.exp(), advantages[at]
             bounded = ratio.clamp(1 - recipe.clip, 1 + recipe.clip)
             terms = (
                 -torch.min(ratio * gain, bounded * gain),
                 (estimates - targets[at]).square() / 2,
                 -(chances.exp() * chances).sum(1),
-                (ratio - 1 - shift).detach(),
+                (ratio - 1 - logratio).detach(),
                 (ratio != bounded).float(),
             )
             means = torch.stack(terms).mean(1)
             loss = means[0] + recipe.value_weight * means[1] - entropy_weight * means[2]
-            norm = descend(network, optimiser, loss, recipe.max_norm)
+            norm = optimizer_step(network, optimiser, loss, recipe.max_norm)
             figures.append(torch.cat((means.detach(), norm[None])))
     return Losses(*torch.stack(figures).mean(0).tolist())
 
 
-def descend(
+def optimizer_step(
     network: Network, optimiser: torch.optim.Optimizer, loss: Tensor, most: float
 ) -> Tensor:
     optimiser.zero_grad()

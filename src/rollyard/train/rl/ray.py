@@ -18,13 +18,13 @@ import torch
 
 from rollyard.core.errors import Fault, RollyardError
 from rollyard.policies.network.checkpoint import Checkpoint, checkpoints_in
-from rollyard.rollout.rpc import portable
+from rollyard.rollout.rpc import picklable_error
 from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, has_died, shared
 from rollyard.store.training_log import EVENTS
-from rollyard.train.logger import Journal
+from rollyard.train.logger import EventLogger
 from rollyard.train.memory import within_memory
-from rollyard.train.rl.payload import Consignment, Packed, take_in
-from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.payload import CheckpointBytes, TrainingPayload, take_in
+from rollyard.train.rl.recipe_loader import Trial
 from rollyard.train.rl.training import SMALLER, OnEvent, Training, advance, device_named
 from rollyard.util.json import JsonObject
 
@@ -32,17 +32,17 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Stint:
+class TaskResult:
     """What came of one task. A checkpoint that came before an error is still good."""
 
     events: list[JsonObject]
-    checkpoints: list[Packed]
+    checkpoints: list[CheckpointBytes]
     finished: bool
     error: RollyardError | None
 
 
 @dataclass(frozen=True)
-class RayCrew:
+class RayLauncher:
     address: bool | str
     cpus: int
     gpus: float
@@ -52,28 +52,30 @@ class RayCrew:
     ) -> None:
         with connected(self.address), explained(), ExitStack() as at_end:
             self._warn_if_no_node_fits()
-            work = ray.remote(num_cpus=self.cpus, num_gpus=self.gpus, max_retries=RETRIES)(_stint)
-            pending: dict[Any, tuple[Member, Any]] = {}
+            work = ray.remote(num_cpus=self.cpus, num_gpus=self.gpus, max_retries=RETRIES)(
+                _train_for_a_while
+            )
+            pending: dict[Any, tuple[Trial, Any]] = {}
             # Leaving the cluster would end them too, but one that the caller joined is not left.
             at_end.callback(lambda: [*map(cancel, pending)])
 
-            def submit(member: Member, sent: Any) -> None:
+            def submit(member: Trial, sent: Any) -> None:
                 seconds = min(member.recipe.checkpoint_seconds, deadline - time.monotonic())
-                last = Packed.all_in(out / member.name, last=1)
+                last = CheckpointBytes.all_in(out / member.name, last=1)
                 pending[work.remote(sent, last, seconds, self.cpus)] = member, sent
 
             for member in training.members:
-                submit(member, shared(Consignment.of(replace(training, members=[member]))))
+                submit(member, shared(TrainingPayload.of(replace(training, members=[member]))))
             while pending:
                 [task], _ = ray.wait([*pending])
                 member, sent = pending.pop(task)
-                stint = _outcome(task, member)
-                _keep(stint, out / member.name, tensorboard)
-                for event in stint.events:
+                task_result = _outcome(task, member)
+                _keep(task_result, out / member.name, tensorboard)
+                for event in task_result.events:
                     on_event(member, event)
-                if stint.error:
-                    raise stint.error
-                if not stint.finished and time.monotonic() < deadline:
+                if task_result.error:
+                    raise task_result.error
+                if not task_result.finished and time.monotonic() < deadline:
                     submit(member, sent)
 
     def _warn_if_no_node_fits(self) -> None:
@@ -82,7 +84,9 @@ class RayCrew:
             log.warning("No node has %d CPUs and %g GPUs. Waiting for one.", self.cpus, self.gpus)
 
 
-def _stint(sent: Consignment, last: list[Packed], seconds: float, threads: int) -> Stint:
+def _train_for_a_while(
+    sent: TrainingPayload, last: list[CheckpointBytes], seconds: float, threads: int
+) -> TaskResult:
     torch.set_num_threads(threads)
     events: list[JsonObject] = []
     with tempfile.TemporaryDirectory(prefix="rollyard-") as scratch:
@@ -101,12 +105,16 @@ def _stint(sent: Consignment, last: list[Packed], seconds: float, threads: int) 
                 deadline = time.monotonic() + seconds
                 finished = advance(learner, out, deadline, False, lambda _, e: events.append(e))
         except RollyardError as error:
-            failure = portable(error)
-        new = [each for each in Packed.all_in(folder) if not last or each.serial > last[0].serial]
-    return Stint(events, new, finished, failure)
+            failure = picklable_error(error)
+        new = [
+            each
+            for each in CheckpointBytes.all_in(folder)
+            if not last or each.serial > last[0].serial
+        ]
+    return TaskResult(events, new, finished, failure)
 
 
-def _outcome(task: Any, member: Member) -> Stint:
+def _outcome(task: Any, member: Trial) -> TaskResult:
     try:
         return ray.get(task)
     except ray.exceptions.RayError as error:
@@ -116,9 +124,9 @@ def _outcome(task: Any, member: Member) -> Stint:
         raise Fault("crash", f"{died} The same command goes on from its last checkpoint.") from None
 
 
-def _keep(stint: Stint, folder: Path, tensorboard: bool) -> None:
+def _keep(task_result: TaskResult, folder: Path, tensorboard: bool) -> None:
     last = next(map(Checkpoint.read, reversed(checkpoints_in(folder))), None)
     size = last.manifest.progress["events"] if last else 0
-    steps = stint.events[0]["steps"] - 1 if stint.events and last else 0
-    journal = Journal(folder, size, max(steps, 0), tensorboard)
-    take_in(folder, journal, stint.events, stint.checkpoints)
+    steps = task_result.events[0]["steps"] - 1 if task_result.events and last else 0
+    logger = EventLogger(folder, size, max(steps, 0), tensorboard)
+    take_in(folder, logger, task_result.events, task_result.checkpoints)

@@ -92,13 +92,13 @@ class Recipe(_Table):
             raise ValueError("a seed is given twice")
         return self
 
-    def legs(self) -> Iterator["Leg"]:
+    def resolved_stages(self) -> Iterator["ResolvedStage"]:
         """The stages, with everything settled. Each is a whole number of rollouts."""
         stages = self.stages or [Stage(steps=1_000_000)]
         written = sum(stage.steps for stage in stages)
         total = written if self.steps is None else self.steps
         for stage in stages:
-            yield Leg(
+            yield ResolvedStage(
                 -(-stage.steps * total // (written * self.envs * self.rollout)),
                 self.options | stage.options,
                 stage.rate or self.rate,
@@ -107,11 +107,13 @@ class Recipe(_Table):
 
     @property
     def planned_steps(self) -> int:
-        return sum(leg.updates for leg in self.legs()) * self.envs * self.rollout
+        return (
+            sum(resolved.updates for resolved in self.resolved_stages()) * self.envs * self.rollout
+        )
 
 
 @dataclass(frozen=True, slots=True)
-class Leg:
+class ResolvedStage:
     updates: int
     options: JsonObject
     rate: float

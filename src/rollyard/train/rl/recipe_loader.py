@@ -28,7 +28,7 @@ _TEXTS = (["about"], ["env"], ["cloning", "player"], ["cloning", "run"])
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class Trial:
     """One network to train: an arm's recipe, and a seed."""
 
     arm: str
@@ -47,7 +47,7 @@ def shipped() -> dict[str, Path]:
     }
 
 
-def members_of(name: str, changes: Mapping[str, object]) -> list[Member]:
+def members_of(name: str, changes: Mapping[str, object]) -> list[Trial]:
     """`name` is a recipe's, a TOML file's, or an environment's. `changes` have the last word."""
     table, changes = _load(name, Path(), 0), dict(changes)
     arms = _checked(table, name).arms
@@ -64,11 +64,11 @@ def members_of(name: str, changes: Mapping[str, object]) -> list[Member]:
             _change(settled, key, value)
         recipe = _checked(settled, name)
         alone = (recipe.model_copy(update={"seeds": [seed]}) for seed in recipe.seeds)
-        members += [Member(arm, each.seeds[0], each) for each in alone]
+        members += [Trial(arm, each.seeds[0], each) for each in alone]
     return members
 
 
-def swept(name: str, changes: Mapping[str, object], sweeps: Mapping[str, str]) -> list[Member]:
+def swept(name: str, changes: Mapping[str, object], sweeps: Mapping[str, str]) -> list[Trial]:
     """The members for each combination of the swept values, which become further arms."""
     choices = [[(key, each) for each in _values(key, text)] for key, text in sweeps.items()]
     if math.prod(map(len, choices)) > _MOST_COMBINATIONS:

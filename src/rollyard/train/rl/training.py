@@ -18,17 +18,17 @@ from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoint
 from rollyard.store.store import Store
 from rollyard.store.training_log import FORMAT_VERSION, PLAN
 from rollyard.train.folder import owning, plan_in
-from rollyard.train.logger import Journal
+from rollyard.train.logger import EventLogger
 from rollyard.train.report import write_report
 from rollyard.train.rl import checkpointing
 from rollyard.train.rl.learner import Learner, NotFinite
 from rollyard.train.rl.recipe import Recipe
-from rollyard.train.rl.recipe_loader import Member
+from rollyard.train.rl.recipe_loader import Trial
 from rollyard.util.files import expanded, replace_text
 from rollyard.util.json import JsonObject
 
-OnEvent: TypeAlias = Callable[[Member, JsonObject], None]
-Crew: TypeAlias = Callable[["Training", Path, float, bool, OnEvent], None]
+OnEvent: TypeAlias = Callable[[Trial, JsonObject], None]
+Launcher: TypeAlias = Callable[["Training", Path, float, bool, OnEvent], None]
 
 SMALLER = "Lower envs, rollout, batch, chunk, eval_episodes or the network's sizes."
 _FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
@@ -37,12 +37,12 @@ _FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
 @dataclass(frozen=True, kw_only=True)
 class Training:
     name: str
-    members: list[Member]
+    members: list[Trial]
     store: Store
     device: torch.device
     parent: Checkpoint | None = None
 
-    def learner(self, member: Member) -> Learner:
+    def learner(self, member: Trial) -> Learner:
         return Learner(member, self.device, self.store, self.parent)
 
     def run(
@@ -52,11 +52,11 @@ class Training:
         seconds: float = math.inf,
         tensorboard: bool = False,
         on_event: OnEvent = lambda member, event: None,
-        crew: Crew | None = None,
+        launcher: Launcher | None = None,
     ) -> JsonObject:
         """Gives the report, which says whether the training is finished.
 
-        A `crew` trains the members elsewhere, into the same folder.
+        A `launcher` trains the members elsewhere, into the same folder.
         """
         deadline, out = time.monotonic() + seconds, expanded(out).absolute()
         learners = [*map(self.learner, self.members)]  # A bad arm is told of before any trains.
@@ -64,9 +64,9 @@ class Training:
             self._settle(out)
             self.store.add_training(out)
             try:
-                if crew:
-                    crew(self, out, deadline, tensorboard, on_event)
-                while not crew and learners:
+                if launcher:
+                    launcher(self, out, deadline, tensorboard, on_event)
+                while not launcher and learners:
                     if not advance(learners.pop(0), out, deadline, tensorboard, on_event):
                         break
             finally:
@@ -76,8 +76,8 @@ class Training:
     def _settle(self, out: Path) -> None:
         """A folder may gain arms and seeds, but no recipe changes once its network has learnt."""
         parent = self.parent and self.parent.manifest.sha256.get(WEIGHTS)
-        blank = {"format": FORMAT_VERSION, "recipe": self.name, "parent": parent, "members": {}}
-        plan: JsonObject = plan_in(out) or blank
+        pending = {"format": FORMAT_VERSION, "recipe": self.name, "parent": parent, "members": {}}
+        plan: JsonObject = plan_in(out) or pending
         false_starts = []
         for member in self.members:
             recipe = _recorded(member.recipe)
@@ -116,15 +116,15 @@ def advance(
         checkpointing.resume(learner, Checkpoint.read(last))
     progress, clock = learner.progress, time.monotonic()
     due = clock + learner.recipe.checkpoint_seconds
-    with closing(Journal(folder, progress.events, learner.steps, tensorboard)) as journal:
+    with closing(EventLogger(folder, progress.events, learner.steps, tensorboard)) as logger:
         try:
             for event in learner.events():
                 now = time.monotonic()
                 progress.seconds, clock = progress.seconds + now - clock, now
                 event |= {"steps": learner.steps, "seconds": round(progress.seconds, 3)}
-                progress.events, lasting = journal.add(event), event["event"] == "evaluation"
+                progress.events, lasting = logger.add(event), event["event"] == "evaluation"
                 if lasting or now >= min(due, deadline):
-                    journal.sync()
+                    logger.sync()
                     last = checkpointing.keep(learner, folder, lasting=lasting)
                     due = time.monotonic() + learner.recipe.checkpoint_seconds
                 on_event(learner.member, event)
@@ -140,9 +140,11 @@ def advance(
 
 def _recorded(recipe: Recipe) -> JsonObject:
     """With its options typed, and without keys. A required one may be in either table."""
-    record, legs = recipe.model_dump(), [*recipe.legs()]
-    for table, leg in zip((record, *record["stages"]), (legs[0], *legs), strict=False):
-        typed = EnvSpec.of(recipe.env, leg.options | table["options"]).options
+    record, resolved_stages = recipe.model_dump(), [*recipe.resolved_stages()]
+    for table, resolved in zip(
+        (record, *record["stages"]), (resolved_stages[0], *resolved_stages), strict=False
+    ):
+        typed = EnvSpec.of(recipe.env, resolved.options | table["options"]).options
         table["options"] = recordable({name: typed[name] for name in table["options"]})
     return record
 

@@ -13,7 +13,7 @@ from rollyard.policies.network.layout import Layout
 from rollyard.util.json import JsonObject
 
 
-class Outcome(NamedTuple):
+class VecStep(NamedTuple):
     rewards: Array
     terminated: Array
     truncated: Array
@@ -31,7 +31,7 @@ def controls_of(spec: EnvSpec) -> Controls:
     return controls
 
 
-class Arena:
+class VecEnv:
     """`arrays` and `mask` are always those that the next actions answer."""
 
     arrays: list[Array]
@@ -48,13 +48,13 @@ class Arena:
         with authors_code(f"{self.spec.name}'s reset"):
             self._take(*self.envs.reset(seed=seeds))
 
-    def step(self, actions: Array) -> Outcome:
+    def step(self, actions: Array) -> VecStep:
         with authors_code(f"{self.spec.name}'s step"):
             observations, rewards, terminated, truncated, info = self.envs.step(actions)
         self._take(observations, info)
-        return Outcome(rewards, terminated, truncated & ~terminated, info)
+        return VecStep(rewards, terminated, truncated & ~terminated, info)
 
-    def last_arrays(self, outcome: Outcome, worlds: Array) -> list[Array]:
+    def last_arrays(self, outcome: VecStep, worlds: Array) -> list[Array]:
         """What those worlds showed as their episodes ended."""
         each = (self.layout.arrays(outcome.info["final_obs"][world]) for world in worlds)
         return [np.stack(part) for part in zip(*each, strict=True)]
@@ -72,7 +72,7 @@ class Arena:
         self.mask = self._all_allowed if mask is None else np.asarray(mask, np.bool_)
 
 
-def last_info(outcome: Outcome, world: int) -> JsonObject:
+def last_info(outcome: VecStep, world: int) -> JsonObject:
     """One world's `info` at its episode's end, from Gymnasium's columns."""
 
     def row(columns: JsonObject) -> JsonObject:

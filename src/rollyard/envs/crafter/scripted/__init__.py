@@ -32,7 +32,7 @@ _GOALS: tuple[Callable[[Walker], Action | None], ...] = (
     survival.seek_fight,
     farming.wait_for_harvest,
 )
-_PATIENCE = 1500
+_TIMEOUT_S = 1500
 """Steps without a new achievement, after which it gives up."""
 _NAP = 10
 """Steps of sleep, fewer than it takes to regain a point of energy."""
@@ -43,7 +43,7 @@ def play(observation: Observation, rng: Random) -> Script:
     memory = Memory(observation.data)
     walker = Walker(memory)
     achievements, progress_at = memory.achievements, memory.now
-    while achievements < len(Achievement) and memory.now < progress_at + _PATIENCE:
+    while achievements < len(Achievement) and memory.now < progress_at + _TIMEOUT_S:
         actions = _sleep_on(memory) if memory.asleep else [_decide(walker, rng)]
         observation = yield Call("interact", {"actions": [a.name.lower() for a in actions]})
         assert observation.data is not None

@@ -17,7 +17,7 @@ from rollyard.envs.terrarium.engine.state import SPAN, WRAP, Creature, recalled_
 
 _HALF = SPAN // 2
 _WAYS = np.array([(0, -7), (5, -5), (7, 0), (5, 5), (0, 7), (-5, 5), (-7, 0), (-5, -5)])
-_PATIENCE = 36
+_TIMEOUT_S = 36
 """The ticks for which it makes for one goal, when exploring."""
 
 
@@ -119,4 +119,4 @@ def _choose_goal(me: Creature) -> None:
         y = min(max(me.y + 3 * dy, me.bounds[0] + 2), me.bounds[2] - 2)
         if score > best:
             best, me.goal_x, me.goal_y = score, x, y
-    me.goal_until = me.tick + _PATIENCE
+    me.goal_until = me.tick + _TIMEOUT_S
