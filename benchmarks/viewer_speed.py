@@ -17,8 +17,8 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from rollyard import Store, evaluate
-from rollyard.rollout.session import StoredEpisode
 from rollyard.store.report_cache import keep_overview
+from rollyard.store.stored_episode import StoredEpisode
 
 ROUNDS = 7
 SHARES = {"a": 0.5, "b": 0.25, "killed": 0.25}

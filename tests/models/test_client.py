@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault
 from rollyard.models import client
 from rollyard.models.client import ServerModel, retry_after
+from rollyard.models.dialects import view_of
 from rollyard.models.endpoints import endpoint_for
 from rollyard.models.settings import ModelSettings
 from tests.model_server import DROP, HANG, ModelServer, Raw, error, says
@@ -54,7 +55,7 @@ def test_an_exchange_holds_the_request_and_reply_exactly():
         exchange = ask(f"{server.url}?cid=7", api_key=KEY, headers={"X-Team": "red"})
     assert exchange.request == server.requests[0] == REQUEST
     assert exchange.response == answer
-    assert (exchange.attempts, exchange.tokens("prompt")) == (1, 10)
+    assert (exchange.attempts, view_of(exchange).tokens.input) == (1, 10)
     assert exchange.latency > 0
     assert server.paths == ["/v1/chat/completions?cid=7"]
     assert server.headers[0]["X-Team"] == "red"

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
+from rollyard.core.model import Exchange
 from rollyard.models.replies import read_reply
 from tests.model_server import calls, says
 
@@ -18,7 +19,7 @@ GUESS = ("guess", {"number": 5})
 
 
 def read(response, replies=False):
-    return read_reply(response, SCHEMAS, replies=replies)
+    return read_reply(Exchange({}, response, 0), SCHEMAS, replies=replies)
 
 
 def made(response, replies=False):
@@ -170,7 +171,7 @@ def test_a_broken_call_is_not_handed_in_as_the_answer():
 
 def test_without_tools_everything_is_an_answer():
     text = f"<tool_call>{CALL}</tool_call>"
-    reply = read_reply(says(text), {}, replies=True)
+    reply = read_reply(Exchange({}, says(text), 0), {}, replies=True)
     assert (reply.text, reply.attempts, reply.unusable) == (text, [], None)
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollyard.core.errors import FatalFault
+from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, EnvPrompt, Seat, ToolSchema
 from rollyard.core.step import Call, Observation, Step
 from rollyard.models.replies import read_reply
@@ -290,7 +291,7 @@ def test_any_episode_stays_valid_for_a_strict_server(turns, native, replies, his
     conversation.add_observations([Step("")])
     for response, text, pictured in turns:
         decision = conversation.add_reply(
-            read_reply(response, {"guess": PARAMETERS}, replies=replies)
+            read_reply(Exchange({}, response, 0), {"guess": PARAMETERS}, replies=replies)
         )
         step = Step(Observation(text, pictures=[b"\x89PNG"] * pictured))
         conversation.add_observations([step] * len(results(decision, 0)))

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from rollyard import Store, evaluate
 from rollyard.core.record import Failure, Result
-from rollyard.rollout.session import StoredEpisode
 from rollyard.stats.histogram import Histogram
 from rollyard.store.index import Selection, tags_of
+from rollyard.store.stored_episode import StoredEpisode
 from tests.support import Dice
 
 writes = st.lists(

@@ -15,6 +15,7 @@ from rollyard.rollout.replay import (
     first_difference,
     replay_turns,
     replaying,
+    restore,
     same_steps,
 )
 from rollyard.rollout.rpc import WorkerProcess
@@ -115,7 +116,7 @@ async def _restored(harness: Harness, run: Run, episodes: Sequence[Episode]) -> 
                     pass
                 if (mark := await first.snapshot()).state is None:
                     return None
-                await second.restore(mark)
+                await restore(second, mark)
                 for number, turn in islice(enumerate(episode.turns, 1), half, None):
                     steps = await second.step(turn.decision, turn.exchanges)
                     same_steps(episode, number, turn.steps, steps)

@@ -1,20 +1,22 @@
 """One episode, turn by turn."""
 
 import json
+import sys
 from textwrap import indent
 
 from rich.console import Console
 
-from rollyard.cli.output import console, number, one_line, print_json, printable
+from rollyard.cli.output import console, number, one_line, printable
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Step
-from rollyard.exports.writing import episode_json
+from rollyard.exports.episodes import episode_line
+from rollyard.models.dialects import view_of
 
 
 def print_episode(episode: Episode, as_json: bool) -> None:
     if as_json:
-        print_json(episode_json(episode))
+        sys.stdout.writelines(piece.decode() for piece in episode_line(episode))
         return
     out = console()
     if episode.briefing:
@@ -71,13 +73,13 @@ def _print_turn(out: Console, turn: Turn) -> None:
 
 def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = None) -> None:
     for exchange in exchanges:
-        own = exchange.maker == "player"
+        own, view = exchange.maker == "player", view_of(exchange)
         margin = "  | " if own else f"  {one_line(exchange.agent)} | "
         if exchange.error:
             _text(out, f"the call of {exchange.agent} failed: {exchange.error}", "  ", "red")
-        elif (said := _said(exchange)) and not (own and said == reply):
+        elif (said := view.reply.text if view.reply else "") and not (own and said == reply):
             _text(out, said, margin, "dim")
-        if exchange.cut_off:
+        if view.stop_reason == "length":
             _text(out, "(cut off at its limit of tokens)", margin, "red")
 
 
@@ -86,13 +88,6 @@ def print_step(out: Console, step: Step) -> None:
     if step.reward or step.achievements:
         gains = ", ".join((f"reward {step.reward:+g}", *step.achievements))
         _text(out, gains, "  ", "green" if step.reward >= 0 else "red")
-
-
-def _said(exchange: Exchange) -> str:
-    match exchange.response:
-        case {"choices": [{"message": {"content": str(content)}}, *_]}:
-            return content
-    return ""
 
 
 def _section(out: Console, title: str, text: str) -> None:

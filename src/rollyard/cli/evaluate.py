@@ -10,17 +10,14 @@ from rollyard.cli.flags import (
     HistoryFlag,
     InferenceKeyFlag,
     InferenceUrlFlag,
-    IsolationFlag,
     JsonFlag,
     JudgeFlag,
     JudgeKeyFlag,
     JudgeParallelFlag,
     JudgeUrlFlag,
     ModelFlag,
-    ParallelFlag,
     RayFlag,
     SetFlag,
-    SplitFlag,
     StoreFlag,
     TemperatureFlag,
     ToolStyleFlag,
@@ -32,14 +29,22 @@ from rollyard.cli.flags import (
     pairs,
     set_options,
     supervise,
+    with_run_options,
 )
 
 Text = str | None
 Number = int | None
 Real = float | None
 
+_NOT_SETTINGS = {
+    *("target", "as_json", "verbose", "env_file", "inference_api_key", "header"),
+    *("judge_url", "judge_api_key", "judge_parallel"),
+}
 
+
+@with_run_options(after="options")
 def evaluate(
+    context: typer.Context,
     target: Annotated[
         Text,
         typer.Argument(
@@ -61,25 +66,8 @@ def evaluate(
     count: Annotated[Number, flag("Play this many seeds, in place of --seeds.")] = None,
     seed: Annotated[Number, flag("The first seed of --count. [default: 0]")] = None,
     seed_stride: Annotated[Number, flag("The gap between those seeds. [default: 1]")] = None,
-    repeats: Annotated[Number, flag("Episodes for each seed. [default: 1]")] = None,
     options: SetFlag = None,
-    split: SplitFlag = None,
-    max_turns: Annotated[Number, flag("Truncate episodes after this many turns.")] = None,
-    parallel: ParallelFlag = None,
-    tool_timeout: Annotated[
-        Real, flag("Seconds until a tool counts as hung. [default: 60]")
-    ] = None,
-    isolation: IsolationFlag = None,
-    trials: Annotated[
-        bool | None,
-        flag(
-            "Play the further episodes of the environment's own evaluation. "
-            "[default: unless a language model plays]",
-            "--trials/--no-trials",
-        ),
-    ] = None,
     ray: RayFlag = None,
-    run_id: Annotated[Text, flag("Name the run; or resume the run of this name.")] = None,
     model: ModelFlag = None,
     inference_url: InferenceUrlFlag = None,
     inference_api_key: InferenceKeyFlag = None,
@@ -129,53 +117,24 @@ def evaluate(
     env_file: Annotated[Path | None, flag("Variables such as keys. [default: .env]")] = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
+    **run_options: object,
 ) -> None:
     """Play a policy in an environment, and report. Every episode is kept."""
     supervise()
     load_env_file(env_file)
     headers = pairs("--header", header, ":=", "'Name: value'")
-    flags: dict[str, Any] = {
-        "policy": policy,
-        "seeds": seeds,
-        "count": count,
-        "seed": seed,
-        "seed_stride": seed_stride,
-        "repeats": repeats,
+    # A flag is the setting of its own name, unless it is parsed or renamed here.
+    flags = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
+    flags |= {
         "options": set_options(options),
-        "split": split,
-        "max_turns": max_turns,
-        "parallel": parallel,
-        "tool_timeout": tool_timeout,
-        "isolation": isolation,
-        "trials": trials,
         "ray": None if ray is None else ray or True,
-        "run_id": run_id,
-        "model": model,
-        "inference_url": inference_url,
         "api_key": inference_api_key,
-        "headers": {name: value.strip() for name, value in headers.items()},
-        "temperature": temperature,
-        "top_p": top_p,
-        "max_tokens": max_tokens,
-        "extra_body": json_object("--extra-body", extra_body),
-        "history": history,
-        "tool_style": tool_style,
-        "steer": steer,
-        "steer_every": steer_every,
-        "pictures": pictures,
-        "logprobs": logprobs or None,
-        "request_timeout": request_timeout,
-        "retries": retries,
-        "step_beta": step_beta,
-        "step_lambda": step_lambda,
-        "judge": judge_settings(judge, judge_url, judge_api_key, judge_parallel),
-        "store": store,
-        "base_url": base_url,
         "server_key": api_key,
+        "headers": {name: value.strip() for name, value in headers.items()},
+        "extra_body": json_object("--extra-body", extra_body),
+        "logprobs": logprobs or None,
+        "judge": judge_settings(judge, judge_url, judge_api_key, judge_parallel),
         "ops": listed("--ops", ops),
-        "max_llm_calls": max_llm_calls,
-        "timeout": timeout,
-        "trace_format": trace_format,
         "no_trace": no_trace or None,
     }
     _run(target, flags, as_json, verbose)

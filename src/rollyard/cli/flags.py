@@ -1,19 +1,25 @@
 """Flags that several commands share, and flags that need parsing."""
 
+import inspect
 import io
 import json
 import os
 import re
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer.core import TyperCommand
 
+from rollyard.runs.options import RUN_OPTIONS
+
 if TYPE_CHECKING:
     from rollyard.rollout.judge import Judge
     from rollyard.store.store import Store
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 _RAY_ADDRESS = re.compile(r"auto|local|\w+://\S+|[^-\s]\S*:\d+")
 
@@ -30,6 +36,29 @@ def flag(text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
+def run_flag(name: str) -> Any:
+    """Return the flag of one of a run's plain options."""
+    declared = RUN_OPTIONS[name][1]
+    names = declared.names or f"--{name.replace('_', '-')}"
+    return flag(declared.help, names, metavar=declared.metavar)
+
+
+def with_run_options(after: str) -> Callable[[Command], Command]:
+    """Give a command a flag for each plain option of a run, in place of its `**` parameter."""
+
+    def decorate(command: Command) -> Command:
+        signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+        own = [each.replace(kind=keyword) for each in signature.parameters.values()][:-1]
+        at = [*signature.parameters].index(after)
+        for name, (kind, _) in reversed(RUN_OPTIONS.items()):
+            hint = command.__annotations__[name] = Annotated[kind, run_flag(name)]
+            own.insert(at + 1, inspect.Parameter(name, keyword, default=None, annotation=hint))
+        command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
 Subject = Annotated[
     str, typer.Argument(metavar="RUN|EPISODE", help="A run's id, or an episode's: RUN/SEED.")
 ]
@@ -43,15 +72,12 @@ EnvsArgument = Annotated[
 SetFlag = Annotated[
     list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")
 ]
-SplitFlag = Annotated[str | None, flag("Use only the tasks of this split.", "--split")]
+SplitFlag = Annotated[str | None, run_flag("split")]
 SecretFlag = Annotated[
     list[str] | None, flag("An option that was hidden as a key.", "--set", metavar="KEY=VALUE")
 ]
-IsolationFlag = Annotated[
-    str | None,
-    flag("Where the environment runs. [default: its own]", metavar="inline|thread|process"),
-]
-ParallelFlag = Annotated[int | None, flag("Episodes to play at once.")]
+IsolationFlag = Annotated[str | None, run_flag("isolation")]
+ParallelFlag = Annotated[int | None, run_flag("parallel")]
 ModelFlag = Annotated[str | None, flag("A model's name, on the server at --inference-url.")]
 InferenceUrlFlag = Annotated[str | None, flag("Any OpenAI-compatible server.", metavar="URL")]
 InferenceKeyFlag = Annotated[str | None, flag("That server's key.", metavar="KEY")]

@@ -12,7 +12,7 @@ from rollyard.core.errors import Fault
 from rollyard.core.record import Run
 from rollyard.rollout.env_runner import hung
 from rollyard.runs.evaluate import run_eval
-from rollyard.runs.local import Executor
+from rollyard.runs.executor import Executor
 from rollyard.runs.plan import Plan
 from rollyard.store.index import RunCounts
 from rollyard.store.store import Store

@@ -15,15 +15,9 @@ from traceback import format_exception
 
 from pydantic import ValidationError
 
+from rollyard.util.errors import RollyardError as RollyardError
+from rollyard.util.errors import UsageError as UsageError
 from rollyard.util.redaction import redact
-
-
-class RollyardError(Exception):
-    """An error whose message names the cause and the remedy, and so needs no traceback."""
-
-
-class UsageError(RollyardError, ValueError):
-    """Bad input: a name, an option, a file or a store."""
 
 
 class StoreError(RollyardError):

@@ -1,11 +1,12 @@
-"""The model protocol: chat completions in OpenAI's shape, wherever the model runs."""
+"""The protocol of a language model, and the record of one call to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
 from rollyard.util.json import JsonObject
 
 Maker: TypeAlias = Literal["player", "environment", "judge"]
+Dialect: TypeAlias = Literal["chat"]
 
 POLICY, JUDGE, RUBRIC_JUDGE = "policy", "judge", "rubric_judge"
 
@@ -14,10 +15,10 @@ POLICY, JUDGE, RUBRIC_JUDGE = "policy", "judge", "rubric_judge"
 class Exchange:
     """One request to a model and its reply, both exactly as they were.
 
-    Token ids, where the model gives them, are in vLLM's places: `prompt_token_ids` in the
-    response, and `token_ids` in its choice. `latency` is the seconds of the attempt that answered.
-    `agent` names who made the call, and `maker` says what kind of party that is. `error` is set if
-    the call failed.
+    Their JSON is that of the `dialect`, and `view_of` reads it. `latency` is the seconds of
+    the attempt that answered. `agent` names who made the call, and `maker` says what kind of party
+    that is. `error` is set if the call failed. In a stored episode, `parent` is the position in
+    `Episode.exchanges` of the earlier call whose messages this one's begin with.
     """
 
     request: JsonObject
@@ -27,6 +28,8 @@ class Exchange:
     agent: str = POLICY
     maker: Maker = "player"
     error: str | None = None
+    dialect: Dialect = "chat"
+    parent: int | None = field(default=None, compare=False)
 
     @property
     def role(self) -> str:
@@ -36,27 +39,13 @@ class Exchange:
         taken = self.maker == "environment" and self.agent in (POLICY, RUBRIC_JUDGE)
         return f"environment_{self.agent}" if taken else self.agent
 
-    @property
-    def cut_off(self) -> bool:
-        """Whether the reply stopped at its limit of tokens."""
-        match self.response.get("choices"):
-            case [{"finish_reason": "length"}, *_]:
-                return True
-        return False
-
-    def tokens(self, kind: str, part: str | None = None) -> int:
-        """Return the count of `prompt` or `completion` tokens, or 0 if the server gave none.
-
-        `part` picks out the `cached` or the `reasoning` ones among them.
-        """
-        usage = self.response.get("usage")
-        if part and isinstance(usage, dict):
-            usage = usage.get(f"{kind}_tokens_details")
-        count = usage.get(f"{part or kind}_tokens") if isinstance(usage, dict) else None
-        return count if isinstance(count, int) else 0
-
 
 class Model(Protocol):
+    """A language model, on a server or in this process."""
+
+    async def open(self) -> object:
+        """Get ready, for example by loading weights. Calling it again costs nothing."""
+
     async def complete(self, request: JsonObject) -> Exchange:
         """Answer a request. Raises `Fault`, `FatalFault` or `ContextOverflow`."""
 

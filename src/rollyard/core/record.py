@@ -75,12 +75,6 @@ class Result:
     attempt: int = 1
     forfeited_turns: int = 0
 
-    def count(self, exchange: Exchange) -> None:
-        """Add a model call to the usage."""
-        if exchange.maker != "judge":
-            self.usage.count(exchange)
-        self.usage_by_role.setdefault(exchange.role, RoleUsage()).count(exchange)
-
     @property
     def roles(self) -> dict[str, RoleUsage]:
         """The usage of each role. Where only the pooled usage was kept, the role is `unknown`."""

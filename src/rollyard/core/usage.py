@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 
-from rollyard.core.model import JUDGE, RUBRIC_JUDGE, Exchange
+from rollyard.core.model import JUDGE, RUBRIC_JUDGE
 
 
 @dataclass(slots=True)
@@ -17,12 +17,6 @@ class Usage:
     completion_tokens: int = 0
     retries: int = 0
     latencies: list[float] = field(default_factory=list)
-
-    def count(self, exchange: Exchange) -> None:
-        self.prompt_tokens += exchange.tokens("prompt")
-        self.completion_tokens += exchange.tokens("completion")
-        self.retries += exchange.attempts - 1
-        self.latencies.append(round(exchange.latency, 4))
 
 
 @dataclass(slots=True)
@@ -38,14 +32,6 @@ class RoleUsage:
     output_tokens: int = 0
     reasoning_tokens: int = 0
     cut_off: int = 0
-
-    def count(self, exchange: Exchange) -> None:
-        self.calls += 1
-        self.input_tokens += exchange.tokens("prompt")
-        self.cached_tokens += exchange.tokens("prompt", "cached")
-        self.output_tokens += exchange.tokens("completion")
-        self.reasoning_tokens += exchange.tokens("completion", "reasoning")
-        self.cut_off += exchange.cut_off
 
     def add(self, other: "RoleUsage") -> None:
         for name in _COUNTS:

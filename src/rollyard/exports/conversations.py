@@ -5,43 +5,42 @@ from collections.abc import Iterator
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode
 from rollyard.core.step import Step
+from rollyard.models.dialects import view_of
+from rollyard.models.dialects.chat import read_message
 from rollyard.models.dialects.requests import function_tool
-from rollyard.models.json_repair import arguments_from
+from rollyard.models.view import Message
 from rollyard.policies.conversation import Conversation
 from rollyard.util.json import JsonObject
 
 
 def conversations(episode: Episode, agent: str = "policy") -> Iterator[JsonObject]:
-    """What a model was sent and said; or, if no model played, what one would have been.
+    """Yield what a model was sent and said; or, if no model played, what one would have been.
 
-    There is one conversation while each request goes on from the last reply as it was said.
+    A conversation ends at each reply that no later request goes on from as it was said.
     """
-    exchanges = [each for each in episode.exchanges if each.role == agent and not each.error]
-    if not exchanges and agent == "policy":
+    exchanges = episode.exchanges
+    own = {at: each for at, each in enumerate(exchanges) if each.role == agent and not each.error}
+    if not own and agent == "policy":
         yield from _told(episode)
-    for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=False):
-        sent = exchange.request["messages"]
-        later = following.request["messages"] if following else []
-        said, echoed = message_of(exchange), later[len(sent) : len(sent) + 1]
-        if said and not (later[: len(sent)] == sent and [*map(_gist, echoed)] == [_gist(said)]):
-            tools = exchange.request.get("tools")
-            yield {"messages": [*sent, said]} | ({"tools": tools} if tools else {})
+    children = (each for each in own.values() if each.parent is not None)
+    continued = {each.parent for each in children if _goes_on(own.get(each.parent or 0), each)}
+    for position, exchange in own.items():
+        view = view_of(exchange)
+        if position not in continued and view.reply:
+            chat = view.chat
+            yield chat | {"messages": [*chat["messages"], view.reply.as_chat]}
 
 
-def _gist(message: JsonObject) -> object:
-    """What a reply says, however its JSON was spaced when it was sent back."""
-    made = message.get("tool_calls")
-    entries = [each for each in made if isinstance(each, dict)] if isinstance(made, list) else []
-    functions = [each["function"] for each in entries if isinstance(each.get("function"), dict)]
-    calls = [(each.get("name"), arguments_from(each.get("arguments"))) for each in functions]
-    return str(message.get("content") or "").strip(), calls
+def _goes_on(parent: Exchange | None, exchange: Exchange) -> bool:
+    if parent is None or (said := view_of(parent).reply) is None:
+        return False
+    place = len(view_of(parent).chat["messages"])
+    return _gist(read_message(view_of(exchange).chat["messages"][place])) == _gist(said)
 
 
-def message_of(exchange: Exchange) -> JsonObject | None:
-    match exchange.response:
-        case {"choices": [{"message": dict(message)}, *_]}:
-            return message
-    return None
+def _gist(message: Message) -> object:
+    """Return what a reply says, however its JSON was spaced when it was sent back."""
+    return message.text.strip(), [(call.name, call.arguments) for call in message.tool_calls]
 
 
 def _told(episode: Episode) -> Iterator[JsonObject]:

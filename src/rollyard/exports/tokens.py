@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Episode
+from rollyard.models.dialects import view_of
 from rollyard.util.json import JsonObject
 
 
@@ -43,20 +44,20 @@ def joined(turns: Iterable[Said]) -> Iterator[JsonObject]:
 
 def _said(episode: Episode, agent: str) -> Iterator[Said]:
     for exchange in (each for each in episode.exchanges if each.role == agent):
-        if not exchange.response.get("choices"):
+        view = view_of(exchange)
+        if view.reply is None:
             continue  # The server refused what the model wrote, and sent no tokens.
-        choice = exchange.response["choices"][0]
-        prompt, reply = exchange.response.get("prompt_token_ids"), choice.get("token_ids")
+        prompt, reply, logprobs = view.token_ids
         if not (isinstance(prompt, list) and isinstance(reply, list)):
             raise UsageError(
                 f"{episode.result.id} has no token ids. Play it with hf:, or on vLLM with "
                 """--extra-body '{"return_token_ids": true}'."""
             )
-        yield Said(prompt, reply, _logprobs(choice, len(reply)))
+        yield Said(prompt, reply, _logprobs(logprobs, len(reply)))
 
 
-def _logprobs(choice: JsonObject, count: int) -> list[Any] | None:
-    match choice.get("logprobs"):
+def _logprobs(given: JsonObject | None, count: int) -> list[Any] | None:
+    match given:
         case {"content": list(tokens)} if len(tokens) == count:
             return [token.get("logprob") for token in tokens]
     return None

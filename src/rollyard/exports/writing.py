@@ -4,12 +4,10 @@ import heapq
 import json
 import math
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
-
-from pydantic import TypeAdapter
 
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.model import POLICY
@@ -17,23 +15,16 @@ from rollyard.core.record import Episode, Result, Run
 from rollyard.core.usage import role_names
 from rollyard.exports import tables
 from rollyard.exports.conversations import conversations
+from rollyard.exports.episodes import episode_line
 from rollyard.exports.frames import save_gif
 from rollyard.exports.tokens import token_samples
 from rollyard.stats.intervals import reaches
-from rollyard.stats.report import result_json
 from rollyard.store.store import Store
 from rollyard.util.aio import run_blocking
 from rollyard.util.files import expanded, replacing
 from rollyard.util.json import JsonObject
 
 Format: TypeAlias = Literal["sft", "tokens", "jsonl", "csv", "parquet", "gif"]
-
-_EPISODE = TypeAdapter(Episode)
-
-
-def episode_json(episode: Episode) -> JsonObject:
-    whole = _EPISODE.dump_python(episode, mode="json")
-    return result_json(episode.result) | whole
 
 
 def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
@@ -42,11 +33,13 @@ def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
     return (about | sample for sample in token_samples(episode, agent))
 
 
-_LINES: dict[str, Callable[[Episode, str], Iterable[JsonObject]]] = {
-    "sft": conversations,
-    "tokens": _tokens,
-    "jsonl": lambda episode, agent: [episode_json(episode)],
-}
+def _lines(format: str, episode: Episode, role: str) -> Iterator[Iterable[bytes]]:
+    """Yield each of the episode's lines, in pieces."""
+    if format == "jsonl":
+        yield episode_line(episode)
+    else:
+        for line in (conversations if format == "sft" else _tokens)(episode, role):
+            yield [json.dumps(line).encode(), b"\n"]
 
 
 def export(
@@ -92,10 +85,10 @@ def export(
             write(tables.rows(results, run.achievements), draft)
             return len(results)
         count = 0
-        with draft.open("w", encoding="utf-8") as file:
+        with draft.open("wb") as file:
             for result in results:
-                for line in _LINES[format](store.episode(result.id), role):
-                    file.write(json.dumps(line) + "\n")
+                for line in _lines(format, store.episode(result.id), role):
+                    file.writelines(line)
                     count += 1
         if not count:
             raise UsageError(f"{subject} has no turn of the kind that the {format} format holds.")

@@ -20,6 +20,7 @@ from rollyard.core.model import Exchange
 from rollyard.models.endpoints import Endpoint
 from rollyard.models.errors import PASSING, diagnose, is_bad_call, quote
 from rollyard.models.json_repair import loads
+from rollyard.util.http import http_session
 from rollyard.util.json import JsonObject
 from rollyard.util.redaction import redacted
 
@@ -27,7 +28,6 @@ FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
 LONGEST_RETRY_AFTER = 300.0
 LARGEST_REPLY = 64 * 2**20
-_CONNECT_TIMEOUT = 20.0
 _RETRIES_TO_FIND = 2
 """A server that has never taken a connection is most likely not there."""
 _GAVE_UP = ("error", "abort", "insufficient_system_resource")
@@ -52,7 +52,7 @@ class ServerModel:
         resolver: AbstractResolver | None = None,
     ) -> None:
         self._resolver = resolver
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._timeout = timeout
         self._retries = retries
         self._keys = [key for key in endpoint.secrets if len(key) >= _REAL_KEY]
@@ -60,6 +60,9 @@ class ServerModel:
         self._has_answered = False
         self._has_completed = False
         self._refusals: Counter[str] = Counter()
+
+    async def open(self) -> None:
+        """Do nothing, as the first request connects."""
 
     async def complete(self, request: JsonObject) -> Exchange:
         payload = to_json(request)
@@ -84,13 +87,9 @@ class ServerModel:
             await session.close()
 
     async def _post(self, payload: bytes) -> tuple[int, Mapping[str, str], bytes]:
-        endpoint = self._endpoint
-        self._session = self._session or aiohttp.ClientSession(
-            # Servers often close an idle connection after 5 s; reusing one then costs an attempt.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, resolver=self._resolver),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers=endpoint.headers,
-            timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=_CONNECT_TIMEOUT),
+        endpoint = self.endpoint
+        self._session = self._session or http_session(
+            endpoint.headers, self._resolver, total=self._timeout
         )
         try:
             async with self._session.post(
@@ -109,13 +108,13 @@ class ServerModel:
             raise self._broken(error) from None
 
     def _broken(self, error: Exception) -> Fault:
-        shown = self._endpoint.shown
+        shown = self.endpoint.shown
         if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
             return out_of("files")
         if isinstance(error, aiohttp.ClientResponseError):
-            words = quote(error.message, self._endpoint)
+            words = quote(error.message, self.endpoint)
         else:
-            words = quote(str(error).replace(self._endpoint.url, shown), self._endpoint)
+            words = quote(str(error).replace(self.endpoint.url, shown), self.endpoint)
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             return Fault("unreachable", f"{shown} could not be reached: {words}.")
         if isinstance(error, TimeoutError):
@@ -132,7 +131,7 @@ class ServerModel:
         elif isinstance(parsed, dict) and is_bad_call(parsed):
             parsed = redacted(parsed, self._keys)
         else:
-            raise diagnose(status, parsed, body[:4000].decode(errors="replace"), self._endpoint)
+            raise diagnose(status, parsed, body[:4000].decode(errors="replace"), self.endpoint)
         response: JsonObject = parsed
         return response
 

@@ -6,6 +6,7 @@ import re
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rollyard.core.errors import UsageError
@@ -48,7 +49,14 @@ class Provider:
         return _origin(url) == _origin(ours) and urlsplit(url).path == urlsplit(ours).path
 
 
-KEY_FLAG = "--inference-api-key"
+class Flags(NamedTuple):
+    """The names under which the user gives a model's key and its address."""
+
+    key: str
+    url: str = "--inference-url"
+
+
+POLICY_FLAGS = Flags("--inference-api-key")
 PROVIDERS = {
     "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
     "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY", "GROQ_BASE_URL"),
@@ -108,9 +116,9 @@ def shown_url(url: str, *, to_its_giver: bool = False) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
 
 
-def endpoint_for(settings: ModelSettings, key_source: str = KEY_FLAG) -> Endpoint:
-    """`key_source` is the name under which the user gives `settings.api_key`."""
-    url, owner = _address(settings)
+def endpoint_for(settings: ModelSettings, flags: Flags = POLICY_FLAGS) -> Endpoint:
+    """Return where the settings send a request, with the headers and the key that go along."""
+    (url, owner), key_source = _address(settings, flags), flags.key
     parts = urlsplit(url)
     headers = _checked(settings.headers)
     secrets = secrets_of(settings, url)
@@ -157,7 +165,7 @@ def secrets_of(settings: ModelSettings, url: str) -> list[str]:
     return [*filter(None, (*found, *keys_in(settings.api_key), unquote(parts.password or "")))]
 
 
-def _address(settings: ModelSettings) -> tuple[str, Provider | None]:
+def _address(settings: ModelSettings, flags: Flags) -> tuple[str, Provider | None]:
     """The URL, and the provider whose key may go there."""
     named = PROVIDERS.get(settings.provider or "")
     if settings.inference_url is not None:
@@ -166,7 +174,7 @@ def _address(settings: ModelSettings) -> tuple[str, Provider | None]:
         return url, next((each for each in candidates if each.owns(url)), None)
     if named is None:
         raise UsageError(
-            f"say where '{settings.model}' runs: give --inference-url, "
+            f"say where '{settings.model}' runs: give {flags.url}, "
             "or name it as --policy openai:MODEL, groq:MODEL or hf:MODEL"
         )
     return named.url(), named

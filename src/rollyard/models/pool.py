@@ -1,35 +1,31 @@
 """The models that environments ask, each opened once and shared by the episodes of a process."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
-from rollyard.core.model import Exchange
+from rollyard.core.model import Exchange, Model
+from rollyard.models.dialects.requests import request_for
+from rollyard.models.endpoints import Flags
+from rollyard.models.names import model_settings
+from rollyard.models.settings import ModelSettings
 from rollyard.util.redaction import redact
-
-if TYPE_CHECKING:
-    from rollyard.policies.language import LanguagePolicy
 
 
 class ModelPool:
+    """The open models of one process, by their names and settings."""
+
     def __init__(self) -> None:
-        self._models: dict[str, tuple[LanguagePolicy, asyncio.Task[None]]] = {}
+        self._models: dict[str, tuple[ModelSettings, Model]] = {}
 
     async def answer(self, ask: Ask, seed: int | None) -> Exchange:
         """Make the call. What goes wrong is the machinery's fault, and never the policy's."""
-        from rollyard.models.dialects.requests import request_fields
-
         try:
             with in_role(ask.role):
-                policy = await self._opened(ask)
-                fields = request_fields(policy.model_settings)
-                if seed is not None and "seed" not in policy.model_settings.extra_body:
-                    fields["seed"] = seed
-                request = fields | {"messages": ask.messages}
-                exchange = await policy.model.complete(request)
+                settings, model = self._model_for(ask)
+                request = request_for(settings, ask.messages, seed)
+                exchange = await model.complete(request)
         except ContextOverflow as overflow:
             said = f"too much for the {ask.role}: {overflow}"
             if not ask.may_overflow:
@@ -40,23 +36,18 @@ class ModelPool:
 
     async def close(self) -> None:
         models, self._models = self._models, {}
-        for policy, opening in models.values():
-            opening.cancel()
-            await policy.close()
+        for _, model in models.values():
+            await model.close()
 
-    async def _opened(self, ask: Ask) -> "LanguagePolicy":
-        from rollyard.policies.find import model_settings
-        from rollyard.policies.language import LanguagePolicy
+    def _model_for(self, ask: Ask) -> tuple[ModelSettings, Model]:
+        # Imported here, as aiohttp would add a fifth of a second to a run that asks no model.
+        from rollyard.models.open import open_model
 
         given = {name: value for name, value in ask.settings.items() if value is not None}
         if (key := repr((ask.model, given))) not in self._models:
-            policy = LanguagePolicy(
-                model_settings(ask.model, given), key_source=f"the {ask.role}'s key"
-            )
-            self._models[key] = policy, asyncio.create_task(policy.open())
-        policy, opening = self._models[key]
-        await asyncio.shield(opening)
-        return policy
+            settings = model_settings(ask.model, given)
+            self._models[key] = settings, open_model(settings, Flags(f"the {ask.role}'s key"))
+        return self._models[key]
 
 
 @contextmanager
@@ -68,9 +59,3 @@ def in_role(role: str) -> Iterator[None]:
         raise type(fault)(f"{role}_{fault.cause}", f"the {role} failed: {fault}") from None
     except UsageError as error:
         raise UsageError(f"for the {role}, {error}") from None
-
-
-def text_of(exchange: Exchange) -> str:
-    from rollyard.models.replies import read_reply
-
-    return read_reply(exchange.response, {}, replies=True).text

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from rollyard.core.model import Exchange
 from rollyard.models.errors import error_in
 from rollyard.models.json_repair import arguments_from
 from rollyard.models.tool_parser import Schemas, Written, find_calls, split_thought
@@ -37,8 +38,9 @@ class Reply:
     """Fields that the server wants back with the calls."""
 
 
-def read_reply(response: JsonObject, schemas: Schemas, *, replies: bool) -> Reply:
+def read_reply(exchange: Exchange, schemas: Schemas, *, replies: bool) -> Reply:
     """Read a completion, or a server's report that it could not parse what the model wrote."""
+    response = exchange.response
     if rejected := not response.get("choices"):
         choice, message = {}, {"content": error_in(response).get("failed_generation")}
     else:
@@ -118,3 +120,8 @@ def _text(content: object) -> str:
         parts = (part.get("text") if isinstance(part, dict) else part for part in content)
         return "".join(part for part in parts if isinstance(part, str))
     return content if isinstance(content, str) else ""
+
+
+def text_of(exchange: Exchange) -> str:
+    """Return all that the model said, less its thinking."""
+    return read_reply(exchange, {}, replies=True).text

@@ -3,20 +3,17 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 
-from pydantic import ValidationError
-
 from rollyard.core.env import Env
-from rollyard.core.errors import UsageError, complaints, did_you_mean, needing
+from rollyard.core.errors import UsageError, did_you_mean, needing
 from rollyard.core.policy import Policy
 from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
+from rollyard.models.names import PREFIXES, model_settings, named_model
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.random import RandomPolicy
 from rollyard.policies.replay import ReplayPolicy
 from rollyard.policies.scripted import ScriptedPolicy
-
-PROVIDERS = ("openai", "groq", "hf")
 
 
 def find_policy(
@@ -35,7 +32,7 @@ def find_policy(
     if name and _is_checkpoint(name, players) and not settings:
         return network_policy(name)
     if (chosen := known.get((name or "random").lower())) is None:
-        others = [*(f"{each}:MODEL" for each in PROVIDERS), "a checkpoint's path"]
+        others = [*(f"{each}:MODEL" for each in PREFIXES), "a checkpoint's path"]
         forms = ", ".join([*known.values(), *others])
         hint = did_you_mean(name or "", known.values())
         raise UsageError(f"no policy named '{name}' for {env.name}.{hint} Choose from: {forms}.")
@@ -71,45 +68,12 @@ def _is_checkpoint(name: str, players: Iterable[str] = ()) -> bool:
     if name.lower() in map(str.lower, ("random", *players)):
         return False
     looks = os.sep in name or os.path.exists(name)  # noqa: PTH110  (any text, however long)
-    return looks and name.partition(":")[0].lower() not in (*PROVIDERS, "replay")
-
-
-def named_model(
-    name: str | None, settings: Mapping[str, object], *, any_name: bool = False
-) -> ModelSettings | None:
-    """The model that a policy's name and settings ask for, if any.
-
-    With `any_name`, a name may stand beside a model: another's task app has policies of its own.
-    """
-    provider, _, model = (name or "").partition(":")
-    if provider.lower() in PROVIDERS:
-        named = {"provider": provider.lower()} | ({"model": model} if model else {})
-        for key, value in named.items():
-            if settings.get(key, value) != value:
-                raise UsageError(f"the policy {name} and {key} '{settings[key]}' differ. Give one.")
-        return _checked({**settings, **named})
-    return _checked(settings) if settings and (name is None or any_name) else None
+    return looks and name.partition(":")[0].lower() not in (*PREFIXES, "replay")
 
 
 def language_model(model: str, **settings: object) -> Policy:
     """A policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or a model at `inference_url`."""
     return _language_policy(model_settings(model, settings), _unchecked)
-
-
-def model_settings(model: str, settings: Mapping[str, object]) -> ModelSettings:
-    return named_model(model, settings) or _checked({**settings, "model": model})
-
-
-def _checked(given: Mapping[str, object]) -> ModelSettings:
-    for key in given.keys() - ModelSettings.model_fields.keys():
-        hint = did_you_mean(key, ModelSettings.model_fields)
-        raise UsageError(f"a language model has no setting '{key}'.{hint}")
-    if "model" not in given:
-        raise UsageError("no model is named. Give --model NAME, or --policy openai:NAME.")
-    try:
-        return ModelSettings.model_validate(given)
-    except ValidationError as error:
-        raise UsageError(f"bad model setting: {complaints(error)}.") from None
 
 
 def _unchecked(name: str) -> Policy:

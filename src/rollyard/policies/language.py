@@ -4,16 +4,14 @@ import logging
 from collections.abc import Sequence
 from hashlib import blake2b
 
-from aiohttp.abc import AbstractResolver
-
 from rollyard.core.errors import FatalFault, UsageError
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Step
 from rollyard.models.client import ServerModel
 from rollyard.models.dialects.requests import request_fields
-from rollyard.models.endpoints import KEY_FLAG, endpoint_for
 from rollyard.models.local.model import LocalModel
+from rollyard.models.open import open_model, recorded_settings
 from rollyard.models.replies import read_reply
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.conversation import Conversation
@@ -21,36 +19,20 @@ from rollyard.util.json import JsonObject
 
 log = logging.getLogger(__name__)
 
-_NOT_PLAY = {"api_key", "headers", "inference_url", "request_timeout", "retries"}
-
 
 class LanguagePolicy(Policy):
+    """A policy that asks a language model for each turn's calls."""
+
     def __init__(
-        self,
-        settings: ModelSettings,
-        resolver: AbstractResolver | None = None,
-        key_source: str = KEY_FLAG,
+        self, settings: ModelSettings, model: LocalModel | ServerModel | None = None
     ) -> None:
         self.name = f"{settings.provider}:{settings.model}" if settings.provider else settings.model
         self.model_settings = settings
-        self._shown = settings.model_dump(mode="json", exclude=_NOT_PLAY, exclude_defaults=True)
-        self.model: LocalModel | ServerModel
-        self._native: bool | None
-        if settings.provider == "hf":
-            self.model = LocalModel(settings)
-            self._native = None
-            self.takes_pictures = False
-        else:
-            endpoint = endpoint_for(settings, key_source)
-            self.model = ServerModel(
-                endpoint,
-                timeout=settings.request_timeout,
-                retries=settings.retries,
-                resolver=resolver,
-            )
-            self._native = settings.tool_style != "prompt"
-            self.takes_pictures = settings.pictures != "off"
-            self._shown["inference_url"] = endpoint.shown
+        self.model = model or open_model(settings)
+        local = settings.provider == "hf"
+        self.takes_pictures = not local and settings.pictures != "off"
+        self._native: bool | None = None if local else settings.tool_style != "prompt"
+        self._shown = recorded_settings(settings, self.model)
 
     def settings(self) -> JsonObject:
         return dict(self._shown)
@@ -121,7 +103,7 @@ class _LanguagePlayer:
         self._turn += 1
         exchange = await self._policy.ask(self._conversation, self._fields, seed)
         self._seat.record(exchange)
-        reply = read_reply(exchange.response, self._schemas, replies=self._seat.briefing.replies)
+        reply = read_reply(exchange, self._schemas, replies=self._seat.briefing.replies)
         return self._conversation.add_reply(reply)
 
 

@@ -7,7 +7,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.policy import Decision, EnvPrompt, Player, Policy, Seat
 from rollyard.core.step import Step
 from rollyard.models.dialects.requests import request_fields
-from rollyard.models.replies import read_reply
+from rollyard.models.replies import text_of
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy, turn_seed
 from rollyard.util.json import JsonObject
@@ -88,4 +88,4 @@ class _SteeredPlayer:
         seed = turn_seed(self._seat.seed, turn)
         exchange = await self._thinker.ask(talk, request_fields(settings), seed)
         self._seat.record(exchange)
-        return read_reply(exchange.response, {}, replies=True).text.strip()
+        return text_of(exchange)

@@ -6,14 +6,16 @@ import re
 from collections.abc import Callable, Sequence
 
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
-from rollyard.core.model import JUDGE, Exchange, Model
+from rollyard.core.model import JUDGE, Exchange
 from rollyard.core.record import Episode, Turn, Verdict
 from rollyard.core.rubric import Criterion
-from rollyard.models.dialects.requests import request_fields
+from rollyard.models.dialects import view_of
+from rollyard.models.dialects.requests import request_for
+from rollyard.models.endpoints import Flags
 from rollyard.models.json_objects import objects_in
-from rollyard.models.pool import in_role, text_of
-from rollyard.models.replies import read_reply
-from rollyard.policies.find import model_settings
+from rollyard.models.names import model_settings
+from rollyard.models.pool import in_role
+from rollyard.models.replies import text_of
 from rollyard.rollout.verdicts import read_verdicts, verdict_schema
 from rollyard.util.json import JsonObject
 
@@ -36,34 +38,31 @@ class Judge:
 
     def __init__(self, model: str, /, parallel: int = 8, **settings: object) -> None:
         """`model` and `settings` are as for `language_model`. The temperature is 0 by default."""
-        from rollyard.policies.language import LanguagePolicy
+        # Imported here, as aiohttp would add a fifth of a second to a run that has no judge.
+        from rollyard.models.open import open_model, recorded_settings
 
         if not isinstance(parallel, int) or parallel < 1:
             raise UsageError(f"the judge's parallel is {parallel!r}. It must be 1 or more.")
-        try:
+        with in_role(JUDGE):
             self._settings = model_settings(model, {"temperature": 0.0, **settings})
-            self._policy = LanguagePolicy(self._settings, key_source="--judge-api-key")
-        except UsageError as error:
-            message = str(error).replace("--inference-url", "--judge-url")
-            raise UsageError(f"for the judge, {message}") from None
-        self._model: Model = self._policy.model
+            self._model = open_model(self._settings, Flags("--judge-api-key", "--judge-url"))
+        self._shown = recorded_settings(self._settings, self._model)
         chosen = "response_format" in self._settings.extra_body
         self._structured = self._settings.provider != "hf" and not chosen
         self._parallel = parallel
         self._places: asyncio.Semaphore | None = None
 
     def settings(self) -> JsonObject:
-        return self._policy.settings()
+        return dict(self._shown)
 
     async def open(self) -> None:
         if self._places is None:
             self._places = asyncio.Semaphore(self._parallel)
-            self._opening = asyncio.create_task(self._policy.open())
-        await asyncio.shield(self._opening)
+        await self._model.open()
 
     async def close(self) -> None:
         self._places = None
-        await self._policy.close()
+        await self._model.close()
 
     async def verdicts(
         self,
@@ -88,17 +87,17 @@ class Judge:
                 ) from None
             exchange.agent, exchange.maker = JUDGE, "judge"
             record(exchange)
-            said = text_of(exchange)
-            if not exchange.cut_off and (found := read_verdicts(said, names, turn, quoted)):
+            said, cut_off = text_of(exchange), view_of(exchange).stop_reason == "length"
+            if not cut_off and (found := read_verdicts(said, names, turn, quoted)):
                 return found
             again = "That could not be read. Answer with the JSON object alone."
             messages = [*messages, _said("assistant", said or "(nothing)"), _said("user", again)]
-        why = "was cut off; raise its max_tokens" if exchange.cut_off else "could not be read"
+        why = "was cut off; raise its max_tokens" if cut_off else "could not be read"
         raise Fault("bad_verdict", f"the judge's verdict {why}: {said[:200]!r}")
 
     async def _complete(self, messages: list[JsonObject], names: Sequence[str]) -> Exchange:
         """Ask for structured output, until the server shows that it has none."""
-        request = request_fields(self._settings) | {"messages": messages}
+        request = request_for(self._settings, messages)
         if not self._structured:
             return await self._model.complete(request)
         try:
@@ -145,10 +144,8 @@ def _messages(
 def _turn_json(turn: Turn) -> JsonObject:
     calls = [{"tool": call.tool, "arguments": call.arguments} for call in turn.decision.calls]
     results = [step.observation.text for step in turn.steps]
-    replies = (
-        read_reply(e.response, {}, replies=True) for e in turn.player_exchanges if not e.error
-    )
-    said = turn.decision.reply or "\n".join(reply.text for reply in replies)
+    replies = (text_of(each) for each in turn.player_exchanges if not each.error)
+    said = turn.decision.reply or "\n".join(replies)
     return {"agent said": said, "agent called": calls, "environment": results}
 
 

@@ -16,7 +16,7 @@ _AGENTS_FAULT = ("unknown_tool", "bad_arguments")
 
 
 class RemoteEnvRunner:
-    """A `EnvRunner` for a player of text. The last step's reward holds the final reward and rubric."""
+    """An `EnvRunner` whose environment is on a server. Its last step holds the final reward."""
 
     answerer: Answerer
 

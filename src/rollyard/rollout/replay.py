@@ -17,7 +17,7 @@ from rollyard.rollout.env_info import inspect_env
 from rollyard.rollout.env_pool import EnvPool
 from rollyard.rollout.env_runner import EnvRunner, LocalEnvRunner
 from rollyard.rollout.scoring import without_rubric
-from rollyard.rollout.session import Session
+from rollyard.rollout.session import Session, SessionSnapshot
 from rollyard.rollout.threads import ThreadDispatcher
 from rollyard.store.store import Store
 from rollyard.store.trace import as_stored
@@ -96,16 +96,22 @@ def episode_ids(store: Store, subject: str) -> tuple[Run, list[str]]:
 
 
 async def replay_turns(
-    session: Session, episode: Episode, turns: int | None = None, cause: str | None = None
+    session: Session,
+    episode: Episode,
+    turns: int | None = None,
+    cause: str | None = None,
+    *,
+    check: bool = True,
 ) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
-    """Open the session and play the stored turns, giving each with its steps.
+    """Open the session and play the stored turns, and yield each with its steps.
 
-    Raises `Diverged`, which names `cause` as the reason.
+    This is the one way back into an episode, for a replay, a fork, frames or a restored session.
+    Raises `Diverged`, which names `cause` as the reason. `check` is whether the opening must match.
     """
     session.legacy = episode.inherited
     try:
         opening = await session.open(episode.opening_exchanges)
-        if episode.opening:
+        if episode.opening and check:
             same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
         yield None, [opening]
         for number, turn in enumerate(episode.turns[:turns], 1):
@@ -114,6 +120,23 @@ async def replay_turns(
             yield turn.decision, steps
     except Diverged as diverged:
         raise Diverged(replace(diverged.difference, cause=cause)) from None
+
+
+async def restore(session: Session, snapshot: SessionSnapshot) -> None:
+    """Open the session at a snapshot of an episode of its seed.
+
+    An environment that takes no snapshots of its own gets there by playing the turns again.
+    """
+    try:
+        turns = None if snapshot.state is None else 0
+        async for _ in replay_turns(session, snapshot.played.episode(), turns, check=turns is None):
+            pass
+    except Diverged as diverged:
+        told = diverged.difference.told
+        raise Fault("not_exact", f"played again, the episode {told}.") from None
+    if snapshot.state is not None:
+        await session.runner.restore(snapshot.state)
+    session.become(snapshot)
 
 
 @asynccontextmanager

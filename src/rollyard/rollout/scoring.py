@@ -11,8 +11,10 @@ from rollyard.core.options import signature_of
 from rollyard.core.record import Episode, Unscored, Verdict
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.core.spec import EnvSpec
+from rollyard.models.usage import count_call
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.session import StoredEpisode, failure_of
+from rollyard.rollout.session import failure_of
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import TraceWriter, Verdicts
 from rollyard.util.json import JsonObject
 
@@ -63,7 +65,7 @@ class Scorer:
 
         def record(exchange: Exchange) -> None:
             writer.add_exchange(exchange)
-            result.count(exchange)
+            count_call(result, exchange)
 
         result.usage_by_role = dict(result.roles)
         try:

@@ -1,11 +1,11 @@
-"""The one episode loop. A `Session` is an episode under way, and `run_episode` has a policy play it."""
+"""The episode loop: a `Session` is an episode under way, and `run_episode` plays it."""
 
 import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from copy import copy, deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -13,12 +13,14 @@ from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, EnvPrompt, Policy, Seat
-from rollyard.core.record import Episode, Failure, Result, Run, Status
+from rollyard.core.record import Episode, Failure, Result, Status
 from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Observation, Step
-from rollyard.models.pool import text_of
+from rollyard.models.replies import text_of
+from rollyard.models.usage import count_call
 from rollyard.rollout.env_runner import EnvRunner
-from rollyard.store.trace import Bequeathed, Inherited, Reference, TraceWriter, read_trace
+from rollyard.store.stored_episode import StoredEpisode
+from rollyard.store.trace import Bequeathed, Inherited, Reference, TraceWriter
 from rollyard.util.fairness import yield_to_loop
 from rollyard.util.redaction import redact
 from rollyard.util.text import encodable
@@ -29,26 +31,6 @@ FORFEITS = ("player_stopped", "context_overflow", "abandoned")
 _SLICE = 0.002
 """The seconds for which an episode that never waits may keep the event loop to itself."""
 _FORFEITS_AT_ONCE = 32
-
-
-@dataclass(slots=True)
-class StoredEpisode:
-    """An episode ready for the store. `fatal` is set if what failed it would fail every other.
-
-    A server sets `target_run`, the run to add it to, and the store then settles its id.
-    """
-
-    result: Result
-    trace: bytes
-    pictures: dict[str, str] = field(default_factory=dict)
-    fatal: RollyardError | None = None
-    target_run: Run | None = None
-    amends: bool = False
-    """Whether it replaces a scored episode, to which it only adds model calls."""
-
-    def episode(self) -> Episode:
-        """A picture that is only in the store reads as an empty address."""
-        return read_trace(self.result, self.trace, lambda digest: self.pictures.get(digest, ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,19 +100,11 @@ class Session:
             played, self.reward, deepcopy(self.seen), await self.runner.snapshot()
         )
 
-    async def restore(self, mark: SessionSnapshot) -> None:
-        """Open this session as the episode that was bookmarked. It must have the same seed."""
-        episode = mark.played.episode()
-        await self.open(episode.opening_exchanges)
-        if mark.state is None:
-            for turn in episode.turns:
-                await self.step(turn.decision, turn.exchanges)
-            if self.seen.text != mark.seen.text:
-                raise Fault("not_exact", "playing the same calls again led to another state.")
-        else:
-            await self.runner.restore(mark.state)
-        self.result, self.reward, self.seen = deepcopy(mark.played.result), mark.reward, mark.seen
-        self._trace = TraceWriter(mark.played.trace, mark.played.pictures)
+    def become(self, snapshot: SessionSnapshot) -> None:
+        """Take on a snapshot's record, once the environment has been brought to its state."""
+        played, self.reward, self.seen = snapshot.played, snapshot.reward, snapshot.seen
+        self.result = deepcopy(played.result)
+        self._trace = TraceWriter(played.trace, played.pictures)
 
     async def step(
         self, decision: Decision, recorded: Iterable[Exchange] | None = None
@@ -164,7 +138,7 @@ class Session:
 
     def record(self, exchange: Exchange) -> None:
         self._trace.add_exchange(exchange)
-        self.result.count(exchange)
+        count_call(self.result, exchange)
 
     def end(self, status: Status, ending: str) -> None:
         """The first ending stands."""

@@ -3,20 +3,30 @@
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, StrictBool, StrictInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    create_model,
+)
 
-from rollyard.core.env import Isolation
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import Seeds
+from rollyard.models.names import PREFIXES, named_model
 from rollyard.models.settings import ModelSettings
-from rollyard.policies.find import PROVIDERS, find_policy, named_model, spec_for
+from rollyard.policies.find import find_policy, spec_for
 from rollyard.rollout.judge import judge_from
-from rollyard.runs.local import Executor, executor_for
+from rollyard.runs.evaluate import executor_for
+from rollyard.runs.executor import Executor
+from rollyard.runs.options import RUN_OPTIONS, RunOptions
 from rollyard.runs.plan import DEFAULT_COUNT, Plan
-from rollyard.runs.worker import Job
 from rollyard.store.store import Store
 from rollyard.taskapp.messages import TraceFormat, Weight
 from rollyard.util.json import JsonObject
@@ -40,30 +50,34 @@ _REMOTE = {
     "no_trace": "--no-trace",
 }
 _WHICH_MODEL = ("model", "provider", "inference_url", "api_key", "headers")
-_MODELS = tuple(f"{provider}:" for provider in PROVIDERS)
+_MODELS = tuple(f"{provider}:" for provider in PREFIXES)
 _COUNTED = ("count", "seed", "seed_stride")
 
 
-class EvalConfig(BaseModel):
+_FIELDS: dict[str, Any] = {
+    name: (Count | None if kind == int | None else kind, None)
+    for name, (kind, _) in RUN_OPTIONS.items()
+}
+if TYPE_CHECKING:
+    _WithRunOptions = BaseModel
+else:
+    _WithRunOptions = create_model("_WithRunOptions", **_FIELDS)
+
+
+class EvalConfig(_WithRunOptions):
+    """All that `eval` takes: a run's plain options, and those below."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     env: str | None = None
-    options: JsonObject = {}
-    split: str | None = None
+    options: JsonObject = Field(default={})
     policy: str | None = None
     model_settings: JsonObject = Field(default={}, repr=False)
     seeds: str | StrictInt | list[StrictInt] | None = None
     count: Count | None = None
     seed: StrictInt | None = None
     seed_stride: Count | None = None
-    repeats: Count = 1
-    max_turns: Count | None = None
-    parallel: Count | None = None
-    tool_timeout: float | None = None
-    isolation: Isolation | None = None
-    trials: bool | None = None
     ray: StrictBool | str = False
-    run_id: str | None = None
     step_beta: Weight | None = None
     step_lambda: Weight | None = None
     judge: JsonObject = Field(default={}, repr=False)
@@ -76,15 +90,14 @@ class EvalConfig(BaseModel):
     trace_format: TraceFormat | None = None
     no_trace: bool | None = None
 
+    @property
+    def run_options(self) -> RunOptions:
+        return cast(RunOptions, {name: getattr(self, name) for name in RUN_OPTIONS})
+
     def plan(self) -> Plan:
         weights = (self.step_beta, self.step_lambda)
-        return Plan(
-            seeds=self._seeds(),
-            repeats=self.repeats,
-            parallel=self.parallel,
-            run_id=self.run_id,
-            shaping=None if weights == (None, None) else Shaping(*(w or 0.0 for w in weights)),
-        )
+        shaping = None if weights == (None, None) else Shaping(*(w or 0.0 for w in weights))
+        return Plan.of(self.run_options, self._seeds(), shaping)
 
     def executor(self, ask_for_key: Callable[[], str] | None = None) -> Executor:
         if self.base_url:
@@ -99,23 +112,23 @@ class EvalConfig(BaseModel):
         if self.env is None:
             raise UsageError('no environment is named. Give one, or add env = "..." to the file.')
         acting = self.model_settings.get("steer", self.policy)
-        spec = spec_for(self.env, self.options, self.split, acting).isolated(self.isolation)
+        spec = spec_for(self.env, self.options, self.run_options["split"], acting)
         policy = find_policy(self.policy, spec, self.model_settings, Store(self.store).episode)
-        job = Job(spec, policy, self.max_turns, self.tool_timeout)
-        return executor_for(job, judge_from(self.judge), self.trials, self.ray)
+        return executor_for(spec, policy, self.run_options, judge_from(self.judge), self.ray)
 
     def _remote(self, url: str, ask_for_key: Callable[[], str] | None) -> Executor:
         from rollyard.runs.remote import RemoteExecutor, RemoteJob
         from rollyard.taskapp.client import AsyncClient
 
+        run = self.run_options
         if self.ray:
             raise UsageError("--ray and --base-url each say where to play. Give one.")
-        if self.trials:
+        if run["trials"]:
             raise UsageError("--trials are played here, not on a task app. Leave out --base-url.")
         servers = {
             "--judge": self.judge,
-            "--tool-timeout": self.tool_timeout,
-            "--isolation": self.isolation,
+            "--tool-timeout": run["tool_timeout"],
+            "--isolation": run["isolation"],
         }
         if flag := next((flag for flag, given in servers.items() if given), None):
             raise UsageError(f"{flag} is the server's to set. Give it to `rollyard serve`.")
@@ -125,10 +138,10 @@ class EvalConfig(BaseModel):
         job = RemoteJob(
             env=self.env,
             options=self.options,
-            split=self.split,
+            split=run["split"],
             policy=None if model and model.provider else self.policy,
             model=model,
-            max_turns=self.max_turns,
+            max_turns=run["max_turns"],
             max_llm_calls=self.max_llm_calls,
             ops=self.ops,
             trace_format=None if self.no_trace else self.trace_format or "compact",

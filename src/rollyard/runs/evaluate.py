@@ -1,21 +1,25 @@
 """The main job: play a policy in an environment, keep every episode, and report."""
 
 import asyncio
+import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TypedDict, Unpack
+from typing import Unpack, get_type_hints
 
-from rollyard.core.env import Env, Isolation
-from rollyard.core.errors import Fault, UsageError, first_of
+from rollyard.core.env import Env
+from rollyard.core.errors import Fault, UsageError, first_of, needing
 from rollyard.core.policy import Policy
 from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
+from rollyard.core.spec import EnvSpec
 from rollyard.policies.find import find_policy, spec_for
+from rollyard.rollout.finalize import finalize
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.session import StoredEpisode
-from rollyard.runs.local import Executor, executor_for, lost, map_concurrent
+from rollyard.runs.executor import Executor, lost, map_concurrent
+from rollyard.runs.local import LocalExecutor
+from rollyard.runs.options import RunOptions
 from rollyard.runs.plan import Plan, resumed, still_to_do, within_file_limit
 from rollyard.runs.worker import Job
 from rollyard.stats.report import Report
@@ -23,67 +27,66 @@ from rollyard.stats.run_metrics import run_metrics
 from rollyard.store.index import RunCounts
 from rollyard.store.report_cache import keep_overview
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.writer import BatchWriter
 from rollyard.util.aio import run_blocking
 
 
-class Choices(TypedDict, total=False):
-    """The keyword arguments of `evaluate`, each described in docs/api.md."""
+class Choices(RunOptions, total=False):
+    """The keyword arguments of `evaluate`: a run's plain options, and those that hold objects."""
 
     seeds: str | Iterable[int] | None
-    repeats: int
     options: Mapping[str, object] | None
-    split: str | None
-    max_turns: int | None
-    parallel: int | None
-    tool_timeout: float | None
-    isolation: Isolation | None
     judge: Judge | None
-    trials: bool | None
     ray: bool | str
-    run_id: str | None
     store: Store | str | os.PathLike[str] | None
     on_episode: Callable[[Result], None] | None
 
 
 def evaluate(env: str | type[Env], policy: str | Policy, **choices: Unpack[Choices]) -> Report:
-    """Play the episodes and wait for the report. It also works inside a running event loop."""
+    """Play the episodes and return the report. It also works inside a running event loop."""
     return run_blocking(evaluate_async(env, policy, **choices))
 
 
 async def evaluate_async(
-    env: str | type[Env],
-    policy: str | Policy,
-    *,
-    seeds: str | Iterable[int] | None = None,
-    repeats: int = 1,
-    options: Mapping[str, object] | None = None,
-    split: str | None = None,
-    max_turns: int | None = None,
-    parallel: int | None = None,
-    tool_timeout: float | None = None,
-    isolation: Isolation | None = None,
-    judge: Judge | None = None,
-    trials: bool | None = None,
-    ray: bool | str = False,
-    run_id: str | None = None,
-    store: Store | str | os.PathLike[str] | None = None,
-    on_episode: Callable[[Result], None] | None = None,
+    env: str | type[Env], policy: str | Policy, **choices: Unpack[Choices]
 ) -> Report:
     """Play the episodes on the running event loop. Cancelling it keeps those that are finished."""
-    spec = spec_for(env, options or {}, split, policy).isolated(isolation)
+    _SIGNATURE.bind(env, policy, **choices)
+    spec = spec_for(env, choices.get("options") or {}, choices.get("split"), policy)
     if not isinstance(policy, str | Policy):
         raise UsageError(f"{policy!r} is not a policy's name or a Policy. Pass one of those.")
-    kept = Store.of(store)
-    chosen = find_policy(policy, spec, {}, kept.episode) if isinstance(policy, str) else policy
-    plan = Plan(
-        seeds=None if seeds is None else Seeds.of(seeds),
-        repeats=repeats,
-        parallel=parallel,
-        run_id=run_id,
-    )
-    executor = executor_for(Job(spec, chosen, max_turns, tool_timeout), judge, trials, ray)
-    return await run_eval(executor, plan, kept, on_episode=on_episode)
+    store, seeds = Store.of(choices.get("store")), choices.get("seeds")
+    chosen = find_policy(policy, spec, {}, store.episode) if isinstance(policy, str) else policy
+    plan = Plan.of(choices, None if seeds is None else Seeds.of(seeds))
+    executor = executor_for(spec, chosen, choices, choices.get("judge"), choices.get("ray", False))
+    return await run_eval(executor, plan, store, on_episode=choices.get("on_episode"))
+
+
+# So that `help` and a notebook list the choices, and an unknown one is a TypeError.
+_SIGNATURE = inspect.signature(evaluate_async)
+_SIGNATURE = evaluate_async.__signature__ = _SIGNATURE.replace(  # type: ignore[attr-defined]
+    parameters=[
+        *[*_SIGNATURE.parameters.values()][:2],
+        *(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            for name, hint in get_type_hints(Choices).items()
+        ),
+    ]
+)
+
+
+def executor_for(
+    spec: EnvSpec, policy: Policy, options: RunOptions, judge: Judge | None, ray: bool | str
+) -> Executor:
+    """Return what plays the run here, or on Ray. `ray` may be a cluster's address."""
+    spec, trials = spec.isolated(options.get("isolation")), options.get("trials")
+    job = Job(spec, policy, options.get("max_turns"), options.get("tool_timeout"))
+    if not ray:
+        return LocalExecutor(job, judge, trials=trials)
+    with needing("ray", "--ray"):
+        from rollyard.runs.ray.executor import RayExecutor
+    return RayExecutor(job, judge, trials, ray)
 
 
 async def run_eval(
@@ -105,9 +108,7 @@ async def run_eval(
         return fault is None
 
     async def on_result(played: StoredEpisode) -> None:
-        if scorer:
-            await scorer.score(played)
-        await writer.add(played)
+        await finalize(played, scorer, writer.add)
 
     async def fetch(result: Result) -> StoredEpisode:
         return store.played(result.id)

@@ -15,7 +15,8 @@ from rollyard.core.record import Result
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.usage import Usage
 from rollyard.models.json_repair import arguments_from
-from rollyard.rollout.session import StoredEpisode
+from rollyard.models.usage import recount
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import ServerTrace, TraceWriter
 from rollyard.taskapp.messages import EPISODE_FORMAT, EpisodeMessage, RolloutResponse, RolloutStep
 from rollyard.util.json import JsonObject
@@ -38,9 +39,7 @@ def from_stored(pending: Result, sent: object, trace: JsonObject | None = None) 
     ours = replace(result, run_id=pending.run_id, repeat=pending.repeat, attempt=pending.attempt)
     played = StoredEpisode(ours, writer.finish(), writer.pictures)
     if ours.usage.latencies and not ours.usage_by_role:  # A server of 0.1.0 pools the roles.
-        ours.usage = Usage()
-        for exchange in played.episode().exchanges:
-            ours.count(exchange)
+        recount(ours, played.episode().exchanges)
     return played
 
 

@@ -9,10 +9,13 @@ from datetime import UTC, datetime
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
+from rollyard.core.options import parse_options, recordable
 from rollyard.core.record import Episode, Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
 from rollyard.rollout.scoring import Scorer
+from rollyard.runs.options import RunOptions
 from rollyard.runs.trials import LocalTrials
+from rollyard.stats.run_metrics import builtin_class
 from rollyard.store.store import Store
 from rollyard.util.json import JsonObject
 from rollyard.util.machine import allow_many_files
@@ -55,6 +58,17 @@ class Plan:
     parallel: int | None = None
     run_id: str | None = None
     shaping: Shaping | None = None
+
+    @staticmethod
+    def of(options: RunOptions, seeds: Seeds | None, shaping: Shaping | None = None) -> "Plan":
+        repeats = options.get("repeats")
+        return Plan(
+            seeds=seeds,
+            repeats=1 if repeats is None else repeats,
+            parallel=options.get("parallel"),
+            run_id=options.get("run_id"),
+            shaping=shaping,
+        )
 
     def __post_init__(self) -> None:
         check_counts(repeats=self.repeats, parallel=self.parallel)
@@ -111,13 +125,27 @@ def check_counts(**counts: int | None) -> None:
 def resumed(stored: Run | None, wanted: Run) -> Run:
     if stored is None:
         return wanted
-    if listed := "; ".join(changes(stored.settings, wanted.settings)):
+    if listed := "; ".join(changes(_as_today(stored, wanted), wanted.settings)):
         raise UsageError(
             f"run '{stored.id}' was made with other settings: {listed}. "
             "Restore them to resume it, or choose a new --run-id."
         )
     # The environment's figures are of the episodes so far, and are worked out again at the end.
     return replace(stored, metrics={}, evaluation=())
+
+
+def _as_today(stored: Run, wanted: Run) -> Settings:
+    """Return a stored run's settings as this release would have recorded them.
+
+    A built-in environment's rules go by its version, as its source changes with each release. An
+    option that it has gained since then had its default.
+    """
+    cls = builtin_class(wanted)
+    if cls is None or stored.env_address != wanted.env_address:
+        return stored.settings
+    defaults = recordable(parse_options(cls, wanted.settings.env, {}))
+    options, source_hash = defaults | stored.settings.options, wanted.settings.source_hash
+    return replace(stored.settings, options=options, source_hash=source_hash)
 
 
 def still_to_do(

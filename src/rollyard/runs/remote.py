@@ -12,11 +12,11 @@ from rollyard.core.registry import Found, find, remote_name
 from rollyard.core.source import source_hash
 from rollyard.models.endpoints import secrets_of, shown_url
 from rollyard.models.settings import ModelSettings
-from rollyard.rollout.session import StoredEpisode
+from rollyard.runs.executor import lost, map_concurrent
 from rollyard.runs.from_response import from_stored, from_trajectory
-from rollyard.runs.local import lost, map_concurrent
 from rollyard.runs.plan import WAITING_LANES, RunDraft
 from rollyard.runs.worker import OnResult
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.taskapp.client import AsyncClient, TaskAppError
 from rollyard.taskapp.messages import RolloutResponse, TraceFormat
 from rollyard.util.json import JsonObject

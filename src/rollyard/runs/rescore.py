@@ -13,11 +13,11 @@ from rollyard.core.record import Result, Run
 from rollyard.core.registry import run_file
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.rollout.scoring import Scorer
-from rollyard.rollout.session import StoredEpisode
-from rollyard.runs.local import map_concurrent
+from rollyard.runs.executor import map_concurrent
 from rollyard.runs.plan import WAITING_LANES, RunDraft
 from rollyard.runs.worker import OnResult
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.util.files import expanded
 from rollyard.util.text import read_text
 

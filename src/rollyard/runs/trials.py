@@ -9,10 +9,10 @@ from rollyard.core.options import parse_options
 from rollyard.core.record import Estimate, Result, Run, Table
 from rollyard.core.registry import authors_code
 from rollyard.core.seeds import Seeds
-from rollyard.rollout.session import StoredEpisode
 from rollyard.runs.worker import Distribute, Job
 from rollyard.stats.intervals import Mean, paired
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.rollout.env_pool import EnvPool
 from rollyard.rollout.replay import replay_turns, version_change
 from rollyard.rollout.rpc import CLOSE_SECONDS
-from rollyard.rollout.session import Session, StoredEpisode, run_episode
+from rollyard.rollout.session import Session, run_episode
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.util import heartbeat
 
 OnResult: TypeAlias = Callable[[StoredEpisode], Awaitable[None]]

@@ -19,11 +19,12 @@ from rollyard.core.version import __version__
 from rollyard.policies.find import network_policy
 from rollyard.rollout.judge import Judge
 from rollyard.serve.auth import Keys
-from rollyard.serve.errors import ApiError, Json
+from rollyard.serve.errors import ApiError
 from rollyard.serve.limits import Limits
 from rollyard.serve.middleware import RequestMiddleware
 from rollyard.serve.recorder import Recorder
 from rollyard.serve.registry import EnvRegistry
+from rollyard.serve.responses import Json
 from rollyard.serve.routes import about, chat, mcp, openenv, playing
 from rollyard.serve.service import Service
 from rollyard.serve.taskapp.rollouts import shaping_from_environment

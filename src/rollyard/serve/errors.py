@@ -1,12 +1,10 @@
 """Errors as callers get them. Their clients retry every 5xx, so a caller's mistake is a 4xx."""
 
 from pydantic import ValidationError
-from pydantic_core import to_json
-from starlette.responses import Response
 
 from rollyard.core.errors import RollyardError, StoreError, UsageError, complaints
 from rollyard.core.record import Result
-from rollyard.util.json import JsonObject, plain
+from rollyard.util.json import JsonObject
 
 _LONGEST_MESSAGE = 2000
 
@@ -39,16 +37,3 @@ class ApiError(RollyardError):
 
     def body(self, message: str) -> JsonObject:
         return {"detail": {"error": {"code": self.code, "message": message, **self.more}}}
-
-
-class Json(Response):
-    """Written straight from the value, as FastAPI's own encoder would first walk all of it."""
-
-    media_type = "application/json"
-
-    def render(self, content: object) -> bytes:
-        return dumps(content)
-
-
-def dumps(value: object) -> bytes:
-    return to_json(value, fallback=plain, inf_nan_mode="null")

@@ -16,7 +16,8 @@ from fastapi import FastAPI
 
 from rollyard.serve import jsonrpc, mcp
 from rollyard.serve.bodies import parse
-from rollyard.serve.errors import ApiError, dumps
+from rollyard.serve.errors import ApiError
+from rollyard.serve.responses import dumps
 from rollyard.serve.service import Service
 from rollyard.util import heartbeat, supervisor
 from rollyard.util.machine import allow_many_files

@@ -7,9 +7,10 @@ from collections.abc import Collection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rollyard.serve.bodies import check_size, parse
-from rollyard.serve.errors import ApiError, Json
+from rollyard.serve.errors import ApiError
 from rollyard.serve.jsonrpc import INVALID_REQUEST, failure
 from rollyard.serve.origins import is_foreign
+from rollyard.serve.responses import Json
 from rollyard.serve.service import Service
 from rollyard.util.fairness import yield_to_loop
 

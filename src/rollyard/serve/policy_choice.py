@@ -7,7 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 from rollyard.core.policy import Policy
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
-from rollyard.models.endpoints import PROVIDERS, completions_url, shown_url
+from rollyard.models.endpoints import PROVIDERS, Flags, completions_url, shown_url
+from rollyard.models.open import open_model
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.find import find_policy
 from rollyard.policies.language import LanguagePolicy
@@ -24,6 +25,7 @@ _PROXIES = {
     "/proxy/v1/chat/completions": "openai",
     "/proxy/groq/v1/chat/completions": "groq",
 }
+_FLAGS = Flags("policy.config.api_key", "policy.config.inference_url")
 _AS_GIVEN = {
     *("api_key", "temperature", "top_p", "history", "tool_style", "pictures"),
     *("retries", "request_timeout", "steer", "steer_every"),
@@ -65,7 +67,7 @@ def choose_policy(
     config = request.policy.config
     if config.model or config.inference_url:
         settings, url = model_settings(config, context, logprobs=request.record.logprobs)
-        policy = LanguagePolicy(settings, GuardedResolver(), "policy.config.api_key")
+        policy = LanguagePolicy(settings, open_model(settings, _FLAGS, resolver=GuardedResolver()))
         if settings.steer:
             steered = SteeredPolicy(policy, _named(settings.steer, spec, context))
             return ResolvedPolicy(steered, url, settings.provider)

@@ -18,8 +18,10 @@ from rollyard.models.dialects.streams import StreamAccumulator
 from rollyard.models.endpoints import Endpoint
 from rollyard.models.errors import diagnose, is_bad_call
 from rollyard.models.json_repair import loads
-from rollyard.serve.errors import ApiError, dumps
+from rollyard.serve.errors import ApiError
+from rollyard.serve.responses import dumps
 from rollyard.serve.url_policy import GuardedResolver
+from rollyard.util.http import http_session
 from rollyard.util.json import JsonObject
 from rollyard.util.redaction import redact
 
@@ -70,13 +72,7 @@ class Proxy:
     async def forward(
         self, to: Endpoint, request: JsonObject, record: Record | None = None
     ) -> Response:
-        self._http = self._http or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=4, resolver=GuardedResolver()
-            ),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=20, sock_read=_SILENCE),
-        )
+        self._http = self._http or http_session(resolver=GuardedResolver(), silence=_SILENCE)
         call = _Call(to, request, record)
         try:
             answer = await self._http.post(

@@ -11,11 +11,11 @@ from pathlib import Path
 from rollyard.core.errors import RollyardError, StoreError, UsageError
 from rollyard.core.record import Run
 from rollyard.exports.conversations import conversations
-from rollyard.rollout.session import StoredEpisode
 from rollyard.runs.plan import as_run_id
-from rollyard.serve.errors import dumps
 from rollyard.serve.registry import EpisodeConfig
+from rollyard.serve.responses import dumps
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.writer import BatchWriter
 from rollyard.util.json import JsonObject
 
@@ -56,9 +56,8 @@ class Recorder:
         """Why the store refused the last episode, if it did."""
         return str(self._writer.error) if self._writer.error else None
 
-    async def add(self, played: StoredEpisode, run: Run, *, sync: bool) -> str | None:
-        """Store an episode and return its id. Raises `StoreError` if it could not be kept."""
-        played.result.run_id, played.target_run = run.id, run
+    async def add(self, played: StoredEpisode, *, sync: bool) -> None:
+        """Store an episode. Raises `StoreError` if it could not be kept."""
         if self.on and (sync or not self._writer.commit_now(played)):
             await self._write(played)
         if self._sft_file and not played.result.failure:
@@ -66,7 +65,6 @@ class Recorder:
                 await asyncio.to_thread(_append, self._sft_file, played)
             except OSError as error:
                 log.error("A conversation could not be written: %s", error)
-        return played.result.id if self.on else None
 
     async def amend(self, played: StoredEpisode) -> None:
         """Replace a stored episode. Its score stands even if that fails."""

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends
@@ -13,20 +12,23 @@ from starlette.requests import HTTPConnection
 
 from rollyard.core.errors import RollyardError
 from rollyard.core.policy import Policy
-from rollyard.core.record import Run
+from rollyard.core.record import Result, Run
 from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.finalize import finalize
 from rollyard.rollout.judge import Judge
 from rollyard.rollout.scoring import Scorer
-from rollyard.rollout.session import Session, StoredEpisode
+from rollyard.rollout.session import Session
 from rollyard.serve.auth import Keys
-from rollyard.serve.errors import ApiError, Json
+from rollyard.serve.errors import ApiError
 from rollyard.serve.limits import Limits
 from rollyard.serve.metrics import Metrics
 from rollyard.serve.policy_choice import RequestContext
 from rollyard.serve.proxy import Proxy
 from rollyard.serve.recorder import Recorder
 from rollyard.serve.registry import EnvRegistry
+from rollyard.serve.responses import Json
 from rollyard.serve.sessions import Sessions
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.util import heartbeat
 
 T = TypeVar("T")
@@ -162,13 +164,18 @@ class Service:
     ) -> tuple[StoredEpisode, str | None]:
         if self.stopping:
             await session.runner.interrupt()
-        played = await session.finish()
         if run is None:
-            return played, None
-        result, env = played.result, run.settings.env
-        if scorer := self._scorers[env]:
-            await scorer.score(played)
-            run = replace(run, settings=replace(run.settings, scoring=scorer.settings()))
+            return await session.finish(), None
+
+        async def store(played: StoredEpisode) -> None:
+            self._count(played.result, run.settings.env)
+            await self.recorder.add(played, sync=sync)
+
+        played = await finalize(session, self._scorers[run.settings.env], store, run)
+        return played, played.result.id if self.recorder.on else None
+
+    def _count(self, result: Result, env: str) -> None:
+        """Add an episode to the metrics, and log its failure without the server's keys."""
         self.metrics.count("episodes", env=env, status=result.status)
         self.metrics.count("turns", result.turns, env=env)
         self.metrics.count("env_steps", result.env_steps, env=env)
@@ -179,7 +186,6 @@ class Service:
             failure.traceback = self.keys.redact(failure.traceback)
             level = logging.DEBUG if failure.cause == "cancelled" else logging.WARNING
             log.log(level, "%s, seed %d, failed: %r", env, result.seed, failure.message)
-        return played, await self.recorder.add(played, run, sync=sync)
 
     async def _do_chores(self) -> None:
         while True:

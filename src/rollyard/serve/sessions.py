@@ -5,33 +5,52 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from rollyard.core.errors import Fault, StoreError
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, EnvPrompt
-from rollyard.core.record import Result
+from rollyard.core.record import Result, Run
 from rollyard.core.step import Observation, Step
+from rollyard.models.dialects import view_of
+from rollyard.models.usage import count_call
+from rollyard.rollout import replay
 from rollyard.rollout.env_info import EnvInfo
-from rollyard.rollout.session import Session, SessionSnapshot, StoredEpisode, failure_of
+from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.session import Session, SessionSnapshot, failure_of
 from rollyard.serve.errors import ApiError
-from rollyard.serve.recorder import served_run
+from rollyard.serve.limits import Limits
+from rollyard.serve.recorder import Recorder, served_run
 from rollyard.serve.registry import EpisodeConfig
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import TraceWriter
 from rollyard.util.json import JsonObject
 
 if TYPE_CHECKING:
     from rollyard.models.endpoints import Endpoint
     from rollyard.serve.proxy import Record
-    from rollyard.serve.service import Service
 
 T = TypeVar("T")
 
 _STALL = 0.02
 """A turn of these seconds may have kept the event loop from noticing that its caller left."""
+
+
+class SessionHost(Protocol):
+    """What a session needs of the server that holds it."""
+
+    limits: Limits
+    env_pool: EnvPool
+    recorder: Recorder
+
+    async def finish(
+        self, session: Session, run: Run | None, *, sync: bool = True
+    ) -> tuple[StoredEpisode, str | None]: ...
+
+    def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]: ...
 
 
 @dataclass(slots=True)
@@ -62,7 +81,7 @@ class _Chats:
 class ClientSession:
     """One caller's session. Its episodes come one after another, and its turns never overlap."""
 
-    def __init__(self, service: Service, env: EnvInfo, run_id: str | None, *, syncs: bool) -> None:
+    def __init__(self, host: SessionHost, env: EnvInfo, run_id: str | None, *, syncs: bool) -> None:
         self.id = secrets.token_hex(16)
         self.env = env
         self.run_id = run_id
@@ -76,7 +95,7 @@ class ClientSession:
         self.has_socket = False
         self.unclaimed = False
         """Set while no caller has named it, for a protocol that has no way to close one."""
-        self._service = service
+        self._host = host
         self._syncs = syncs
         self._episode_config = EpisodeConfig(env)
         self._session: Session | None = None
@@ -127,7 +146,7 @@ class ClientSession:
 
     async def snapshot(self) -> str:
         async with self._lock:
-            session, most = self._playing(), self._service.limits.max_snapshots
+            session, most = self._playing(), self._host.limits.max_snapshots
             if len(self._marks) >= most:
                 raise ApiError(422, "too_many_snapshots", f"a session keeps at most {most}.")
             mark = await self._do(session, session.snapshot())
@@ -153,8 +172,8 @@ class ClientSession:
         def record(exchange: Exchange, error: Exception | None) -> Awaitable[None] | None:
             chats.unanswered -= 1
             if not (session and session is self._session):
-                return self._service.in_background(self._amend(chats, exchange))
-            self._model = self._model or str(exchange.request.get("model"))[:255]
+                return self._host.in_background(self._amend(chats, exchange))
+            self._model = self._model or str(view_of(exchange).model)[:255]
             session.record(exchange)
             chats.fault = error if isinstance(error, Fault) else None
             # An overflow is nobody's fault; but with no turn played, there is nothing to score.
@@ -188,11 +207,11 @@ class ClientSession:
     async def _begin(self, seed: int, mark: SessionSnapshot | None) -> Observation:
         if self._closed:
             raise ApiError(409, "session_finished", "the session was closed. Open another.")
-        session = self._session = self._episode_config.session(self._service.env_pool, seed)
+        session = self._session = self._episode_config.session(self._host.env_pool, seed)
         self.episode_id, self._chats = None, _Chats()
 
         async def begin() -> None:
-            await (session.restore(mark) if mark else session.open())
+            await (replay.restore(session, mark) if mark else session.open())
             self.briefing = session.briefing
 
         self._began_at = _progress(mark.played.result) if mark else 0
@@ -232,7 +251,7 @@ class ClientSession:
         policy = f"outside:{self._model}" if self._model else "outside"
         run = served_run(self._episode_config, self.run_id, policy, {}) if keep else None
         try:
-            played, self.episode_id = await self._service.finish(session, run, sync=self._syncs)
+            played, self.episode_id = await self._host.finish(session, run, sync=self._syncs)
         except StoreError as error:
             result, fault = session.result, Fault("store_error", str(error))
             result.status, result.ending, result.total_reward = "failed", fault.cause, None
@@ -246,9 +265,9 @@ class ClientSession:
             if played := chats.played:
                 trace = chats.trace = chats.trace or TraceWriter(played.trace, played.pictures)
                 trace.add_exchange(exchange)
-                played.result.count(exchange)
+                count_call(played.result, exchange)
                 amended = StoredEpisode(played.result, trace.finish(), trace.pictures, amends=True)
-                await self._service.recorder.amend(amended)
+                await self._host.recorder.amend(amended)
 
 
 def _gives_up(briefing: EnvPrompt, decision: Decision) -> bool:
@@ -291,8 +310,8 @@ def ending_json(result: Result, episode_id: str | None) -> JsonObject:
 
 
 class Sessions:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, host: SessionHost) -> None:
+        self._host = host
         self._open: dict[str, ClientSession] = {}
 
     def __len__(self) -> int:
@@ -304,7 +323,7 @@ class Sessions:
         """An episode's last turn is answered once it is stored; with `syncs`, synced to disk."""
         if name in self._open:
             return self.get(name, run_id)
-        most = self._service.limits.max_sessions
+        most = self._host.limits.max_sessions
         if len(self._open) >= most:
             spare = [
                 client_session
@@ -323,14 +342,14 @@ class Sessions:
                 ),
                 "abandoned",
             )
-        client_session = ClientSession(self._service, env, run_id, syncs=syncs)
+        client_session = ClientSession(self._host, env, run_id, syncs=syncs)
         client_session.id = name or client_session.id
         self._open[client_session.id] = client_session
         return client_session
 
     def get(self, session_id: str, run_id: str | None = None) -> ClientSession:
         if (client_session := self._open.get(session_id)) is None:
-            idle = f"{self._service.limits.idle_seconds:g} s"
+            idle = f"{self._host.limits.idle_seconds:g} s"
             message = f"there is no such session. It was ended, was idle for {idle}, or made way."
             raise ApiError(404, "unknown_session", message)
         if client_session.run_id and run_id and run_id != client_session.run_id:
@@ -341,7 +360,7 @@ class Sessions:
     def close(self, client_session: ClientSession, ending: str) -> Awaitable[None]:
         """It goes on to its end whether or not anyone waits for it."""
         self._open.pop(client_session.id, None)
-        return self._service.in_background(client_session.close(ending))
+        return self._host.in_background(client_session.close(ending))
 
     def close_idle(self, seconds: float) -> None:
         before = time.monotonic() - seconds

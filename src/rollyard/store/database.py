@@ -1,17 +1,17 @@
-"""The store's SQLite file: its format, and what each way of failing means for the user."""
+"""Opening the store's SQLite file, and what each way of failing means for the user."""
 
 import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from rollyard.core.errors import RollyardError, StoreError, UsageError
+from rollyard.store.migrations import FORMAT_VERSION, migrate
 
 FILE_NAME = "store.sqlite"
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"RLYD")
 
 _OLDEST_SQLITE = 3, 35
@@ -20,47 +20,8 @@ _OLDEST_SQLITE = 3, 35
 _TIMEOUT_S = 60.0
 """The seconds to wait for another writer."""
 
-_TABLES = (
-    "CREATE TABLE runs (id TEXT PRIMARY KEY, created_at TEXT NOT NULL, run TEXT NOT NULL)",
-    "CREATE INDEX runs_by_age ON runs (created_at)",
-    """CREATE TABLE episodes (
-        number INTEGER PRIMARY KEY,
-        run_id TEXT NOT NULL REFERENCES runs (id),
-        seed INTEGER NOT NULL,
-        repeat INTEGER NOT NULL,
-        status TEXT NOT NULL,
-        total_reward REAL,
-        result TEXT NOT NULL,
-        UNIQUE (run_id, seed, repeat)
-    )""",
-    # Apart from the results, so that statistics never read past them.
-    "CREATE TABLE traces (episode INTEGER PRIMARY KEY REFERENCES episodes, trace BLOB NOT NULL)",
-    "CREATE TABLE pictures (hash TEXT PRIMARY KEY, url BLOB NOT NULL)",
-    "CREATE TABLE trainings (number INTEGER PRIMARY KEY, folder TEXT NOT NULL UNIQUE)",
-    # The rest is drawn from the episodes, so that a page of a run costs the same at any size.
-    """CREATE TABLE tags (
-        number INTEGER PRIMARY KEY,
-        run_id TEXT NOT NULL REFERENCES runs (id),
-        name TEXT NOT NULL,
-        episodes INTEGER NOT NULL DEFAULT 0,
-        total_reward REAL NOT NULL DEFAULT 0,
-        written_at REAL NOT NULL DEFAULT 0,
-        UNIQUE (run_id, name)
-    )""",
-    """CREATE TABLE tagged (
-        tag INTEGER NOT NULL REFERENCES tags,
-        seed INTEGER NOT NULL,
-        repeat INTEGER NOT NULL,
-        total_reward REAL NOT NULL,
-        turns INTEGER NOT NULL,
-        PRIMARY KEY (tag, seed, repeat)
-    ) WITHOUT ROWID""",
-    "CREATE INDEX tagged_by_return ON tagged (tag, total_reward)",
-    "CREATE INDEX tagged_by_turns ON tagged (tag, turns)",
-    """CREATE TABLE overviews (
-        run_id TEXT PRIMARY KEY REFERENCES runs (id), revision TEXT NOT NULL, overview TEXT NOT NULL
-    )""",
-)
+_unmigrated: set[Path] = set()
+"""The old stores that this process has failed to migrate, and so only reads."""
 
 
 @contextmanager
@@ -102,14 +63,13 @@ def connect(file: Path, *, create: bool) -> sqlite3.Connection | None:
         file.parent.mkdir(parents=True, exist_ok=True)
     elif not file.exists():
         return None
+    if not create and not file.stat().st_mode & 0o222:  # Root could write to it all the same.
+        return _open_read_only(file)
     try:
         return _open(file, create, "NORMAL")
     except sqlite3.OperationalError as error:
         if not create and error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
-            # In a read-only folder, the files that connections share cannot be made.
-            logged = file.with_name(f"{file.name}-wal").exists()
-            mode = "mode=ro&vfs=unix-none" if logged else "immutable=1"
-            return _open(file, create, "EXCLUSIVE", mode)
+            return _open_read_only(file)
         if create or not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
             raise
         # A full disk has no room for the index that connections share. One alone needs none.
@@ -145,39 +105,52 @@ def _has_json() -> bool:
     return False
 
 
+def _open_read_only(file: Path) -> sqlite3.Connection | None:
+    """Open it without the files that connections share, which could not be made beside it."""
+    logged = file.with_name(f"{file.name}-wal").exists()
+    return _open(file, False, "EXCLUSIVE", "mode=ro&vfs=unix-none" if logged else "immutable=1")
+
+
 def _open(file: Path, create: bool, locking: str, mode: str = "") -> sqlite3.Connection | None:
     uri = f"{file.absolute().as_uri()}?{mode}"
     db = sqlite3.connect(
         uri, timeout=_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True
     )
-    ready = False
-    try:
+    with ExitStack() as unless_ready:
+        unless_ready.callback(db.close)
         db.execute(f"PRAGMA locking_mode = {locking}")
         db.execute("PRAGMA synchronous = FULL")
-        if (ready := _has_format(db, file)) or not create:
-            return db if ready else None
-        _use_wal(db)
-        with transaction(db):
-            if not _has_format(db, file):
-                for table in _TABLES:
-                    db.execute(table)
-                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        ready = True
-        return db
-    finally:
-        if not ready:
-            db.close()
+        version = _format_of(db, file)
+        if not (version or create):
+            return None
+        if version < FORMAT_VERSION and create:
+            _bring_up_to_date(db, file)
+        elif version < FORMAT_VERSION and not mode and file not in _unmigrated:
+            try:
+                _bring_up_to_date(db, file)
+            except sqlite3.OperationalError:  # It is full or locked, and reads as it is.
+                _unmigrated.add(file)
+        unless_ready.pop_all()
+    return db
 
 
-def _has_format(db: sqlite3.Connection, file: Path) -> bool:
-    """False for an empty database. Anything that is neither that nor a store is refused."""
+def _bring_up_to_date(db: sqlite3.Connection, file: Path) -> None:
+    _use_wal(db)
+    with transaction(db):
+        # Asked again, as another process may have been first.
+        if (version := _format_of(db, file)) < FORMAT_VERSION:
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            migrate(db, version)
+
+
+def _format_of(db: sqlite3.Connection, file: Path) -> int:
+    """Return the store's format, or 0 for an empty database. Any other database is refused."""
     application, version, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) "
         "FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if not (application or version or tables):
-        return False
+        return 0
     if application != APPLICATION_ID:
         raise UsageError(f"{file} is another program's database. Choose another --store.")
     if version > FORMAT_VERSION:
@@ -185,7 +158,7 @@ def _has_format(db: sqlite3.Connection, file: Path) -> bool:
             f"the store {file} has format {version}, and this rollyard reads up to "
             f"{FORMAT_VERSION}. Upgrade rollyard."
         )
-    return True
+    return max(version, 1)
 
 
 def _use_wal(db: sqlite3.Connection) -> None:

@@ -20,11 +20,11 @@ from pydantic import TypeAdapter
 
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.record import Episode, Result, Run
-from rollyard.rollout.session import StoredEpisode
 from rollyard.stats.report import Report, summarize
 from rollyard.store import index
 from rollyard.store.database import FILE_NAME, connect, explained, transaction
 from rollyard.store.index import RunCounts, Selection
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import read_trace
 from rollyard.util.json import JsonObject
 from rollyard.util.store_folder import store_folder

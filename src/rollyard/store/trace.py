@@ -1,68 +1,30 @@
 """An episode's turns as bytes: JSON lines of `[kind, value]`, compressed with zlib.
 
 Each event is written as it happens, so an environment may go on to change what it handed over.
-A model request repeats its history, so it is kept as its difference from the one before.
+Model calls are kept as a `prefix_tree`.
 """
 
 import hashlib
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError
 
 from rollyard.core.errors import Fault
-from rollyard.core.model import POLICY, Exchange, Maker
+from rollyard.core.model import JUDGE, Exchange
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Episode, Result, Turn, Verdict
 from rollyard.core.step import Observation, Step
+from rollyard.models.dialects import DIALECTS
+from rollyard.store.prefix_tree import Delta, TreeReader, TreeWriter
 from rollyard.util.json import JsonObject, plain
 
 _PICTURE = "sha256:"
-_PROMPT_IDS = "prompt_token_ids"
 _BUFFERED_LINES = 256
-
-
-@dataclass(slots=True)
-class _Splice:
-    """A list, as the first `head` and last `tail` items of the one before, and then `new`."""
-
-    head: int
-    tail: int
-    new: list[Any]
-
-    @staticmethod
-    def between(old: list[Any], now: list[Any]) -> "_Splice":
-        if now[: len(old)] == old:
-            return _Splice(len(old), 0, now[len(old) :])
-        pairs = enumerate(zip(old, now, strict=False))
-        head = next((at for at, (a, b) in pairs if a != b), len(now))
-        rest = now[head:]
-        sizes = range(min(len(old) - head, len(rest)), 0, -1)
-        tail = next((n for n in sizes if old[-n] == rest[0] and old[-n:] == rest[:n]), 0)
-        return _Splice(head, tail, rest[tail:])
-
-    def onto(self, old: list[Any]) -> list[Any]:
-        return old[: self.head] + old[len(old) - self.tail :] + self.new
-
-
-@dataclass(slots=True)
-class _Delta:
-    """An exchange, less what the same agent's last one already holds."""
-
-    agent: str
-    latency: float
-    attempts: int
-    keys: list[str]
-    changed: JsonObject
-    messages: _Splice
-    response: JsonObject
-    prompt_ids: _Splice | None = None
-    maker: Maker | None = None
-    """None for the policy, and in the records of 0.1.0."""
-    error: str | None = None
 
 
 @dataclass(slots=True)
@@ -92,17 +54,10 @@ class Verdicts:
     verdicts: list[Verdict]
 
 
-@dataclass(slots=True)
-class _Last:
-    request: JsonObject = field(default_factory=dict)
-    messages: list[Any] = field(default_factory=list)
-    prompt_ids: list[int] = field(default_factory=list)
-
-
 _KINDS: dict[str, type] = {
     "briefing": EnvPrompt,
     "opening": Observation,
-    "exchange": _Delta,
+    "exchange": Delta,
     "decision": Decision,
     "step": Step,
     "server_trace": ServerTrace,
@@ -118,6 +73,8 @@ _WRITERS = {
 
 
 class TraceWriter:
+    """An episode's trace, as it is being written."""
+
     def __init__(self, begun: bytes = b"", pictures: Mapping[str, str] = {}) -> None:
         """`begun` is a trace to go on from."""
         self.pictures = dict(pictures)
@@ -125,7 +82,8 @@ class TraceWriter:
         self._lines = [zlib.decompress(begun)] if begun else []
         self._compressed: list[bytes] = []
         self._compressor: zlib._Compress | None = None
-        self._last: dict[str, _Last] = {}
+        self._begun = begun
+        self._tree: TreeWriter | None = None
 
     def add(self, event: object) -> None:
         """Write an instance of one of the kinds."""
@@ -141,26 +99,17 @@ class TraceWriter:
             self._compress()
 
     def add_exchange(self, exchange: Exchange) -> None:
-        last = self._last.setdefault(exchange.agent, _Last())
-        request, response = dict(exchange.request), exchange.response
-        keys, messages = list(request), list(request.pop("messages"))
-        changed = {
-            k: v for k, v in request.items() if k not in last.request or last.request[k] != v
-        }
-        splice = _Splice.between(last.messages, messages)
-        splice.new = [_swap_pictures(message, self._keep_picture) for message in splice.new]
-        delta = _Delta(
-            exchange.agent, exchange.latency, exchange.attempts, keys, changed, splice, response
-        )
-        delta.maker = (
-            None if (exchange.agent, exchange.maker) == (POLICY, "player") else exchange.maker
-        )
-        delta.error = exchange.error
-        if isinstance(ids := response.get(_PROMPT_IDS), list):
-            delta.prompt_ids = _Splice.between(last.prompt_ids, ids)
-            delta.response = response | {_PROMPT_IDS: None}
-            last.prompt_ids = ids
-        last.request, last.messages = request, messages
+        if self._tree is None:
+            self._tree = TreeWriter()
+            # A picture that is not at hand keeps its hash, and so is only not shared.
+            restore = partial(
+                _restored, lambda digest: self.pictures.get(digest, _PICTURE + digest)
+            )
+            for event in _events(self._begun, restore) if self._begun else ():
+                if isinstance(event, Exchange):
+                    self._tree.add(event)
+        delta = self._tree.add(exchange)
+        _swap_pictures(delta, self._keep_picture)
         self.add(delta)
 
     def finish(self) -> bytes:
@@ -189,28 +138,21 @@ def as_stored(step: Step) -> Step:
 
 
 def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> Episode:
-    """`picture` gives the data URL for a hash. Damage raises `zlib.error` or `ValueError`."""
+    """Return the whole episode. Damage raises `zlib.error` or `ValueError`.
 
-    def restore(url: str) -> str:
-        return picture(url.removeprefix(_PICTURE)) if url.startswith(_PICTURE) else url
-
+    `picture` gives the data URL for a hash.
+    """
     episode = Episode(result)
-    lasts: dict[str, _Last] = {}
     waiting: list[Exchange] = []
-    unmarked: set[int] = set()
-    for line in zlib.decompress(trace).split(b"\n")[:-1]:
-        kind, _, value = line[2:-1].partition(b'",')
-        match event := _READERS[kind.decode()].validator.validate_json(value):
+    for event in _events(trace, partial(_restored, picture), _is_judged(result)):
+        match event:
             case EnvPrompt():
                 episode.briefing = event
             case Observation():
                 episode.opening, episode.opening_exchanges = event, waiting
                 waiting = []
-            case _Delta():
-                waiting.append(_expand(event, lasts.setdefault(event.agent, _Last()), restore))
-                if event.maker is None and event.agent != POLICY:
-                    waiting[-1].maker = "environment"
-                    unmarked.add(id(waiting[-1]))
+            case Exchange():
+                waiting.append(event)
             case Decision():
                 episode.turns.append(Turn(event, exchanges=waiting))
                 waiting = []
@@ -229,32 +171,47 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
             case Verdicts():
                 episode.verdicts = event.verdicts
     episode.last_exchanges = waiting
-    if episode.verdicts or result.unscored:
-        # In 0.1.0, only a rubric's judge was asked after a scored episode's last step.
-        for exchange in (each for each in waiting if id(each) in unmarked):
-            exchange.maker = "judge"
     return episode
 
 
-def _expand(delta: _Delta, last: _Last, restore: Callable[[str], str]) -> Exchange:
-    delta.messages.new = [_swap_pictures(message, restore) for message in delta.messages.new]
-    last.messages = delta.messages.onto(last.messages)
-    known = last.request | delta.changed | {"messages": last.messages}
-    last.request = {key: known[key] for key in delta.keys}
-    if delta.prompt_ids:
-        last.prompt_ids = delta.response[_PROMPT_IDS] = delta.prompt_ids.onto(last.prompt_ids)
-    made_by = delta.agent, delta.maker or "player"
-    return Exchange(
-        last.request, delta.response, delta.latency, delta.attempts, *made_by, delta.error
-    )
+def recoded(result: Result, trace: bytes, *, linear: bool = False) -> bytes:
+    """Return the trace with its model calls stored afresh; with `linear`, as format 1 has them."""
+    writer, tree = TraceWriter(), TreeWriter(linear=linear)
+    for event in _events(trace, str, _is_judged(result)):
+        writer.add(tree.add(event) if isinstance(event, Exchange) else event)
+    return writer.finish()
 
 
-def _swap_pictures(message: JsonObject, swap: Callable[[str], str]) -> JsonObject:
-    def swapped(part: Any) -> object:
-        match part:
-            case {"image_url": {"url": str(url)} as image}:
-                return {**part, "image_url": {**image, "url": swap(url)}}
-        return part
+def has_branches(trace: bytes) -> bool:
+    """Return whether a model call may have another base than format 1 allows."""
+    return b',"base":' in zlib.decompress(trace)
 
-    parts: Sequence[object] | None = message.get("content")
-    return message | {"content": [*map(swapped, parts)]} if isinstance(parts, list) else message
+
+def _is_judged(result: Result) -> bool:
+    return result.unscored is not None or "rubric" in result.metrics
+
+
+def _events(trace: bytes, restore: Callable[[str], str], judged: bool = False) -> Iterator[object]:
+    """Yield each event, with the model calls whole. `restore` replaces each picture's address."""
+    lines, tree = zlib.decompress(trace).split(b"\n")[:-1], TreeReader()
+    # 0.1.0 did not say who made a call, but only a rubric's judge came after the last step.
+    steps = (at for at in reversed(range(len(lines))) if lines[at].startswith(b'["step"'))
+    judged_after = next(steps, -1) if judged else len(lines)
+    for position, line in enumerate(lines):
+        kind, _, value = line[2:-1].partition(b'",')
+        event = _READERS[kind.decode()].validator.validate_json(value)
+        if isinstance(event, Delta):
+            if position > judged_after and (event.agent, event.maker) == (JUDGE, None):
+                event.maker = "judge"
+            _swap_pictures(event, restore)
+            event = tree.add(event)
+        yield event
+
+
+def _restored(picture: Callable[[str], str], url: str) -> str:
+    return picture(url.removeprefix(_PICTURE)) if url.startswith(_PICTURE) else url
+
+
+def _swap_pictures(delta: Delta, swap: Callable[[str], str]) -> None:
+    swapped = DIALECTS[delta.dialect].swap_pictures
+    delta.messages.new = [swapped(message, swap) for message in delta.messages.new]

@@ -8,8 +8,8 @@ from functools import partial
 
 from rollyard.core.errors import RollyardError
 from rollyard.core.record import Result
-from rollyard.rollout.session import StoredEpisode
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 
 _PAUSE = 0.1
 """The seconds for which episodes gather, so that they share one sync of the disk."""

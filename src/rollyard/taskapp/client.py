@@ -13,6 +13,7 @@ from yarl import URL
 
 from rollyard.core.errors import Fault, UsageError
 from rollyard.taskapp.keys import keys_in_environment, stored_key
+from rollyard.util.http import http_session
 from rollyard.util.json import JsonObject
 from rollyard.util.machine import is_loopback
 from rollyard.util.redaction import redact
@@ -112,11 +113,8 @@ class AsyncClient:
     async def _once(
         self, method: str, path: str, payload: bytes | None, query: Sequence[tuple[str, str]]
     ) -> Any:
-        self._http = self._http or aiohttp.ClientSession(
-            # Servers often close an idle connection after 5 s, and a lost step cannot be resent.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-            headers={"content-type": "application/json"} | _key_headers(self.api_key),
-            timeout=aiohttp.ClientTimeout(sock_connect=20),
+        self._http = self._http or http_session(
+            {"content-type": "application/json"} | _key_headers(self.api_key)
         )
         url = self.base_url + path
         try:

@@ -14,7 +14,7 @@ Weight = Annotated[float, Field(ge=-1e9, le=1e9)]
 TraceFormat = Literal["compact", "full", "structured"]
 
 EPISODE_FORMAT = 1
-"""The version of `EpisodeMessage`. A client refuses a later one, so it is apart from the store's."""
+"""The version of `EpisodeMessage`. It is not the store's, as a client refuses a later one."""
 
 
 class Message(BaseModel):

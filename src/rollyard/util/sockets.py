@@ -3,7 +3,7 @@
 import errno
 import socket
 
-from rollyard.core.errors import UsageError
+from rollyard.util.errors import UsageError
 
 BACKLOG = 4096
 

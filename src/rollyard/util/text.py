@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rollyard.core.errors import UsageError
+from rollyard.util.errors import UsageError
 
 LONGEST_TEXT = 512 << 20
 """The most characters that are held at once: a line, or a file that is read whole."""

@@ -28,7 +28,7 @@ class Interrupted(BaseException):
 async def time_limit(
     seconds: float | None, paused: Callable[[], bool] = bool
 ) -> AsyncIterator[None]:
-    """Raise `CallTimeout` after that long, less the time that is `paused` or that holds up the loop."""
+    """Raise `CallTimeout` after that long, less the time that is `paused` or blocks the loop."""
     loop = asyncio.get_running_loop()
     timer = None
 

@@ -10,6 +10,8 @@ from rollyard.core.errors import UsageError
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Run, Turn
 from rollyard.core.step import Observation
+from rollyard.models.dialects import view_of
+from rollyard.models.view import Image, Message
 from rollyard.stats.report import result_json
 from rollyard.util.json import JsonObject
 
@@ -72,7 +74,27 @@ def _data(seen: Observation | None) -> str | None:
 
 
 def _exchange(made: Exchange) -> JsonObject:
-    return {"exchange": made, "request": as_text(made.request), "response": as_text(made.response)}
+    view = view_of(made)
+    return {
+        **{
+            name: getattr(made, name) for name in ("agent", "maker", "latency", "attempts", "error")
+        },
+        "messages": [*map(_message, view.messages)],
+        "reply": view.reply and _message(view.reply),
+        "stop_reason": view.stop_reason,
+        "tokens": view.tokens._asdict(),
+        "request": as_text(made.request),
+        "response": as_text(made.response),
+    }
+
+
+def _message(message: Message) -> JsonObject:
+    parts = (
+        {"image": part.url} if isinstance(part, Image) else {"text": as_text(part)}
+        for part in message.parts
+    )
+    calls = [f"{call.name}({as_text(call.written)})" for call in message.tool_calls]
+    return {"role": message.role, "reasoning": message.reasoning, "parts": [*parts], "calls": calls}
 
 
 def _in_brief(turn: Turn) -> JsonObject:

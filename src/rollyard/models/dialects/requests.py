@@ -30,6 +30,14 @@ def request_fields(
     return given if settings.provider == "hf" else with_family_rules(given, replies=replies)
 
 
+def request_for(
+    settings: ModelSettings, messages: list[JsonObject], seed: int | None = None
+) -> JsonObject:
+    """Return a whole request that offers no tools. A seed in the settings wins over `seed`."""
+    seeded = {} if seed is None or "seed" in settings.extra_body else {"seed": seed}
+    return request_fields(settings) | seeded | {"messages": messages}
+
+
 def with_family_rules(request: JsonObject, *, replies: bool = False) -> JsonObject:
     """A copy that the model's family will accept. With `replies`, no call is forced on it."""
     request = dict(request)

@@ -42,7 +42,7 @@ class Network(nn.Module):
     def forward(
         self, arrays: Sequence[Tensor], lstm_state: Tensor, sizes: Sequence[int]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The same for sequences, packed as `lstm_forward` has them. None may cross an episode's end."""
+        """Return the same for sequences packed for `lstm_forward`, each within one episode."""
         features = self._features(arrays)
         if self.lstm is not None:
             recalled, lstm_state = lstm_forward(self.lstm, features, lstm_state, sizes)

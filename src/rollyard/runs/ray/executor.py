@@ -16,12 +16,13 @@ import ray
 from rollyard.core.errors import Fault, UsageError
 from rollyard.core.record import Result
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.session import StoredEpisode
-from rollyard.runs.local import LocalExecutor, lost
+from rollyard.runs.executor import lost
+from rollyard.runs.local import LocalExecutor
 from rollyard.runs.plan import MAX_PARALLEL, WAITING_LANES, RunDraft
 from rollyard.runs.ray import tasks
 from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, has_died, shared
 from rollyard.runs.worker import Job, OnResult
+from rollyard.store.stored_episode import StoredEpisode
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,10 @@ from rollyard.core.record import Result
 from rollyard.core.source import source_hash
 from rollyard.core.spec import EnvSpec
 from rollyard.rollout.rpc import picklable_error
-from rollyard.rollout.session import StoredEpisode
 from rollyard.runs.bundle import EnvBundle
-from rollyard.runs.local import map_concurrent
+from rollyard.runs.executor import map_concurrent
 from rollyard.runs.worker import Job, Worker
+from rollyard.store.stored_episode import StoredEpisode
 
 
 @dataclass(frozen=True)

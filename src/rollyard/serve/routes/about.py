@@ -8,7 +8,8 @@ from fastapi.responses import PlainTextResponse
 
 from rollyard.core.seeds import Seeds
 from rollyard.core.version import __version__
-from rollyard.serve.errors import ApiError, Json
+from rollyard.serve.errors import ApiError
+from rollyard.serve.responses import Json
 from rollyard.serve.routes.parameters import EnvName
 from rollyard.serve.service import Served
 from rollyard.serve.taskapp.task_info import action_names, task_info

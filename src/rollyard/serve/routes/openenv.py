@@ -11,7 +11,8 @@ from rollyard.core.env import summary_of
 from rollyard.core.errors import RollyardError
 from rollyard.serve import openenv
 from rollyard.serve.bodies import parse
-from rollyard.serve.errors import ApiError, Json, dumps
+from rollyard.serve.errors import ApiError
+from rollyard.serve.responses import Json, dumps
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served, Service
 from rollyard.serve.sessions import ClientSession

@@ -3,14 +3,15 @@
 import asyncio
 from dataclasses import asdict
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 
 from rollyard.core.step import Observation
 from rollyard.models.endpoints import endpoint_for
 from rollyard.serve.actions import observation_json, read_action
-from rollyard.serve.errors import ApiError, Json
+from rollyard.serve.errors import ApiError
 from rollyard.serve.policy_choice import model_settings
 from rollyard.serve.registry import configure
+from rollyard.serve.responses import Json, streamed_json
 from rollyard.serve.routes.parameters import RunId
 from rollyard.serve.service import Served, Service, own_url
 from rollyard.serve.sessions import ClientSession, ending_json
@@ -35,12 +36,15 @@ router = APIRouter(tags=["task app"])
 
 
 @router.post("/rollout", responses={200: {"model": RolloutResponse}})
-async def rollout(body: RolloutRequest, request: Request, service: Served) -> Json:
+async def rollout(body: RolloutRequest, request: Request, service: Served) -> Response:
     """Play a policy here. A failed rollout is a 502 with its cause, never a reward of zero."""
     played = await roll_out(service, body, service.context(request))
     await yield_to_loop()
     if played.budget.executed > _LONG_ROLLOUT:
-        return await asyncio.to_thread(lambda: Json(rollout_json(played)))
+        reply = await asyncio.to_thread(rollout_json, played)
+        if body.record.return_trace and body.record.trace_format != "compact":
+            return streamed_json(reply)
+        return await asyncio.to_thread(Json, reply)
     return Json(rollout_json(played))
 
 

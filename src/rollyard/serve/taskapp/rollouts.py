@@ -13,13 +13,14 @@ from rollyard.core.policy import Decision, EnvPrompt, Player, Policy, Seat
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import MAX_SEED
 from rollyard.core.step import Step
-from rollyard.rollout.session import Session, StoredEpisode, run_episode
+from rollyard.rollout.session import Session, run_episode
 from rollyard.serve.actions import read_action
 from rollyard.serve.errors import ApiError
 from rollyard.serve.policy_choice import RequestContext, ResolvedPolicy, choose_policy
 from rollyard.serve.recorder import served_run
 from rollyard.serve.registry import EpisodeConfig, configure
 from rollyard.serve.service import Service
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.taskapp.messages import RolloutRequest
 
 _ASKS = ("agent", "policy")

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Call
-from rollyard.exports.conversations import message_of
+from rollyard.models.dialects import view_of
+from rollyard.models.view import Image, Message
 from rollyard.serve.actions import observation_json
 from rollyard.serve.taskapp.rollouts import Rollout
 from rollyard.util.json import JsonObject
@@ -57,12 +58,11 @@ def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
         },
     }
     if rollout.request.record.trace_format != "compact":
-        steps = [_time_step(moment, provider) for moment in moments]
-        messages = [message for step in steps for message in step["markov_blanket_messages"]]
+        # Iterators, as each call holds its whole prompt: a long trace is never in memory at once.
         return head | {
-            "session_time_steps": steps,
-            "event_history": [event for step in steps for event in step["events"]],
-            "markov_blanket_message_history": messages,
+            "session_time_steps": (_time_step(moment, provider) for moment in moments),
+            "event_history": (event for moment in moments for event in _events(moment, provider)),
+            "markov_blanket_message_history": [m for moment in moments for m in _messages(moment)],
             "session_metadata": None,
         }
     openings = sum(bool(episode.turns) for episode in episodes)
@@ -70,7 +70,7 @@ def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
         "events_count": sum(1 + len(moment.exchanges) for moment in moments),
         "messages_count": 2 * openings + sum(1 + len(moment.turn.steps) for moment in moments),
         "lm_calls": [
-            {"turn": moment.index, "role": exchange.role, "model": exchange.request.get("model")}
+            {"turn": moment.index, "role": exchange.role, "model": view_of(exchange).model}
             | _usage(exchange, provider)
             | {"tool_calls": len(moment.calls_of(exchange))}
             for moment in moments
@@ -101,14 +101,18 @@ def _unlocks(moment: _Moment) -> JsonObject:
     }
 
 
+def _events(moment: _Moment, provider: str | None) -> list[JsonObject]:
+    calls = (_model_event(moment, exchange, provider) for exchange in moment.exchanges)
+    return [*calls, _environment_event(moment)]
+
+
 def _time_step(moment: _Moment, provider: str | None) -> JsonObject:
-    events = [_model_event(moment, exchange, provider) for exchange in moment.exchanges]
     return {
         "step_id": f"decision_{moment.index + 1}",
         "step_index": moment.index,
         "timestamp": _stamp(moment.time),
         "turn_number": moment.index,
-        "events": [*events, _environment_event(moment)],
+        "events": _events(moment, provider),
         "markov_blanket_messages": [*_messages(moment)],
         "step_metadata": _unlocks(moment),
         "completed_at": None,
@@ -138,7 +142,7 @@ def _environment_event(moment: _Moment) -> JsonObject:
 
 
 def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
-    read, written = exchange.tokens("prompt"), exchange.tokens("completion")
+    read, _, written, _ = view_of(exchange).tokens
     return {
         "provider": provider if exchange.maker == "player" else None,
         "input_tokens": read,
@@ -151,7 +155,7 @@ def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
 def _model_event(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
     return (
         _event(moment, exchange.role)
-        | {"model_name": exchange.request.get("model")}
+        | {"model_name": view_of(exchange).model}
         | _usage(exchange, provider)
         | {"cost_usd": None, "span_id": None, "trace_id": None}
         | {"call_records": [_call_record(moment, exchange, provider)]}
@@ -159,18 +163,17 @@ def _model_event(moment: _Moment, exchange: Exchange, provider: str | None) -> J
 
 
 def _call_record(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
-    said, usage = message_of(exchange), _usage(exchange, provider)
-    fields = {key: value for key, value in exchange.request.items() if key != "messages"}
+    view, usage = view_of(exchange), _usage(exchange, provider)
     return {
-        "call_id": str(exchange.response.get("id") or f"call_{moment.index}"),
+        "call_id": view.id or f"call_{moment.index}",
         "api_type": "chat_completions",
         "provider": usage.pop("provider"),
-        "model_name": exchange.request.get("model"),
+        "model_name": view.model,
         "latency_ms": usage.pop("latency_ms"),
         "usage": usage,
-        "request_params": {"raw_params": fields},
-        "input_messages": [*map(_chat_message, exchange.request["messages"])],
-        "output_messages": [_chat_message(said)] if said else [],
+        "request_params": {"raw_params": view.settings},
+        "input_messages": [*map(_chat_message, view.messages)],
+        "output_messages": [_chat_message(view.reply)] if view.reply else [],
         "output_tool_calls": [
             {
                 "name": call.tool,
@@ -184,23 +187,22 @@ def _call_record(moment: _Moment, exchange: Exchange, provider: str | None) -> J
     }
 
 
-def _chat_message(message: JsonObject) -> JsonObject:
-    content = message.get("content") or []
-    parts = content if isinstance(content, list) else [{"text": content}]
+def _chat_message(message: Message) -> JsonObject:
+    calls = message.as_chat.get("tool_calls")
     return {
-        "role": message.get("role", "assistant"),
-        "parts": [*map(_chat_part, parts)],
-        "tool_call_id": message.get("tool_call_id"),
-        "metadata": {"tool_calls": message["tool_calls"]} if message.get("tool_calls") else {},
+        "role": message.role,
+        "parts": [*map(_chat_part, message.parts)],
+        "tool_call_id": message.tool_call_id,
+        "metadata": {"tool_calls": calls} if calls else {},
     }
 
 
 def _chat_part(part: object) -> JsonObject:
     match part:
-        case {"image_url": {"url": url}}:
+        case Image(url):
             return {"type": "image", "uri": url}
-        case {"text": text}:
-            return {"type": "text", "text": str(text)}
+        case str(text):
+            return {"type": "text", "text": text}
     return {"type": "other", "data": {"part": part}}
 
 

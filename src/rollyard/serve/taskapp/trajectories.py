@@ -7,11 +7,13 @@ from dataclasses import asdict
 
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Result, Turn
+from rollyard.models.dialects import view_of
 from rollyard.serve.actions import observation_json
 from rollyard.serve.errors import ApiError
 from rollyard.serve.sessions import ending_json
 from rollyard.serve.taskapp.rollouts import Rollout, RolloutEpisode
 from rollyard.serve.taskapp.traces import calls_json, trace_json
+from rollyard.store.trace import has_branches, recoded
 from rollyard.taskapp.additions import Additions
 from rollyard.taskapp.messages import EPISODE_FORMAT
 from rollyard.util.json import JsonObject
@@ -149,18 +151,17 @@ def _step(rollout: Rollout, turn: Turn, before: JsonObject) -> JsonObject:
 
 
 def _tokens(exchange: Exchange) -> JsonObject:
-    choice = (exchange.response.get("choices") or [{}])[0]
-    return {
-        "logprobs": choice.get("logprobs"),
-        "token_ids": choice.get("token_ids"),
-        "prompt_token_ids": exchange.response.get("prompt_token_ids"),
-    }
+    prompt, reply, logprobs = view_of(exchange).token_ids
+    return {"logprobs": logprobs, "token_ids": reply, "prompt_token_ids": prompt}
 
 
 def _stored(part: RolloutEpisode) -> JsonObject:
+    trace = part.played.trace
+    if has_branches(trace):
+        trace = recoded(part.played.result, trace, linear=True)
     return {
         "format": EPISODE_FORMAT,
         "result": asdict(part.played.result),
-        "trace": base64.b64encode(part.played.trace).decode(),
+        "trace": base64.b64encode(trace).decode(),
         "pictures": part.played.pictures,
     }

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Step
-from rollyard.exports.conversations import message_of
 from rollyard.exports.tokens import Said, joined
+from rollyard.models.dialects import view_of
 from rollyard.models.dialects.requests import function_tool
 from rollyard.models.local.loading import LoadedModel
 from rollyard.models.replies import read_reply
@@ -53,9 +53,10 @@ def _turns(
             talk.add_reply(turn.decision)
             yield turn, request, talk.said()
         else:
-            talk.add_reply(read_reply(exchange.response, schemas, replies=briefing.replies))
-            fits = all(exchange.request.get(part) == request[part] for part in request)
-            yield turn, request, (fits and message_of(exchange)) or talk.said()
+            talk.add_reply(read_reply(exchange, schemas, replies=briefing.replies))
+            view = view_of(exchange)
+            fits = all(view.chat.get(part) == request[part] for part in request)
+            yield turn, request, view.reply.as_chat if fits and view.reply else talk.said()
 
 
 def _usable(turn: Turn) -> bool:

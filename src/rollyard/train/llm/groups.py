@@ -12,9 +12,12 @@ from rollyard.core.errors import Fault, UsageError, first_of
 from rollyard.core.record import Episode, Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.exports.tokens import token_samples
-from rollyard.rollout.session import Session, StoredEpisode, run_episode
+from rollyard.rollout.finalize import finalize
+from rollyard.rollout.session import Session, run_episode
 from rollyard.runs.plan import check_counts
+from rollyard.runs.worker import OnResult
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.train.llm import env_source
 from rollyard.train.llm.group_rewards import ATTEMPTS, GroupStats, lost, ranked
 from rollyard.train.llm.sampling import Sampled, Sampler
@@ -72,9 +75,11 @@ class Groups:
             policy=shown.name,
             policy_settings=shown.settings() | {"history": None, "training": "grpo"},
             max_turns=self.max_turns,
-            scoring=self.source.scorer.settings() if self.source.scorer else None,
         )
         run = replace(self.source.run, id=self.run_id, settings=settings)
+
+        async def keep(played: StoredEpisode) -> None:
+            attempts.append(played)
 
         async def lane(number: int, new_runner: env_source.NewRunner) -> StoredEpisode:
             with sampler.lane():
@@ -83,9 +88,7 @@ class Groups:
                         run_id=run.id, seed=seeds[number], repeat=number, attempt=attempt
                     )
                     session = Session(new_runner(), pending, self.max_turns)
-                    attempts.append(
-                        played := await self._play(session, Sampled(sampler, number), run)
-                    )
+                    played = await self._play(session, Sampled(sampler, number), run, keep)
                     if not (played.result.failure and lost(played.episode())):
                         break
             return played
@@ -105,19 +108,18 @@ class Groups:
         self.store.close()
         return [each.result().episode() for each in lanes]
 
-    async def _play(self, session: Session, policy: Sampled, run: Run) -> StoredEpisode:
+    async def _play(
+        self, session: Session, policy: Sampled, run: Run, keep: OnResult
+    ) -> StoredEpisode:
         try:
             await run_episode(session, policy)
         finally:
-            played = await session.finish()
-        if self.source.scorer:
-            await self.source.scorer.score(played)
+            played = await finalize(session, self.source.scorer, keep, run)
         if played.fatal:
             raise played.fatal
         if (failure := played.result.failure) and failure.cause == "prompt_too_long":
             sizes = failure.message.partition(" The first request")[0]
             raise UsageError(f"{sizes} Lower max_completion_length, or raise the limit.")
-        played.target_run = run
         return played
 
 

@@ -8,7 +8,7 @@ from rollyard.core.record import Estimate
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.models.local.loading import LoadedModel
-from rollyard.models.local.model import LocalModel
+from rollyard.models.open import open_model
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.language import LanguagePolicy
 from rollyard.rollout.env_info import inspect_env
@@ -65,8 +65,8 @@ class HeldOut:
     def figures(self, weights: LoadedModel, run_id: str) -> JsonObject:
         style = {"tool_style": self.request.tool_style}
         given = {"provider": "hf", "model": weights.name, **style, **self.settings}
-        policy = LanguagePolicy(ModelSettings.model_validate(given))
-        policy.model = LocalModel(policy.model_settings, weights)
+        settings = ModelSettings.model_validate(given)
+        policy = LanguagePolicy(settings, open_model(settings, weights=weights))
         executor = LocalExecutor(Job(self.spec, policy, self.max_turns), self.request.judge)
         plan, training = Plan(seeds=self.seeds, run_id=run_id), weights.model.training
         weights.model.eval()

@@ -9,6 +9,7 @@ from typing import Any
 
 from rollyard.core.errors import ContextOverflow, UsageError
 from rollyard.core.model import Exchange
+from rollyard.models.dialects import view_of
 from rollyard.models.local.loading import LoadedModel
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.conversation import Conversation
@@ -101,5 +102,6 @@ class Sampled(LanguagePolicy):
             )
         began = time.perf_counter()
         response = await sampler.complete(self._lane, prompt)
-        self._tokens = prompt + response["choices"][0]["token_ids"]
-        return Exchange(request, response, time.perf_counter() - began)
+        exchange = Exchange(request, response, time.perf_counter() - began)
+        self._tokens = prompt + (view_of(exchange).token_ids.reply or [])
+        return exchange

@@ -13,10 +13,10 @@ from rollyard.core.record import Episode, Result
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.find import find_policy
 from rollyard.policies.network.network import Network, logprobs
-from rollyard.rollout.session import StoredEpisode
-from rollyard.runs.local import distribute
+from rollyard.runs.distribute import distribute
 from rollyard.runs.worker import Job
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.train.rl.evaluation import is_held_out
 from rollyard.train.rl.ppo import optimizer_step
 from rollyard.train.rl.recipe import Cloning, Recipe

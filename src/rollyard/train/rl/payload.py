@@ -11,9 +11,9 @@ from rollyard.core.record import Run
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.network import checkpoint
 from rollyard.policies.network.checkpoint import Checkpoint, Manifest
-from rollyard.rollout.session import StoredEpisode
 from rollyard.runs.bundle import EnvBundle
 from rollyard.store.store import Store
+from rollyard.store.stored_episode import StoredEpisode
 from rollyard.train.logger import EventLogger
 from rollyard.train.rl import checkpointing
 from rollyard.train.rl.recipe import Recipe

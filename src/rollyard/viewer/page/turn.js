@@ -5,10 +5,9 @@ import { count, counted, json, number, signed, toneOf } from "./format.js";
 
 const said = (who, kind, ...parts) => h(`div.said.${kind}`, h("b", who), parts);
 const text = (value) => value != null && value !== "" && h("pre", json(value));
-const listOf = (value) => (Array.isArray(value) ? value : []);
 
 export function turnDetail(turn) {
-  const asked = turn.exchanges ?? [], own = (each) => each.exchange.maker === "player";
+  const asked = turn.exchanges ?? [], own = (each) => each.maker === "player";
   return [
     turn.briefing && briefing(turn.briefing),
     turn.opening && card("Opening", null, observation(turn.opening, turn.data[0], "environment")),
@@ -27,36 +26,28 @@ function briefing({ instructions, tools }) {
   return card("Instructions", null, text(instructions), tools.length > 0 && fold("tools", counted(tools.length, "tool"), () => tools.map(tool)));
 }
 
-function exchange({ exchange: { agent, request, response, latency, attempts, error }, ...exact }) {
-  const messages = listOf(request.messages), choice = listOf(response.choices)[0];
-  const fresh = messages.findLastIndex((each) => each?.role === "assistant") + 1 || Number(messages.length > 1);
-  const tokens = (kind) => Number.isInteger(response.usage?.[kind]) && counted(response.usage[kind], "token");
+function exchange({ agent, messages, reply, stop_reason: stop, tokens, latency, attempts, error, request, response }) {
+  const fresh = messages.findLastIndex((each) => each.role === "assistant") + 1 || Number(messages.length > 1);
+  const size = (kind) => tokens[kind] > 0 && counted(tokens[kind], "token");
   const who = agent === "policy" ? "" : `${agent}: `;
-  const facts = [tokens("completion_tokens"), `${number(latency)} s`, choice?.finish_reason, attempts > 1 && `${count(attempts)} attempts`];
+  const facts = [size("output"), `${number(latency)} s`, stop, attempts > 1 && `${count(attempts)} attempts`];
   return [
-    card(`${who}Prompt`, tokens("prompt_tokens"),
+    card(`${who}Prompt`, size("input"),
       fresh > 0 && fold(`${agent} earlier`, counted(fresh, "earlier message"), () => messages.slice(0, fresh).map(message)),
       messages.slice(fresh).map(message),
-      fold(`${agent} request`, "The request as JSON", () => text(exact.request))),
+      fold(`${agent} request`, "The request as JSON", () => text(request))),
     card(`${who}Reply`, facts.filter(Boolean).join(" · "),
-      error ? h("p.bad", error) : choice?.message ? message(choice.message) : null,
-      fold(`${agent} response`, "The response as JSON", () => text(exact.response))),
+      error ? h("p.bad", error) : reply && message(reply),
+      fold(`${agent} response`, "The response as JSON", () => text(response))),
   ];
 }
 
-function message(sent) {
-  const reasoning = sent.reasoning ?? sent.reasoning_content;
-  const call = (each) => text(`${each?.function?.name}(${json(each?.function?.arguments)})`);
-  return said(String(sent.role ?? "assistant"), sent.role === "assistant" ? "assistant" : "",
-    reasoning ? h("div.dim", text(reasoning)) : null,
-    Array.isArray(sent.content) ? sent.content.map(part) : text(sent.content),
-    listOf(sent.tool_calls).map(call));
+function message({ role, reasoning, parts, calls }) {
+  return said(role, role === "assistant" ? "assistant" : "", reasoning ? h("div.dim", text(reasoning)) : null, parts.map(part), calls.map(text));
 }
 
-function part(content) {
-  const url = String(content?.image_url?.url);
-  return url.startsWith("data:image/") ? h("img", { src: url, alt: "A picture sent to the model" }) : text(content?.text ?? content);
-}
+const part = ({ image, text: words }) =>
+  image?.startsWith("data:image/") ? h("img", { src: image, alt: "A picture sent to the model" }) : text(image ?? words);
 
 function outcome({ decision, steps, data, arguments: given }) {
   if (!decision.calls.length) {

@@ -1,0 +1,29 @@
+"""Adding a model call to an episode's usage."""
+
+from collections.abc import Iterable
+
+from rollyard.core.model import Exchange
+from rollyard.core.record import Result
+from rollyard.core.usage import RoleUsage
+from rollyard.models.dialects import view_of
+
+
+def count_call(result: Result, exchange: Exchange) -> None:
+    """Add the call to its role's usage and, unless a rubric's judge made it, to the pooled one."""
+    view = view_of(exchange)
+    tokens, pooled = view.tokens, result.usage
+    added = RoleUsage(1, *tokens, cut_off=view.stop_reason == "length")
+    result.usage_by_role.setdefault(exchange.role, RoleUsage()).add(added)
+    if exchange.maker != "judge":
+        pooled.prompt_tokens += tokens.input
+        pooled.completion_tokens += tokens.output
+        pooled.retries += exchange.attempts - 1
+        pooled.latencies.append(round(exchange.latency, 4))
+
+
+def recount(result: Result, exchanges: Iterable[Exchange]) -> None:
+    """Work out the usage of each role from the calls, for a record that has only the pooled one."""
+    counted = Result(run_id=result.run_id, seed=result.seed)
+    for exchange in exchanges:
+        count_call(counted, exchange)
+    result.usage_by_role = counted.usage_by_role

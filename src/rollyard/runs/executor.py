@@ -1,0 +1,50 @@
+"""What plays a run's episodes, and the parts that each kind of executor shares."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Protocol
+
+from rollyard.core.errors import Fault
+from rollyard.core.record import Result
+from rollyard.rollout.session import failure_of
+from rollyard.runs.plan import RunDraft
+from rollyard.runs.worker import OnResult
+from rollyard.store.stored_episode import StoredEpisode
+from rollyard.store.trace import TraceWriter
+
+
+class Executor(Protocol):
+    """Where a run's episodes are played."""
+
+    async def open(self) -> RunDraft:
+        """Check all that can be checked before the first episode."""
+
+    async def execute(self, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
+        """Fill in each blank result, `parallel` at a time."""
+
+    async def close(self) -> None: ...
+
+
+async def map_concurrent(
+    play: Callable[[Result], Awaitable[StoredEpisode]],
+    todo: Iterator[Result],
+    count: int,
+    on_result: OnResult,
+) -> None:
+    async def lane() -> None:
+        for pending in todo:
+            played = await play(pending)
+            await on_result(played)
+            if played.fatal:
+                raise played.fatal
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(count):
+            group.create_task(lane())
+
+
+def lost(pending: Result, fault: Fault) -> StoredEpisode:
+    """An episode of which nothing came back but its failure."""
+    pending.ending = fault.cause
+    pending.failure = failure_of(fault)
+    return StoredEpisode(pending, TraceWriter().finish())

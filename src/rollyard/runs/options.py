@@ -1,0 +1,45 @@
+"""The plain options of a run, each declared once: for `evaluate`, for `eval` and for TOML files.
+
+`--help` loads this file, so it imports nothing heavy.
+"""
+
+from typing import Annotated, Any, NamedTuple, TypedDict, get_args, get_type_hints
+
+
+class Flag(NamedTuple):
+    """How an option appears on the command line. By default its flag is its name."""
+
+    help: str
+    names: str | None = None
+    metavar: str | None = None
+
+
+class RunOptions(TypedDict, total=False):
+    """An option that is left out, or None, has its default. docs/api.md describes each."""
+
+    repeats: Annotated[int | None, Flag("Episodes for each seed. [default: 1]")]
+    split: Annotated[str | None, Flag("Use only the tasks of this split.")]
+    max_turns: Annotated[int | None, Flag("Truncate episodes after this many turns.")]
+    parallel: Annotated[int | None, Flag("Episodes to play at once.")]
+    tool_timeout: Annotated[
+        float | None, Flag("Seconds until a tool counts as hung. [default: 60]")
+    ]
+    isolation: Annotated[
+        str | None,
+        Flag("Where the environment runs. [default: its own]", metavar="inline|thread|process"),
+    ]
+    trials: Annotated[
+        bool | None,
+        Flag(
+            "Play the further episodes of the environment's own evaluation. "
+            "[default: unless a language model plays]",
+            "--trials/--no-trials",
+        ),
+    ]
+    run_id: Annotated[str | None, Flag("Name the run; or resume the run of this name.")]
+
+
+RUN_OPTIONS: dict[str, tuple[Any, Flag]] = {
+    name: get_args(hint) for name, hint in get_type_hints(RunOptions, include_extras=True).items()
+}
+"""Each option's type and flag, by its name."""
