@@ -30,6 +30,14 @@ def test_the_public_names_flags_and_routes_are_the_pinned_ones():
     assert not offered - pinned, "These would be promised for ever. See surface.py."
 
 
+def test_every_field_of_a_releases_replies_is_still_there_with_its_type():
+    from tests.released.shapes import shapes
+
+    offered = shapes()
+    for pinned in HERE.glob("*/shapes.txt"):
+        assert not {*pinned.read_text().splitlines()} - offered
+
+
 def test_a_store_opens_whole_and_replays_and_takes_new_runs(expected):
     with Store("store") as store:
         for run, episodes in expected["episodes"].items():

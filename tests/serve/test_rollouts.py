@@ -59,6 +59,16 @@ def test_reset_plays_the_same_seed_again_with_other_randomness(server):
     assert len(set(reply["metrics"]["episode_returns"])) == 3
 
 
+def test_a_long_full_trace_is_streamed_whole(server):
+    record = {"return_trace": True, "trace_format": "full"}
+    with ModelServer(ROLL) as model:
+        trace = server.rollout("ThreadDice", 0, {"rolls": 60}, at(model), record=record)["trace"]
+    steps = trace["session_time_steps"]
+    assert trace["event_history"] == [event for step in steps for event in step["events"]]
+    sent = [len(step["events"][0]["call_records"][0]["input_messages"]) for step in steps]
+    assert sent == [len(each["messages"]) for each in model.requests]
+
+
 def test_given_actions_stop_at_the_end_of_their_episode(server):
     reply = server.rollout("ThreadDice", 8, {"rolls": 2}, ops=[{"action": {"bonus": 1}}] * 5)
     assert ([each["length"] for each in reply["trajectories"]], reply["ops_executed"]) == ([2], 2)
