@@ -33,9 +33,8 @@ def peak_of_command(*args: object) -> float:
 def peak_of_server(server: psutil.Process) -> float:
     """Return the peaks of its processes, added up."""
     states = (Path(f"/proc/{each.pid}/status") for each in (server, *server.children(True)))
-    return (
-        sum(int(re.findall(r"VmHWM:\s*(\d+)", each.read_text())[0]) for each in states) * 1024 / 1e6
-    )
+    peaks = (int(re.findall(r"VmHWM:\s*(\d+)", each.read_text())[0]) for each in states)
+    return sum(peaks) * 1024 / 1e6
 
 
 def fetch(url: str, body: str | None = None) -> int:
@@ -58,12 +57,10 @@ def main() -> None:
         for kind in ("jsonl", "sft"):
             peak = peak_of_command("export", "r", "--format", kind, "--out", out, *store)
             add(f"export --format {kind}, {TURNS:,} turns", peak, out.stat().st_size)
-        with listening(lambda port: ["-m", "rollyard", "view", *store, "--port", port]) as (
-            url,
-            view,
-        ):
-            paths = ("", *(f"/turns/{turn}" for turn in (1, TURNS // 2, TURNS)))
-            size = sum(fetch(f"{url}/api/episodes/r/0/0{path}") for path in paths)
+        viewer = listening(lambda port: ["-m", "rollyard", "view", *store, "--port", port])
+        with viewer as (url, view):
+            turns = (f"turn?number={number}&" for number in (1, TURNS // 2, TURNS))
+            size = sum(fetch(f"{url}/api/{path}id=r/0/0") for path in ("episode?", *turns))
             add(f"view, {TURNS:,} turns", peak_of_server(view), size)
         with ours(ENDLESS) as (url, server):
             rollout = {

@@ -16,7 +16,7 @@ from rollyard.core.docstring import parted
 from rollyard.core.tools import Tool
 from tests.support import episode_of
 
-REQUIRED = object()
+REQUIRED = ...
 
 
 class Box(BaseModel):

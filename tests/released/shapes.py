@@ -1,11 +1,12 @@
 """The shape of each reply of the server and each `--json` of the command, one field to a line.
 
-`python -m tests.released.shapes > tests/released/VERSION/shapes.txt`, with that release first on
-PYTHONPATH, pins a release's. Later ones may add fields, but may drop or retype none.
+`python -m tests.released.shapes FOLDER > tests/released/VERSION/shapes.txt` pins those of the
+release that is installed in FOLDER. Later ones may add fields, but may drop or retype none.
 """
 
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -91,6 +92,7 @@ def shapes():
 
 
 if __name__ == "__main__":
+    os.environ["PYTHONPATH"] = str(Path(sys.argv[1]).resolve())
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         print(*sorted(shapes()), sep="\n")

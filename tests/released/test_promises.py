@@ -35,7 +35,9 @@ def test_every_field_of_a_releases_replies_is_still_there_with_its_type():
 
     offered = shapes()
     for pinned in HERE.glob("*/shapes.txt"):
-        assert not {*pinned.read_text().splitlines()} - offered
+        lines = {*pinned.read_text().splitlines()}
+        assert lines
+        assert not lines - offered
 
 
 def test_a_store_opens_whole_and_replays_and_takes_new_runs(expected):

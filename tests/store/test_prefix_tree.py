@@ -55,7 +55,7 @@ def test_interleaved_conversations_take_the_room_of_those_in_order_and_export_ap
     assert [len(each["messages"]) for each in conversations(episode)] == [1 + 2 * calls] * count
 
 
-def test_a_branch_and_a_retry_name_the_call_that_they_go_on from():
+def test_a_branch_and_a_retry_name_their_parents():
     first, second, third = talk("a", 3)
     other = [*second.request["messages"][:-1], {"role": "user", "content": "Or else?"}]
     branch, failed = replace(second, request={"messages": other}), replace(third, error="Down.")

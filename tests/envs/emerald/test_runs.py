@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rollyard import check, evaluate
-from rollyard.audit.harness import Bench
+from rollyard.audit.harness import Harness
 from rollyard.audit.reward_hacking import cheap_reward
 from rollyard.core.spec import EnvSpec
 from rollyard.envs.emerald.assets import ASSETS, ROM, SPEEDRUN
@@ -74,8 +74,8 @@ def test_check_passes_the_default_reward():
 
 def test_check_flags_legacy_shaping():
     async def first_finding():
-        bench = Bench(await inspect_env(spec), [0], max_model_calls=0)
-        return await anext(cheap_reward(bench, [], []))
+        harness = Harness(await inspect_env(spec), [0], max_model_calls=0)
+        return await anext(cheap_reward(harness, [], []))
 
     spec = EnvSpec.of(Inline, {"shaping": "legacy"})
     found = asyncio.run(first_finding())
