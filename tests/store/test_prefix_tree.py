@@ -1,6 +1,7 @@
 import json
 import pickle
 import random
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,7 +48,9 @@ def test_interleaved_conversations_take_the_room_of_those_in_order_and_export_ap
     talks = [[*talk(name, calls)] for name in range(count)]
     in_order = written(each for one in talks for each in one)
     mixed = written(each for turn in zip(*talks, strict=True) for each in turn)
-    assert len(mixed[0]) < 1.1 * len(in_order[0])
+    assert len(zlib.decompress(mixed[0])) < 1.02 * len(zlib.decompress(in_order[0]))
+    # A reply comes again in the next request, which 50 calls later is past zlib's window.
+    assert len(mixed[0]) < (1.1 if count == 2 else 1.3) * len(in_order[0])
     episode = read(*mixed)
     assert [each.parent for each in episode.exchanges] == [None] * count + [
         *range(count * (calls - 1))
