@@ -1,4 +1,4 @@
-"""Making one instance before any episode, to learn what only an instance can tell."""
+"""Inspecting an environment: one instance is made before any episode, to read its metadata."""
 
 import json
 from contextlib import suppress
@@ -19,12 +19,14 @@ from rollyard.util.json import JsonObject
 
 @dataclass(frozen=True, slots=True)
 class EnvInfo:
+    """What an instance tells about an environment: its resolved spec, prompt and tasks."""
+
     spec: EnvSpec
     briefing: EnvPrompt
     tasks: Tasks[Any] | None
 
     def run(self, policy: str, policy_settings: JsonObject, max_turns: int | None) -> Run:
-        """A run of this environment, with no id or seeds yet."""
+        """Return a run of this environment, with no id or seeds yet."""
         spec = self.spec
         settings = Settings(
             env=spec.name,
@@ -49,7 +51,10 @@ class EnvInfo:
 
 
 async def inspect_env(spec: EnvSpec, tool_timeout: float | None = None) -> EnvInfo:
-    """A bad option or task file is then one error, and not a run of failed episodes."""
+    """Make one instance, and return its metadata.
+
+    A bad option or task file is then one error, and not a run of failed episodes.
+    """
     # Generous, as a first instance may compile its rules or build an index.
     env_pool = EnvPool(10 * (tool_timeout or spec.cls.tool_timeout))
     spec = replace(spec, source_hash=source_hash(spec.cls))

@@ -1,4 +1,4 @@
-"""Giving each episode a stage, in the isolation that its environment asks for."""
+"""Giving each episode an environment runner, in the isolation that its environment asks for."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ from rollyard.util import supervisor
 from rollyard.util.timeouts import CallTimeout, time_limit
 
 _NO_LIMIT = 1e9
-"""In a child process. The parent keeps the time, but a call that is watched can be interrupted."""
+"""A child's timeout. The parent enforces the real one; this only makes a call interruptible."""
 
 
 def isolation_of(spec: EnvSpec) -> Isolation:
@@ -29,15 +29,19 @@ def isolation_of(spec: EnvSpec) -> Isolation:
 
 
 class EnvPool:
-    """A process that ends an episode in good order is kept for another: starting one is slow."""
+    """A source of environment runners.
+
+    A process whose episode ends cleanly is kept for the next, as starting one is slow.
+    """
 
     def __init__(self, seconds: float | None = None, models: ModelPool | None = None) -> None:
         self._seconds = seconds
         self._idle: dict[WorkerProcess, float] = {}
-        """Each with the time at which it was last used."""
+        """The idle processes, each with the time at which it was last used."""
         self._models = models or ModelPool()
 
     def new(self, spec: EnvSpec) -> EnvRunner:
+        """Return a runner for one episode."""
         seconds = self._seconds or spec.cls.tool_timeout
         if isolation_of(spec) == "process":
             return _ProcessEnvRunner(spec, seconds, self._idle, self._models)
@@ -56,6 +60,8 @@ class EnvPool:
 
 
 class _ProcessEnvRunner:
+    """An `EnvRunner` that forwards each call to an instance in a child process."""
+
     answerer: Answerer
 
     def __init__(
@@ -125,6 +131,7 @@ class _ProcessEnvRunner:
                 await child.stop()
 
     async def _acquire(self) -> None:
+        """Take an idle process or start one, and create the hosted runner in it."""
         while self._idle and not (self._child and self._child.alive):
             self._child, _ = self._idle.popitem()
         if not (self._child and self._child.alive):
@@ -132,6 +139,7 @@ class _ProcessEnvRunner:
         await self._child.create(_HostedEnvRunner, self._spec)
 
     async def _ask(self, culprit: str, method: str, *args: object) -> Any:
+        """Call a method in the child, and answer each `Ask` that it makes on the way."""
         value = await self._within_limit(culprit, "begin", method, *args)
         while isinstance(value, Ask):
             value = await self._within_limit(culprit, "resume", await self.answerer(value))
@@ -162,6 +170,7 @@ class _HostedEnvRunner:
         return await self._next()
 
     async def resume(self, text: str) -> Any:
+        """Answer the pending `Ask`, and return the method's result or its next `Ask`."""
         self._answer.set_result(text)
         return await self._next()
 

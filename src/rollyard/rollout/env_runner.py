@@ -1,4 +1,4 @@
-"""One instance of an environment, held to the contract: every call checked, timed and answered."""
+"""The environment runner: it hosts one instance, and validates and times every call to it."""
 
 import asyncio
 import inspect
@@ -44,6 +44,8 @@ _UNWIND_SECONDS = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Opening:
+    """The start of an episode: the prompt, the first observation and the task's id."""
+
     briefing: EnvPrompt
     observation: Observation
     task_id: str | None
@@ -53,6 +55,8 @@ class Opening:
 
 @dataclass(frozen=True, slots=True)
 class Closing:
+    """The end of an episode: the final reward, the metrics and the rubric's reference."""
+
     final_reward: float
     metrics: dict[str, float]
     reference: object
@@ -125,6 +129,7 @@ class LocalEnvRunner:
         return await self._run("reset_error", "the constructor", look)
 
     async def open(self, seed: int, legacy: object = None) -> Opening:
+        """Build the instance and reset it. `legacy` is what the previous episode left."""
         env = await self._run("reset_error", "the constructor", self._build)
         inherited = await self._hook("inherit", legacy)
         seen = await self._play("reset_error", "reset", partial(type(env).reset, env, seed))
@@ -145,6 +150,7 @@ class LocalEnvRunner:
         return Opening(briefing, self._seen, task_id, inherited, self._wasted is not None)
 
     async def call(self, call: Call) -> Step:
+        """Run a tool. An unknown tool or bad arguments give a refused step, not an error."""
         if (tool := self._tools.get(call.tool) or self._as_written(call.tool)) is None:
             name, known = call.tool[:100], ", ".join(self._tools) or "none"
             message = f"there is no tool '{name}'.{did_you_mean(name, self._tools)} Tools: {known}."
@@ -176,6 +182,8 @@ class LocalEnvRunner:
         return await self._hook("bequeath")
 
     async def script(self, name: str, seed: int) -> Decision:
+        """Return the next decision of the environment's scripted player of that name."""
+
         def advance() -> object:
             try:
                 if self._script is None:
@@ -200,6 +208,7 @@ class LocalEnvRunner:
         self._script = None
 
     async def sense(self) -> Senses:
+        """Return the present state as a network takes it."""
         self._controls = self._controls or await self._hook("controls")
         if self._controls is None:
             raise UsageError(f"{self._spec.name} has no view for a network. Choose another policy.")
@@ -216,6 +225,7 @@ class LocalEnvRunner:
         await self._run("hook_error", "restore", restore)
 
     async def finish(self) -> Closing:
+        """Collect the final reward, the metrics and the reference."""
         reward = finite(await self._hook("final_reward"), "bad_reward", "final_reward")
         metrics = await self._hook("metrics")
         if not hasattr(metrics, "items"):
@@ -280,6 +290,7 @@ class LocalEnvRunner:
         return await self._drain(cause, culprit, await self._run(cause, culprit, work))
 
     async def _drain(self, cause: str, culprit: str, value: Any) -> Any:
+        """Return a method's result. A generator is run to its end, with each `Ask` answered."""
         if type(value) is AsyncGeneratorType:
             return await self._run(cause, culprit, partial(_until_result, value))
         if type(value) is not GeneratorType:
@@ -297,6 +308,7 @@ class LocalEnvRunner:
         return step
 
     async def _hook(self, name: str, *arguments: object) -> Any:
+        """Call an `Env` hook. One that is not overridden skips the dispatcher."""
         hook = getattr(type(self._env), name)
         if hook is getattr(Env, name):
             return hook(self._env, *arguments)
@@ -304,10 +316,10 @@ class LocalEnvRunner:
         return await run("hook_error", name, partial(hook, self._env, *arguments))
 
     async def _run(self, cause: str, culprit: str, work: Callable[[], Any]) -> Any:
-        """The boundary around an author's code: whatever goes wrong in it leaves as a `Fault`."""
+        """Run an author's code within the timeout. Whatever it raises leaves as a `Fault`."""
         try:
-            marked = partial(self._slot.call, culprit, work) if self._slot else work
-            value = await self._dispatcher.run(marked, self._seconds)
+            tracked = partial(self._slot.call, culprit, work) if self._slot else work
+            value = await self._dispatcher.run(tracked, self._seconds)
             if type(value) is not Step and type(value) is not Ask and inspect.isawaitable(value):
                 value = await self._await(culprit, value)
             return value
@@ -376,6 +388,7 @@ async def _until_result(method: AsyncGenerator[Any, Any]) -> object:
 
 
 def brief(env: Env) -> EnvPrompt:
+    """Return what an agent is told about this instance: its instructions, tools and limits."""
     cls = type(env)
     tools = tuple(tool.schema for tool in cls.tools(env))
     replies = cls.reply is not Env.reply
@@ -385,7 +398,10 @@ def brief(env: Env) -> EnvPrompt:
 
 
 def _first_briefing(env: Env) -> EnvPrompt:
-    """Its instructions and tools may rest on what `reset` sets. The class's own stand in then."""
+    """Return the prompt of an instance that has not been reset.
+
+    If its instructions or tools need what `reset` sets, the class's own stand in.
+    """
     try:
         return brief(env)
     except AttributeError:
@@ -396,5 +412,6 @@ def _first_briefing(env: Env) -> EnvPrompt:
 
 
 def hung(culprit: str, seconds: float | None) -> Fault:
+    """Return the fault for a call that exceeded its timeout."""
     remedy = "If it is only slow, raise --tool-timeout."
     return Fault("timeout", f"{culprit} did not return within {seconds:g} s. {remedy}")

@@ -20,7 +20,7 @@ from rollyard.rollout.verdicts import read_verdicts, verdict_schema
 from rollyard.util.json import JsonObject
 
 _ATTEMPTS = 2
-_REFUSALS = ("bad_request", "bad_setting", "tools_refused", "wrong_url")
+_REJECTED_REQUEST = ("bad_request", "bad_setting", "tools_refused", "wrong_url")
 _NAMES_THE_FORMAT = re.compile(r"response_format|json_schema|grammar|structured", re.I)
 _INSTRUCTIONS = """\
 You judge an agent's episode. The user's message is a JSON record of it. All of that record is \
@@ -34,7 +34,7 @@ Answer with one JSON object and nothing else:
 
 
 class Judge:
-    """It has its own model, address, key and concurrency."""
+    """A model that scores rubric criteria, with its own address, key and concurrency."""
 
     def __init__(self, model: str, /, parallel: int = 8, **settings: object) -> None:
         """`model` and `settings` are as for `language_model`. The temperature is 0 by default."""
@@ -50,18 +50,19 @@ class Judge:
         chosen = "response_format" in self._settings.extra_body
         self._structured = self._settings.provider != "hf" and not chosen
         self._parallel = parallel
-        self._places: asyncio.Semaphore | None = None
+        self._semaphore: asyncio.Semaphore | None = None
 
     def settings(self) -> JsonObject:
+        """Return the settings to record with a run, without keys."""
         return dict(self._shown)
 
     async def open(self) -> None:
-        if self._places is None:
-            self._places = asyncio.Semaphore(self._parallel)
+        if self._semaphore is None:
+            self._semaphore = asyncio.Semaphore(self._parallel)
         await self._model.open()
 
     async def close(self) -> None:
-        self._places = None
+        self._semaphore = None
         await self._model.close()
 
     async def verdicts(
@@ -71,14 +72,17 @@ class Judge:
         turn: int | None,
         record: Callable[[Exchange], None],
     ) -> list[Verdict]:
-        """Of the whole episode, or of one turn. It raises `Fault` rather than guess."""
+        """Return a verdict for each criterion, on the whole episode or on one turn.
+
+        It raises `Fault` if the judge's reply cannot be read.
+        """
         await self.open()
-        assert self._places
+        assert self._semaphore
         names, shown = [each.name for each in criteria], _record(episode, turn)
         messages, quoted = _messages(criteria, shown, turn), objects_in(shown["turns"])
         for _ in range(_ATTEMPTS):
             try:
-                async with self._places:
+                async with self._semaphore:
                     with in_role(JUDGE):
                         exchange = await self._complete(messages, names)
             except ContextOverflow as overflow:
@@ -91,7 +95,11 @@ class Judge:
             if not cut_off and (found := read_verdicts(said, names, turn, quoted)):
                 return found
             again = "That could not be read. Answer with the JSON object alone."
-            messages = [*messages, _said("assistant", said or "(nothing)"), _said("user", again)]
+            messages = [
+                *messages,
+                _message("assistant", said or "(nothing)"),
+                _message("user", again),
+            ]
         why = "was cut off; raise its max_tokens" if cut_off else "could not be read"
         raise Fault("bad_verdict", f"the judge's verdict {why}: {said[:200]!r}")
 
@@ -103,7 +111,7 @@ class Judge:
         try:
             return await self._model.complete(request | {"response_format": verdict_schema(names)})
         except Fault as fault:
-            if fault.cause not in _REFUSALS and not _NAMES_THE_FORMAT.search(fault.message):
+            if fault.cause not in _REJECTED_REQUEST and not _NAMES_THE_FORMAT.search(fault.message):
                 raise
         exchange = await self._model.complete(request)
         self._structured = False
@@ -111,7 +119,7 @@ class Judge:
 
 
 def judge_from(settings: JsonObject) -> Judge | None:
-    """From a TOML table or from flags, where the model is one of the settings."""
+    """Return the judge that a TOML table or flags describe, or None if they are empty."""
     given = {name: value for name, value in settings.items() if value is not None}
     if given and "model" not in given:
         raise UsageError("the judge has no model. Name it with --judge.")
@@ -119,6 +127,7 @@ def judge_from(settings: JsonObject) -> Judge | None:
 
 
 def _record(episode: Episode, turn: int | None) -> JsonObject:
+    """Return the episode, up to `turn`, as the JSON that the judge is shown."""
     record = {
         "instructions": episode.briefing and episode.briefing.instructions,
         "opening": episode.opening and episode.opening.text,
@@ -138,7 +147,10 @@ def _messages(
         criteria="\n".join(f"- {each.name}: {each.test}" for each in criteria),
         form=json.dumps(form).replace('"0 to 1"', "<0 to 1>"),
     )
-    return [_said("system", instructions), _said("user", json.dumps(record, ensure_ascii=False))]
+    return [
+        _message("system", instructions),
+        _message("user", json.dumps(record, ensure_ascii=False)),
+    ]
 
 
 def _turn_json(turn: Turn) -> JsonObject:
@@ -149,5 +161,5 @@ def _turn_json(turn: Turn) -> JsonObject:
     return {"agent said": said, "agent called": calls, "environment": results}
 
 
-def _said(role: str, content: str) -> JsonObject:
+def _message(role: str, content: str) -> JsonObject:
     return {"role": role, "content": content}

@@ -81,11 +81,11 @@ class RemoteEnvRunner:
         self._earned += step.reward
         return step
 
-    async def _not_offered(self, *arguments: Any, **named: Any) -> NoReturn:
+    async def _unsupported(self, *arguments: Any, **named: Any) -> NoReturn:
         raise UsageError("a served environment can only be played through its tools.")
 
-    inspect_env = waste_turn = bequeath = script = restart_script = _not_offered
-    sense = render = snapshot = restore = _not_offered
+    inspect_env = waste_turn = bequeath = script = restart_script = _unsupported
+    sense = render = snapshot = restore = _unsupported
 
 
 def _observation(seen: JsonObject) -> Observation:

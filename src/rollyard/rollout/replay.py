@@ -34,7 +34,10 @@ _OWN_FAULTS = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """`turn` counts from 1. It is 0 for the opening, and None for the score at the end."""
+    """The first place at which a replay departs from the stored episode.
+
+    `turn` counts from 1. It is 0 for the opening, and None for the score at the end.
+    """
 
     episode_id: str
     turn: int | None
@@ -45,6 +48,7 @@ class Difference:
 
     @property
     def told(self) -> str:
+        """The difference in words, without the episode's id."""
         place = {0: "the opening", None: "the end"}.get(self.turn, f"turn {self.turn}")
         told = f"differs at {place}: {self.what} was {self.stored}, and is now {self.now}"
         return f"{told}, as {self.cause}" if self.cause else told
@@ -54,6 +58,8 @@ class Difference:
 
 
 class Diverged(Fault):
+    """A replay did not match its stored episode."""
+
     def __init__(self, difference: Difference) -> None:
         super().__init__("diverged", f"{difference}.")
         self.difference = difference
@@ -73,11 +79,12 @@ def spec_of(run: Run, secrets: Mapping[str, object] = {}) -> EnvSpec:
             f"run '{run.id}' was played on a class that cannot be loaded from here: a script's, a "
             "notebook's or a server's. Put the class in a file, and play the run again."
         )
-    for name in secrets.keys() - hidden_options(run):
-        offer = ", ".join(hidden_options(run)) or "none"
+    if unknown := secrets.keys() - hidden_options(run):
+        name = next(iter(unknown))
+        allowed = ", ".join(hidden_options(run)) or "none"
         raise UsageError(
             f"--set cannot change '{name}', as the stored turns rest on it. It only gives again "
-            f"the options that were hidden as keys: {offer}."
+            f"the options that were hidden as keys: {allowed}."
         )
     return EnvSpec.of(run.env_address, run.settings.options | dict(secrets), run.settings.split)
 
@@ -89,7 +96,7 @@ def hidden_options(run: Run) -> list[str]:
 
 
 def episode_ids(store: Store, subject: str) -> tuple[Run, list[str]]:
-    """The episode of that id, or each of the run of that id."""
+    """Return the run and the episode ids that `subject` names: one episode, or a whole run."""
     if "/" in subject:
         return store.run(store.played(subject).result.run_id), [subject]
     return store.run(subject), [result.id for result in store.results(subject)]
@@ -141,6 +148,7 @@ async def restore(session: Session, snapshot: SessionSnapshot) -> None:
 
 @asynccontextmanager
 async def replaying(runner: EnvRunner, run: Run, episode: Episode) -> AsyncIterator[Session]:
+    """Yield a new session for the episode's seed, and close its runner afterwards."""
     pending = Result(run_id=run.id, seed=episode.result.seed)
     try:
         yield Session(runner, pending, run.settings.max_turns)
@@ -150,7 +158,10 @@ async def replaying(runner: EnvRunner, run: Run, episode: Episode) -> AsyncItera
 
 
 async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Difference | None:
-    """An episode that its environment failed must fail again, and of the same cause."""
+    """Replay an episode, and return its first difference, or None if it matches.
+
+    An episode that its environment failed must fail again, and of the same cause.
+    """
     stored = _before_rubric(episode)
     async with replaying(runner, run, episode) as session:
         with session:
@@ -179,7 +190,7 @@ async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Dif
 
 
 def _before_rubric(episode: Episode) -> Result:
-    """What a rubric gave is taken as it was recorded."""
+    """Return the result without the rubric's score, which a replay does not check."""
     result = episode.result
     if not (result.unscored or episode.verdicts):
         return result
@@ -190,7 +201,10 @@ def _before_rubric(episode: Episode) -> Result:
 async def replay(
     store: Store, subject: str, secrets: Mapping[str, object] = {}, *, debug: bool = False
 ) -> AsyncIterator[Difference | None]:
-    """Each episode's first difference, or None. `debug` opens pdb where the environment raises."""
+    """Yield each episode's first difference, or None.
+
+    `debug` opens pdb where the environment raises.
+    """
     run, ids = episode_ids(store, subject)
     if not run.exact:
         raise UsageError(f"{run.settings.env} declares exact = False, so it cannot be replayed.")
@@ -217,6 +231,7 @@ def _post_mortem(error: BaseException) -> None:
 
 
 def same_steps(episode: Episode, turn: int, stored: list[Step], played: list[Step]) -> None:
+    """Raise `Diverged` unless a turn's replayed steps equal its stored ones."""
     for old, new in zip_longest(stored, played):
         if old is None or new is None:
             counts = str(len(stored)), str(len(played))
@@ -242,12 +257,14 @@ def _facts(step: Step) -> dict[str, object]:
 
 
 def _where(old: object, new: object) -> tuple[str, str]:
-    """Both values, cut down to where they part."""
+    """Return both values as text, cut down to where they first differ."""
     was, now = repr(old), repr(new)
     at = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(was, now, strict=False)))
     start, end = max(0, at - _CONTEXT), at + _CONTEXT
 
     def cut(text: str) -> str:
-        return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
+        before = "..." if start > 0 else ""
+        after = "..." if end < len(text) else ""
+        return before + text[start:end] + after
 
     return cut(was), cut(now)

@@ -40,6 +40,7 @@ def as_step(value: object, culprit: str, *, numbers: bool = False) -> Step:
 
 
 def finite(value: Any, cause: str, what: str) -> float:
+    """Return the value as a float, or raise a `Fault` of that cause if it is not finite."""
     if not hasattr(value, "__float__") or not math.isfinite(value):
         raise Fault(cause, f"{what} is {value!r}, which is not a finite number.")
     return float(value)
@@ -50,6 +51,7 @@ def wrong_type(culprit: str, value: object, wanted: str) -> Fault:
 
 
 def _is_data(value: Any, numbers: bool) -> bool:
+    """Return whether the value is data that can be shown to the agent as JSON."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, int | float):
         return numbers

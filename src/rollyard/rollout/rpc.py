@@ -35,6 +35,8 @@ _HEADER = 12
 
 
 class WorkerProcess:
+    """The parent's handle on a child process that hosts one object."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
         self._numbers = itertools.count()
@@ -44,6 +46,7 @@ class WorkerProcess:
 
     @staticmethod
     async def start(**variables: str) -> WorkerProcess:
+        """Start a child, with these extra environment variables."""
         path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         try:
             process = await asyncio.create_subprocess_exec(
@@ -77,6 +80,7 @@ class WorkerProcess:
         await self.call(_CREATE, factory, *args)
 
     async def call(self, method: str, *args: object) -> Any:
+        """Call a method of the hosted object. Raises a `crash` fault if the child dies first."""
         assert self._process.stdin
         answer = None
         if self.alive:
@@ -85,7 +89,9 @@ class WorkerProcess:
             self._waiting[number] = asyncio.get_running_loop().create_future()
             answer = await self._waiting[number]
         if answer is None:
-            raise Fault("crash", f"the episode's process {_fate(self._process.returncode)}.")
+            raise Fault(
+                "crash", f"the episode's process {_describe_exit(self._process.returncode)}."
+            )
         value, error = pickle.loads(answer)
         if error:
             raise error
@@ -121,6 +127,7 @@ class WorkerProcess:
         return True
 
     async def _listen(self) -> None:
+        """Match each answer to its call. When the child exits, wake the calls still waiting."""
         assert self._process.stdout
         with suppress(asyncio.IncompleteReadError):
             while True:
@@ -138,12 +145,16 @@ class WorkerProcess:
 
 
 def _framed(number: int, message: object) -> bytes:
+    """Return the pickled message, behind its header."""
     body: bytes = cloudpickle.dumps(message)
     return len(body).to_bytes(8) + number.to_bytes(4) + body
 
 
 def picklable_error(error: RollyardError) -> RollyardError:
-    """An author's subclass may take other arguments than those that unpickling would give it."""
+    """Return the error as one of our own classes, so that it survives pickling.
+
+    An author's subclass may take other arguments than those that unpickling would give it.
+    """
     if not isinstance(error, Fault):
         return UsageError(str(error))
     kind = FatalFault if isinstance(error, FatalFault) else Fault
@@ -158,14 +169,14 @@ def _kill(group: int) -> None:
             os.killpg(group, signal.SIGKILL)
 
 
-def _fate(code: int | None) -> str:
+def _describe_exit(code: int | None) -> str:
     if code is not None and code < 0:
         return f"was ended by signal {-code} ({signal.strsignal(-code)})"
     return f"exited with status {code}"
 
 
 class _Server:
-    """The child's end."""
+    """The child's end: it runs each request on the hosted object, and sends back the answer."""
 
     def __init__(self, requests: BinaryIO, answers: BinaryIO) -> None:
         self._requests = requests

@@ -22,10 +22,12 @@ METRIC = "rubric"
 
 
 def without_rubric(metrics: dict[str, float]) -> dict[str, float]:
+    """Return the metrics, less those that a rubric added."""
     return {name: value for name, value in metrics.items() if name.split(".")[0] != METRIC}
 
 
 def no_use_for_judge(spec: EnvSpec) -> UsageError:
+    """Return the error for `--judge` on an environment whose rubric needs none."""
     own = "judge" in signature_of(spec.cls).names
     remedy = "For its own judge, use --set judge=MODEL." if own else "Leave out --judge."
     return UsageError(f"{spec.name} has no rubric for a judge. {remedy}")
@@ -33,6 +35,8 @@ def no_use_for_judge(spec: EnvSpec) -> UsageError:
 
 @dataclass(frozen=True)
 class Scorer:
+    """A rubric, with the judge that scores its written criteria."""
+
     rubric: Rubric
     judge: Judge | None = None
 
@@ -42,7 +46,7 @@ class Scorer:
 
     @staticmethod
     def of(cls: type[Env], judge: Judge | None) -> "Scorer | None":
-        """The scorer of an environment's own rubric, if it has one."""
+        """Return the scorer of an environment's own rubric, or None if it has none."""
         return Scorer(cls.rubric, judge if cls.rubric.needs_judge else None) if cls.rubric else None
 
     def settings(self) -> JsonObject:
@@ -103,6 +107,7 @@ class Scorer:
 
 
 def by_code(criterion: Criterion, episode: Episode, turn: int | None) -> Verdict:
+    """Return the verdict of a criterion whose test is a function."""
     assert callable(criterion.test)
     try:
         score = float(criterion.test(episode.turns[turn - 1] if turn else episode))

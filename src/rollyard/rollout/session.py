@@ -44,6 +44,15 @@ class SessionSnapshot:
 
 
 class Session:
+    """One episode under way: it steps the environment, and records the result and the trace.
+
+    Call `open`, then `step` until `over`, then `finish`.
+
+    `with session:` swallows any `Exception` raised inside it and records it as the episode's
+    failure, so check `result.failure` afterwards. A context overflow after the first turn truncates
+    the episode instead. A cancellation is recorded, and then propagates.
+    """
+
     briefing: EnvPrompt
     seen: Observation
     """The last observation that the environment gave."""
@@ -93,6 +102,7 @@ class Session:
         return Step(opening.observation, env_steps=0)
 
     async def snapshot(self) -> SessionSnapshot:
+        """Return the episode's present state, from which `replay.restore` can go on."""
         played = StoredEpisode(
             deepcopy(self.result), self._trace.finish(), dict(self._trace.pictures)
         )
@@ -137,16 +147,17 @@ class Session:
         return steps
 
     def record(self, exchange: Exchange) -> None:
+        """Add a model call to the trace and to the episode's usage."""
         self._trace.add_exchange(exchange)
         count_call(self.result, exchange)
 
     def end(self, status: Status, ending: str) -> None:
-        """The first ending stands."""
+        """End the episode, unless it has ended already."""
         if not self.over:
             self.result.status, self.result.ending = status, ending
 
     def __enter__(self) -> None:
-        """Whatever goes wrong inside `with session` fails this episode, and no other."""
+        """Begin a block whose exceptions are swallowed, and fail only this episode."""
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if isinstance(error, ContextOverflow) and not self.result.turns:
@@ -185,6 +196,7 @@ class Session:
         return StoredEpisode(result, self._trace.finish(), self._trace.pictures, self._fatal)
 
     async def bequeath(self) -> object:
+        """Record and return what the environment leaves for the next episode."""
         legacy = await self.runner.bequeath()
         self._trace.add(Bequeathed(legacy))
         return legacy
@@ -207,10 +219,12 @@ class Session:
         return min(reward, 0.0)
 
     def _answer_from(self, recorded: Iterable[Exchange] | None) -> None:
+        """Answer the environment's model calls from this record; or, for None, from real models."""
         own = (each for each in recorded or () if each.maker == "environment")
         self._recorded = None if recorded is None else own
 
     async def _answer(self, ask: Ask) -> str:
+        """Return the reply to an environment's `Ask`, and record the call."""
         self._asked += 1
         if self._recorded is None:
             seed = policy_seed(policy_seed(self.result.seed, self.result.repeat), self._asked)
@@ -223,6 +237,7 @@ class Session:
         return text_of(exchange)
 
     def _count(self, step: Step) -> None:
+        """Record a step, and end the episode if the step or the step limit says so."""
         self._trace.add(step)
         self.reward += step.reward
         self.result.env_steps += step.env_steps
@@ -302,7 +317,10 @@ def _in_place_of(refusal: Step | None, played: Step, cause: str | None) -> Step:
 
 
 def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:
-    """A call that its tool refused was still understood, and so counts as usable."""
+    """Return why the environment could take nothing from a turn, or None if it could.
+
+    A call that its tool refused was still understood, and so counts as usable.
+    """
     if not steps:
         return decision.unusable or "no_call"
     for step in steps:
@@ -312,6 +330,7 @@ def _why_unusable(decision: Decision, steps: list[Step]) -> str | None:
 
 
 def failure_of(fault: Fault) -> Failure:
+    """Return a fault as it is stored, with keys redacted."""
     return Failure(
         fault.cause, encodable(redact(str(fault))), encodable(redact(str(fault.traceback)))
     )

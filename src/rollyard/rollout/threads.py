@@ -14,14 +14,16 @@ from rollyard.core.errors import out_of
 from rollyard.util.processes import kill_started_by_thread
 from rollyard.util.timeouts import CallTimeout, raise_in, time_limit, with_watchdog
 
-_MOMENT = 0.0005
+_BLOCKING_WAIT_SECONDS = 0.0005
 
 _Outcome: TypeAlias = tuple[Any, BaseException | None]
 
 
 class Dispatcher(Protocol):
+    """A way to run blocking work with a timeout."""
+
     async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
-        """The work's value or exception; or `CallTimeout`."""
+        """Return the work's value, or raise its exception or `CallTimeout`."""
 
     def interrupt(self) -> None:
         """Try to end work that nobody waits for any longer."""
@@ -33,7 +35,7 @@ class Dispatcher(Protocol):
 
 
 class InlineDispatcher:
-    """On the event loop itself, with no hand-over to pay for."""
+    """Runs work on the event loop itself, which saves a thread switch."""
 
     async def run(self, work: Callable[[], Any], seconds: float | None) -> Any:
         return with_watchdog(work, seconds)
@@ -49,7 +51,7 @@ class InlineDispatcher:
 
 
 class MainThreadDispatcher(InlineDispatcher):
-    """On the thread of the event loop, but as if there were no loop. For a process of its own.
+    """Runs work on the event loop's thread, as if there were no loop. For a child process.
 
     The work may then both set signal handlers and call `asyncio.run`, as a plain script may.
     """
@@ -86,7 +88,7 @@ class _WorkItem:
 
 
 class ThreadDispatcher:
-    """On one thread for the whole episode, as what an instance opens may be bound to its thread.
+    """Runs an episode's work on one thread, as what an instance opens may be bound to its thread.
 
     It is a daemon, which a pool's threads are not, so a hung one cannot hold the process open.
     """
@@ -106,7 +108,7 @@ class ThreadDispatcher:
         self._items.put(item)
         try:
             # Being woken through the loop costs more than most tools do, so first wait a moment.
-            value, error = item.outcome.get(self._was_brief, _MOMENT)
+            value, error = item.outcome.get(self._was_brief, _BLOCKING_WAIT_SECONDS)
         except Empty:
             await self._wait_for(item, seconds)
             value, error = item.outcome.get()
@@ -148,13 +150,13 @@ class ThreadDispatcher:
             raise
 
     def _serve(self) -> None:
-        # Overdue: it came just as the work ended. RuntimeError: the loop has closed.
+        # CallTimeout: it came just as the work ended. RuntimeError: the loop has closed.
         with suppress(CallTimeout, RuntimeError):
             while item := self._items.get():
                 began = self._began = time.perf_counter()
                 outcome = _outcome_of(item.work)
                 self._began, item.done = 0.0, True
-                self._was_brief = time.perf_counter() - began < _MOMENT / 2
+                self._was_brief = time.perf_counter() - began < _BLOCKING_WAIT_SECONDS / 2
                 item.outcome.put(outcome)
                 if waiter := item.waiter:
                     waiter.get_loop().call_soon_threadsafe(_wake, waiter)
