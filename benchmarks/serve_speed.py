@@ -63,14 +63,16 @@ def ours(*args: object) -> Iterator[tuple[str, psutil.Popen]]:
             yield server
 
 
-async def map_concurrent(lanes: int, count: int, work: Callable[[int], Awaitable[object]]) -> None:
+async def map_concurrent(
+    concurrency: int, count: int, work: Callable[[int], Awaitable[object]]
+) -> None:
     numbers = iter(range(count))
 
-    async def lane() -> None:
+    async def consume() -> None:
         for number in numbers:
             await work(number)
 
-    await asyncio.gather(*(lane() for _ in range(lanes)))
+    await asyncio.gather(*(consume() for _ in range(concurrency)))
 
 
 def request(env: str, seed: int, model_url: str) -> dict:

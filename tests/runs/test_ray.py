@@ -137,8 +137,8 @@ def test_a_cluster_with_no_cpus_is_reported_and_its_growth_stays_within_parallel
             raise ConnectionError("it has gone")
         return counts.pop(0)
 
-    def never_ends(order_id, orders, pending_results, lanes):
-        asked.append(lanes)
+    def never_ends(payload_id, payloads, pending_results, concurrency):
+        asked.append(concurrency)
         return SimpleNamespace(future=asyncio.Future)
 
     monkeypatch.setattr("ray.remote", lambda **_: lambda _: SimpleNamespace(remote=never_ends))

@@ -1,1 +1,1 @@
-"""Playing episodes, keeping them, and summing them up."""
+"""Runs of many episodes: planning, executing, resuming and comparing them."""

@@ -22,14 +22,17 @@ LARGEST_FILE = 32 << 20
 
 @dataclass(frozen=True)
 class EnvBundle:
-    """It holds the environment's file, the files of its folder or package that it imports or names
-    in a string, and those that its options name. A larger or hidden file, or a folder, stays.
+    """An environment's address, options and files, ready to send to another machine.
+
+    It holds the environment's file, the files of its folder or package that it imports or names in
+    a string, and those that its options name. Folders, hidden files and files over `LARGEST_FILE`
+    are left out.
     """
 
     address: str
     options: JsonObject
     files: Mapping[str, bytes]
-    """By their paths in the parcel, which are also in `address` and in the `moved` options."""
+    """Contents by path in the bundle. `address` and the `moved` options use these paths."""
     moved: tuple[str, ...]
 
     @staticmethod
@@ -41,7 +44,8 @@ class EnvBundle:
             package = package_of(path)
             root = (package or path).parent
             files = {
-                f"env/{each.relative_to(root).as_posix()}": each for each in _own(path, package)
+                f"env/{each.relative_to(root).as_posix()}": each
+                for each in _own_files(path, package)
             }
             address = f"env/{path.relative_to(root).as_posix()}:{address.rpartition(':')[2]}"
         options = EnvBundle.of_options(spec.options)
@@ -50,17 +54,17 @@ class EnvBundle:
 
     @staticmethod
     def of_options(typed: Mapping[str, object]) -> "EnvBundle":
-        """One with no environment in it."""
+        """Return a bundle of options and their files, with no environment in it."""
         options, files, moved = {name: _plain(value) for name, value in typed.items()}, {}, []
         for name, value in typed.items():
-            if isinstance(value, Path) and _travels(value := expanded(value)):
+            if isinstance(value, Path) and _can_bundle(value := expanded(value)):
                 options[name] = place = f"options/{name}/{value.name}"
                 files[place] = value.read_bytes()
                 moved.append(name)
         return EnvBundle("", options, files, tuple(moved))
 
     def unpack(self, folder: Path) -> tuple[str, JsonObject]:
-        """Gives the environment's name and its options there."""
+        """Write the files into `folder`, and return the environment's address and options there."""
         for name, data in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
@@ -70,14 +74,15 @@ class EnvBundle:
         }
 
 
-def _own(path: Path, package: Path | None) -> set[Path]:
+def _own_files(path: Path, package: Path | None) -> set[Path]:
+    """Return the environment's source files, and the files that their strings name."""
     sources: set[Path] = set()
     texts = {text for source in with_package(path, sources) for text in _strings(source)}
     named = (folder / text for folder in {each.parent for each in sources} for text in texts)
     return sources | {
         file
         for file in map(Path, map(os.path.normpath, named))
-        if file.is_relative_to(package or path.parent) and _travels(file)
+        if file.is_relative_to(package or path.parent) and _can_bundle(file)
     }
 
 
@@ -88,15 +93,18 @@ def _strings(source: bytes) -> Iterator[str]:
                 yield node.value
 
 
-def _travels(file: Path) -> bool:
-    """A hidden file, such as `.env`, is likely to hold keys."""
+def _can_bundle(file: Path) -> bool:
+    """Return whether a file may be sent. A hidden one, such as `.env`, is likely to hold keys."""
     with suppress(OSError, ValueError):
         return file.is_file() and file.name[0] != "." and file.stat().st_size <= LARGEST_FILE
     return False
 
 
 def _plain(value: object) -> object:
-    """A type that the environment's file defines has another name in each folder."""
+    """Return an option's value as JSON, where it can be.
+
+    A type that the environment's file defines has another name in each folder.
+    """
     if isinstance(value, SecretStr):
         return value.get_secret_value()
     if isinstance(value, Path):

@@ -19,7 +19,7 @@ _Seeds: TypeAlias = dict[tuple[int, str | None], list[Result]]
 
 @dataclass(frozen=True, slots=True)
 class Contrast:
-    """A figure in both runs, over the seeds that have it in both. `difference` is b less a."""
+    """A metric in both runs, over the seeds that have it in both. `difference` is b less a."""
 
     a: float
     b: float
@@ -35,7 +35,10 @@ class Contrast:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """A seed with repeats counts once, by its mean. `failed` and `unpaired` are of a and of b."""
+    """The paired differences between two runs.
+
+    A seed with repeats counts once, by its mean. `failed` and `unpaired` are of a and of b.
+    """
 
     a: Run
     b: Run
@@ -67,7 +70,7 @@ class Comparison:
 
 
 def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
-    """How run `b` differs from run `a`, on the seeds that both scored."""
+    """Return how run `b` differs from run `a`, on the seeds that both scored."""
     store = Store.of(store)
     if found := set_against((store.run(a), store.run(b)), (store.results(a), store.results(b))):
         return found
@@ -75,7 +78,7 @@ def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
 
 
 def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Comparison | None:
-    """None if no seed was scored on both sides."""
+    """Compare two runs' results. Return None if no seed was scored on both sides."""
     played = [*map(_by_seed, sides)]
     scored = [
         {
@@ -125,7 +128,10 @@ def _by_seed(results: Iterable[Result]) -> _Seeds:
 
 
 def _pairs(a: _Seeds, b: _Seeds) -> list[tuple[list[Result], list[Result]]]:
-    """The seeds of one task make one pair, unless that is the only task."""
+    """Return both runs' results for each seed that they share.
+
+    The seeds of one task make one pair, unless that is the only task.
+    """
     keys = [key for key in a if key in b]
     by_task = len({task for _, task in keys}) > 1
     pairs: dict[object, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
@@ -137,6 +143,7 @@ def _pairs(a: _Seeds, b: _Seeds) -> list[tuple[list[Result], list[Result]]]:
 
 
 def _contrast(pairs: Iterable[Iterable[list[float]]]) -> Contrast | None:
+    """Return the paired difference of the sides' means, or None if no pair has both sides."""
     means = [(_mean(a), _mean(b)) for a, b in pairs if a and b]
     if not means:
         return None
@@ -145,13 +152,13 @@ def _contrast(pairs: Iterable[Iterable[list[float]]]) -> Contrast | None:
 
 
 def _mean(values: Sequence[float]) -> float:
-    """`statistics.fmean` would raise where the sum is more than a float can hold."""
+    """Return the mean, even where the sum overflows and `statistics.fmean` would raise."""
     total = sum(values)
     return total / len(values) if math.isfinite(total) else sum(v / len(values) for v in values)
 
 
 def _worst_case(a: _Seeds, b: _Seeds) -> Contrast | None:
-    """With each failed episode as the worst return of either run."""
+    """Return the contrast of returns, counting each failure as the worst return of either run."""
     results = (result for seeds in (a, b) for each in seeds.values() for result in each)
     worst = min(each.total_reward for each in results if each.total_reward is not None)
     return _contrast(
@@ -163,6 +170,7 @@ def _worst_case(a: _Seeds, b: _Seeds) -> Contrast | None:
 def _whole_run(
     runs: tuple[Run, Run], pairs: list[tuple[list[Result], list[Result]]]
 ) -> dict[str, Contrast]:
+    """Return the contrasts of a built-in environment's run metrics, with jackknife intervals."""
     cls = builtin_class(runs[0])
     if cls is None or runs[0].env_address != runs[1].env_address:
         return {}

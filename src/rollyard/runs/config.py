@@ -100,6 +100,7 @@ class EvalConfig(_WithRunOptions):
         return Plan.of(self.run_options, self._seeds(), shaping)
 
     def executor(self, ask_for_key: Callable[[], str] | None = None) -> Executor:
+        """Return the executor that these settings ask for: local, Ray or a task app."""
         if self.base_url:
             return self._remote(self.base_url, ask_for_key)
         if self.server_key:
@@ -168,7 +169,10 @@ class EvalConfig(_WithRunOptions):
 
 
 def eval_config(target: str | None, flags: JsonObject) -> EvalConfig:
-    """`target` is an environment or a TOML file. A flag that was given overrides the file."""
+    """Return the settings of an `eval` command.
+
+    `target` is an environment or a TOML file. A flag that was given overrides the file.
+    """
     given = {key: value for key, value in flags.items() if value not in (None, {})}
     values = _read(Path(target)) if target and target.lower().endswith(".toml") else {"env": target}
     if "seeds" in given or given.keys() & _COUNTED:
@@ -194,6 +198,7 @@ def eval_config(target: str | None, flags: JsonObject) -> EvalConfig:
 
 
 def _read(path: Path) -> JsonObject:
+    """Return a TOML file's settings, under the names that `EvalConfig` uses."""
     try:
         table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -211,7 +216,10 @@ def _read(path: Path) -> JsonObject:
 
 
 def _known(path: Path, table: JsonObject, keys: set[str]) -> JsonObject:
-    """A key may be spelled as its flag is, and in any letter case."""
+    """Return the table with its keys normalized, and reject an unknown one.
+
+    A key may be spelled as its flag is, and in any letter case.
+    """
     keys = keys | {*ModelSettings.model_fields}
     values = {}
     for written, value in table.items():

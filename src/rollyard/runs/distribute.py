@@ -20,6 +20,11 @@ _WATCH_SECONDS = 0.5
 
 
 async def distribute(job: Job, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
+    """Play the episodes on this machine, `parallel` at a time.
+
+    This process starts at once. For a cheap policy, one worker process for each extra core joins
+    when it is ready.
+    """
     copied = job.policy.cheap and job.env.address and isolation_of(job.env) != "process"
     processes = min(cores(), parallel) if copied else 1
     shares = [len(range(first, parallel, processes)) for first in range(processes)]
@@ -51,7 +56,7 @@ class _ProcessWorker:
         self._child: WorkerProcess | None = None
         self._starting = asyncio.Lock()
 
-    async def work(self, todo: Iterator[Result], lanes: int, on_result: OnResult) -> None:
+    async def work(self, todo: Iterator[Result], concurrency: int, on_result: OnResult) -> None:
         await asyncio.sleep(_HEAD_START)
         # If the job cannot be copied or loaded there, this process still plays all of it.
         with suppress(RollyardError, OSError, TypeError):
@@ -60,7 +65,7 @@ class _ProcessWorker:
         if self.working:
             watching = asyncio.create_task(self._watch())
             try:
-                await map_concurrent(self._play, todo, lanes, on_result)
+                await map_concurrent(self._play, todo, concurrency, on_result)
             finally:
                 watching.cancel()
 
@@ -81,6 +86,7 @@ class _ProcessWorker:
                 await child.kill()
 
     async def _ready(self) -> WorkerProcess:
+        """Return the child process, starting one if there is none alive."""
         async with self._starting:
             if self._child is None or not self._child.alive:
                 self._child = await WorkerProcess.start()
@@ -90,6 +96,7 @@ class _ProcessWorker:
             return self._child
 
     async def _play(self, pending: Result) -> StoredEpisode:
+        """Play an episode. If the child dies, play it again in a process of its own."""
         with suppress(Fault):
             return await self._call(pending)
         # A death takes all the worker's episodes with it. Played alone, only the culprit fails.

@@ -154,6 +154,7 @@ async def run_eval(
 
 
 def _close_run(store: Store, run: Run, cls: type[Env] | None, seconds: float) -> None:
+    """Store the run's metrics, and add these seconds to its wall time."""
     metrics = run_metrics(cls, store.results(run.id, by_task=True)) if cls else {}
 
     def closed(stored: Run | None) -> Run:

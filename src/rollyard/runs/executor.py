@@ -20,7 +20,7 @@ class Executor(Protocol):
         """Check all that can be checked before the first episode."""
 
     async def execute(self, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
-        """Fill in each blank result, `parallel` at a time."""
+        """Play each pending episode, `parallel` at a time, and pass it to `on_result`."""
 
     async def close(self) -> None: ...
 
@@ -31,7 +31,12 @@ async def map_concurrent(
     count: int,
     on_result: OnResult,
 ) -> None:
-    async def lane() -> None:
+    """Play the episodes, `count` at a time, and pass each to `on_result`.
+
+    A fatal fault stops them all.
+    """
+
+    async def consume() -> None:
         for pending in todo:
             played = await play(pending)
             await on_result(played)
@@ -40,11 +45,11 @@ async def map_concurrent(
 
     async with asyncio.TaskGroup() as group:
         for _ in range(count):
-            group.create_task(lane())
+            group.create_task(consume())
 
 
 def lost(pending: Result, fault: Fault) -> StoredEpisode:
-    """An episode of which nothing came back but its failure."""
+    """Return a failed episode with an empty trace, for one of which nothing came back."""
     pending.ending = fault.cause
     pending.failure = failure_of(fault)
     return StoredEpisode(pending, TraceWriter().finish())

@@ -42,6 +42,7 @@ class Fork:
         self._past.opening_exchanges = episode.opening_exchanges
 
     def job(self, policy: Policy, max_turns: int | None = None) -> Job:
+        """Return the job in which `policy` goes on from this state."""
         if max_turns is not None and max_turns <= len(self._past.turns):
             raise UsageError(
                 "--max-turns counts the turns that are kept. Make it more than --turn."

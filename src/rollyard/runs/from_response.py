@@ -25,7 +25,7 @@ _RESULT = TypeAdapter(Result)
 
 
 def from_stored(pending: Result, sent: object, trace: JsonObject | None = None) -> StoredEpisode:
-    """Our own server sends the very record that it keeps."""
+    """Convert a rollyard server's reply, which holds its full record, to a stored episode."""
     try:
         stored = EpisodeMessage.model_validate(sent)
         if stored.format > EPISODE_FORMAT:
@@ -44,7 +44,10 @@ def from_stored(pending: Result, sent: object, trace: JsonObject | None = None) 
 
 
 def from_trajectory(result: Result, response: RolloutResponse) -> StoredEpisode:
-    """Another's server tells less: the return is the one that it reports."""
+    """Convert a third-party task app's rollout to a stored episode.
+
+    It has no full record, so the return is taken from its `metrics`.
+    """
     if not (response.trajectories or response.metrics.episode_returns):
         raise Fault("bad_response", "the server played no episode.")
     writer, metrics = TraceWriter(), response.metrics

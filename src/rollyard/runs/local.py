@@ -1,4 +1,4 @@
-"""Playing a run's episodes on this machine: in lanes on the event loop, and on the other cores."""
+"""Playing a run's episodes on this machine: on the event loop, and on the other cores."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from rollyard.rollout.env_pool import isolation_of
 from rollyard.rollout.judge import Judge
 from rollyard.rollout.scoring import Scorer, no_use_for_judge
 from rollyard.runs.distribute import distribute
-from rollyard.runs.plan import WAITING_LANES, RunDraft, check_counts
+from rollyard.runs.plan import WAITING_PARALLEL, RunDraft, check_counts
 from rollyard.runs.trials import LocalTrials, has_evaluation
 from rollyard.runs.worker import Distribute, Job, OnResult
 from rollyard.util.machine import cores
@@ -21,7 +21,11 @@ _CHILD_FILES = 3
 
 
 class LocalExecutor:
-    """This process plays too, and at once. Workers join as they come up, so cost no time."""
+    """The executor that plays episodes on this machine.
+
+    The main process starts at once. For a cheap policy, one worker process for each extra core
+    joins when it is ready.
+    """
 
     def __init__(
         self,
@@ -60,7 +64,7 @@ class LocalExecutor:
             or isolation_of(job.env) == "thread"
             or bool(scorer and scorer.judge)
         )
-        parallel = max(WAITING_LANES * waits, 2 * cores())
+        parallel = max(WAITING_PARALLEL if waits else 0, 2 * cores())
         tasks = len(found.tasks) if found.tasks else None
         run, count = replace(run, settings=settings), tasks or job.env.cls.default_count
         trials = (
@@ -81,6 +85,7 @@ class LocalExecutor:
         await self._job.policy.close()
 
     def _go_on(self, last: Episode) -> None:
+        """Carry over from the last scored episode of a resumed run."""
         self._job = replace(self._job, legacy=last.bequeathed)
 
 

@@ -1,4 +1,4 @@
-"""Settling what a run is to play, and whether it may go on from one in the store."""
+"""Planning a run's episodes, and checking whether it may resume one in the store."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ from rollyard.util.machine import allow_many_files
 log = logging.getLogger(__name__)
 
 DEFAULT_COUNT = Env.default_count
-WAITING_LANES = 32
+WAITING_PARALLEL = 32
 """How many episodes are played at once, by default, if they may spend their time waiting."""
 MAX_PARALLEL = 4096
 
@@ -80,13 +80,13 @@ class Plan:
             allowed = "up to 100 letters, digits, '_', '.' or '-'"
             raise UsageError(f"{repr(self.run_id)[:120]} cannot name a run. Use {allowed}.")
 
-    def resolve(self, outline: RunDraft) -> tuple[Run, Iterable[tuple[int, int]]]:
-        """The run, and the seed and repeat of each of its episodes."""
-        if outline.episodes is not None:
-            run = replace(outline.run, id=self.run_id or "", planned=len(outline.episodes))
-            return run, outline.episodes
-        seeds = self.seeds or Seeds.of(range(outline.count or DEFAULT_COUNT))
-        planned, run = len(seeds) * self.repeats, outline.run
+    def resolve(self, draft: RunDraft) -> tuple[Run, Iterable[tuple[int, int]]]:
+        """Return the run, and the seed and repeat of each of its episodes."""
+        if draft.episodes is not None:
+            run = replace(draft.run, id=self.run_id or "", planned=len(draft.episodes))
+            return run, draft.episodes
+        seeds = self.seeds or Seeds.of(range(draft.count or DEFAULT_COUNT))
+        planned, run = len(seeds) * self.repeats, draft.run
         if planned > MAX_EPISODES:
             raise UsageError(f"a run holds at most {MAX_EPISODES:,} episodes. Use fewer repeats.")
         run_id = self.run_id or new_run_id(run.settings.env)
@@ -112,17 +112,19 @@ def new_run_id(subject: str) -> str:
 
 
 def as_run_id(text: str) -> str:
-    """The nearest thing to any text that can name a run."""
+    """Return the valid run id that is nearest to any text."""
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-.")[:90] or "run"
 
 
 def check_counts(**counts: int | None) -> None:
+    """Raise `UsageError` unless each value is None or a whole number from 1."""
     for name, count in counts.items():
         if count is not None and (not isinstance(count, int) or count < 1):
             raise UsageError(f"{name} is {count!r}. It must be a whole number, 1 or more.")
 
 
 def resumed(stored: Run | None, wanted: Run) -> Run:
+    """Return the run to play: `wanted` if it is new, or the stored one if their settings match."""
     if stored is None:
         return wanted
     if listed := "; ".join(changes(_as_today(stored, wanted), wanted.settings)):
@@ -130,7 +132,7 @@ def resumed(stored: Run | None, wanted: Run) -> Run:
             f"run '{stored.id}' was made with other settings: {listed}. "
             "Restore them to resume it, or choose a new --run-id."
         )
-    # The environment's figures are of the episodes so far, and are worked out again at the end.
+    # The environment's metrics are of the episodes so far, and are worked out again at the end.
     return replace(stored, metrics={}, evaluation=())
 
 
@@ -151,7 +153,7 @@ def _as_today(stored: Run, wanted: Run) -> Settings:
 def still_to_do(
     store: Store, run: Run, episodes: Iterable[tuple[int, int]], *, can_score: bool
 ) -> tuple[Iterator[Result], list[Result]]:
-    """A blank result for each episode to play; and those that only need scoring again."""
+    """Return a pending result for each episode to play, and the results that only need scoring."""
     done: set[tuple[int, int]] = set()
     attempts: dict[tuple[int, int], int] = {}
     unscored = []
@@ -171,6 +173,7 @@ def still_to_do(
 
 
 def changes(before: Settings, after: Settings) -> list[str]:
+    """Return a phrase for each setting that differs."""
     old, new = _flat(before), _flat(after)
     return [*filter(None, (_change(key, old.get(key), new.get(key)) for key in old | new))]
 

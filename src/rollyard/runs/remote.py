@@ -14,7 +14,7 @@ from rollyard.models.endpoints import secrets_of, shown_url
 from rollyard.models.settings import ModelSettings
 from rollyard.runs.executor import lost, map_concurrent
 from rollyard.runs.from_response import from_stored, from_trajectory
-from rollyard.runs.plan import WAITING_LANES, RunDraft
+from rollyard.runs.plan import WAITING_PARALLEL, RunDraft
 from rollyard.runs.worker import OnResult
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.taskapp.client import AsyncClient, TaskAppError
@@ -29,7 +29,10 @@ _NOT_PLAY = {"api_key", "extra_headers", "retries", "request_timeout"}
 
 @dataclass(frozen=True, kw_only=True)
 class RemoteJob:
-    """`model` is None for a policy that the server knows by `policy`, its name."""
+    """What to ask of a task app.
+
+    `model` is None for a policy that the server knows by `policy`, its name.
+    """
 
     env: str | None
     options: Mapping[str, object]
@@ -44,6 +47,8 @@ class RemoteJob:
 
 @dataclass
 class RemoteExecutor:
+    """The executor that plays each episode as one rollout request to a task app."""
+
     job: RemoteJob
     client: AsyncClient
     _request: JsonObject = field(default_factory=dict, repr=False)
@@ -91,7 +96,7 @@ class RemoteExecutor:
         tasks = _part(info, "dataset").get("size") if ours else None
         if ours and job.split:
             tasks = _part(info, "dataset")["split_sizes"][job.split.lower()]
-        return RunDraft(run, tasks, WAITING_LANES, local and local.cls)
+        return RunDraft(run, tasks, WAITING_PARALLEL, local and local.cls)
 
     async def execute(self, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
         await map_concurrent(self._play, todo, parallel, on_result)
@@ -100,6 +105,7 @@ class RemoteExecutor:
         await self.client.close()
 
     async def _task_info(self, name: str | None) -> JsonObject:
+        """Return the server's task info, which is empty if it has none."""
         try:
             info = await self.client.task_info(env=name)
         except TaskAppError as error:
@@ -120,6 +126,7 @@ class RemoteExecutor:
         return info if isinstance(info, dict) else {}
 
     def _template(self, name: str, ours: bool) -> JsonObject:
+        """Return the part of the rollout request that all episodes share."""
         job = self.job
         turns = job.max_turns or job.max_llm_calls or OTHERS_TURNS
         config = {**job.options, "split": job.split, "max_turns": job.max_turns if ours else None}
@@ -139,7 +146,10 @@ class RemoteExecutor:
         }
 
     def _policy_config(self, ours: bool) -> JsonObject:
-        """Only a key that was given for the model goes along, never one from the environment."""
+        """Return the request's policy settings.
+
+        Only a key that was given for the model goes along, never one from the environment.
+        """
         if (model := self.job.model) is None:
             return {}
         config = model.model_dump(exclude_unset=True, exclude={"headers", "api_key", "logprobs"})
@@ -173,6 +183,7 @@ class RemoteExecutor:
         return played
 
     def _failed(self, pending: Result, error: TaskAppError) -> StoredEpisode:
+        """Return the episode of a failed request, which is fatal if every other would fail too."""
         stored = error.error.get("episodes")
         played = lost(pending, error)
         with suppress(Fault):
@@ -180,7 +191,7 @@ class RemoteExecutor:
                 from_stored(pending, stored[-1]) if isinstance(stored, list) and stored else played
             )
         refused = error.status is not None and 400 <= error.status < 500 and error.status != 429
-        # Once a rollout has worked, a refusal is about its own seed and not about the request.
+        # Once a rollout has worked, a 4xx is about its own seed and not about the request.
         if refused and not self._answered:
             played.fatal = UsageError(str(error))
         elif error.error.get("fatal") or error.cause in ("unreachable", "missing_provider_key"):
@@ -189,6 +200,7 @@ class RemoteExecutor:
 
 
 def _received(pending: Result, reply: JsonObject) -> StoredEpisode:
+    """Convert a rollout's reply to a stored episode."""
     try:
         response = RolloutResponse.model_validate(reply)
     except ValidationError as error:
@@ -201,11 +213,11 @@ def _received(pending: Result, reply: JsonObject) -> StoredEpisode:
 
 
 def _check_options(name: str, job: RemoteJob, known: JsonObject, splits: list[str]) -> None:
-    for key in job.options.keys() - known.keys():
-        offer = ", ".join(known) or "none"
-        raise UsageError(
-            f"a caller cannot set '{key}' on {name}.{did_you_mean(key, known)} It may set: {offer}."
-        )
+    if unknown := job.options.keys() - known.keys():
+        key = next(iter(unknown))
+        allowed = ", ".join(known) or "none"
+        hint = did_you_mean(key, known)
+        raise UsageError(f"a caller cannot set '{key}' on {name}.{hint} It may set: {allowed}.")
     if job.split and job.split.lower() not in splits:
         raise UsageError(
             f"{name} has no split '{job.split}'. It has: {', '.join(splits) or 'none'}."
@@ -213,7 +225,7 @@ def _check_options(name: str, job: RemoteJob, known: JsonObject, splits: list[st
 
 
 def _local_twin(name: str, served_hash: str | None) -> Found | None:
-    """The same environment on this machine, which can then work out its figures and draw it."""
+    """Return the same environment on this machine, if any, for run metrics and rendering."""
     with suppress(UsageError):
         if served_hash and source_hash((found := find(name)).cls) == served_hash:
             return found

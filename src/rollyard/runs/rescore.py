@@ -14,7 +14,7 @@ from rollyard.core.registry import run_file
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.rollout.scoring import Scorer
 from rollyard.runs.executor import map_concurrent
-from rollyard.runs.plan import WAITING_LANES, RunDraft
+from rollyard.runs.plan import WAITING_PARALLEL, RunDraft
 from rollyard.runs.worker import OnResult
 from rollyard.store.store import Store
 from rollyard.store.stored_episode import StoredEpisode
@@ -23,7 +23,7 @@ from rollyard.util.text import read_text
 
 
 def load_rubric(name: str) -> tuple[Rubric, str]:
-    """The rubric in `FILE.toml` or `FILE.py[:NAME]`, and a hash of its file."""
+    """Return the rubric in `FILE.toml` or `FILE.py[:NAME]`, and a hash of its file."""
     file, _, wanted = name.rpartition(":") if ".py:" in name else (name, "", "")
     path = expanded(file).resolve()
     text = read_text(path)
@@ -57,7 +57,7 @@ def _from_toml(path: Path, text: str) -> Rubric:
 
 @dataclass
 class StoredExecutor:
-    """Plays nothing: it hands over another run's episodes, for the scorer."""
+    """An executor that plays nothing, and hands another run's episodes to the scorer."""
 
     store: Store
     source: Run
@@ -69,7 +69,7 @@ class StoredExecutor:
         settings = replace(self.source.settings, scoring=scoring)
         keys = [(each.seed, each.repeat) for each in self.store.results(self.source.id)]
         run = replace(self.source, settings=settings, wall_seconds=0.0, metrics={}, evaluation=())
-        return RunDraft(run, None, WAITING_LANES, None, self.scorer, keys)
+        return RunDraft(run, None, WAITING_PARALLEL, None, self.scorer, keys)
 
     async def execute(self, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
         await map_concurrent(self._fetch, todo, parallel, on_result)

@@ -23,6 +23,8 @@ def has_evaluation(cls: type[Env]) -> bool:
 
 @dataclass
 class LocalTrials:
+    """The `Trials` of a finished run. Unless `allowed`, it plays no further episodes."""
+
     job: Job
     distribute: Distribute
     allowed: bool
@@ -31,6 +33,7 @@ class LocalTrials:
     parallel: int
 
     async def tables(self) -> tuple[Table, ...]:
+        """Run the environment's own evaluation, and return its tables."""
         with authors_code(f"{self.job.env.name}'s evaluation"):
             return tuple(await self.job.env.cls.evaluation(self.job.env.build(), self))
 

@@ -56,6 +56,7 @@ class Worker:
         await self._job.policy.open()
 
     async def play(self, pending: Result) -> StoredEpisode:
+        """Play one episode to its end. The rubric and the store are left to the caller."""
         heartbeat.EPISODE.set((pending.seed, pending.repeat))
         session = Session(self._env_pool.new(self._job.env), pending, self._job.max_turns)
         session.legacy = self._legacy
@@ -81,7 +82,10 @@ class Worker:
 async def _lead_in(
     session: Session, past: Episode, job: Job
 ) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
-    """A fork's earlier turns. A scripted player keeps its memory of them if they were its own."""
+    """Replay a fork's earlier turns.
+
+    A scripted player keeps its memory of them if they were its own.
+    """
     policy = job.policy
     following, coming = isinstance(policy, ScriptedPolicy), iter(past.turns)
     seed = policy_seed(session.result.seed, session.result.repeat)

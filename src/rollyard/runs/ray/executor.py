@@ -18,7 +18,7 @@ from rollyard.core.record import Result
 from rollyard.rollout.judge import Judge
 from rollyard.runs.executor import lost
 from rollyard.runs.local import LocalExecutor
-from rollyard.runs.plan import MAX_PARALLEL, WAITING_LANES, RunDraft
+from rollyard.runs.plan import MAX_PARALLEL, WAITING_PARALLEL, RunDraft
 from rollyard.runs.ray import tasks
 from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, has_died, shared
 from rollyard.runs.worker import Job, OnResult
@@ -33,7 +33,10 @@ _RECOUNT_SECONDS = 2.0
 
 
 class RayExecutor(LocalExecutor):
-    """The driver checks the job, scores and stores; the cluster only plays."""
+    """The executor that plays episodes on Ray.
+
+    The driver checks the job, scores and stores; the cluster only plays.
+    """
 
     def __init__(
         self, job: Job, judge: Judge | None, trials: bool | None, address: bool | str
@@ -48,7 +51,7 @@ class RayExecutor(LocalExecutor):
         self._connection.enter_context(connected(self._address))
         # A model server sets the pace of a policy that waits for it. Others fill the cluster.
         with explained():
-            parallel = MAX_PARALLEL if self._job.policy.cheap else max(WAITING_LANES, _cpus())
+            parallel = MAX_PARALLEL if self._job.policy.cheap else max(WAITING_PARALLEL, _cpus())
         return replace(draft, parallel=parallel, files_each=0)
 
     async def close(self) -> None:
@@ -68,9 +71,11 @@ async def _distribute(job: Job, todo: Iterator[Result], parallel: int, on_result
 
 
 class _Batch(NamedTuple):
+    """A Ray task under way, and the episodes that it plays."""
+
     task: Any
     pending_results: list[Result]
-    lanes: int
+    concurrency: int
 
 
 class _Dispatch:
@@ -83,7 +88,9 @@ class _Dispatch:
         self._play = ray.remote(num_cpus=1, max_retries=RETRIES)(tasks.play)
         self._todo, self._parallel = todo, parallel
         blocks = job.env.isolation == "thread"
-        self._most_lanes = MAX_PARALLEL if not job.policy.cheap else WAITING_LANES if blocks else 1
+        self._max_concurrency = (
+            MAX_PARALLEL if not job.policy.cheap else WAITING_PARALLEL if blocks else 1
+        )
         self._suspects: deque[Result] = deque()
         self._size = 1
         self._cpus, self._counted = 1, -math.inf
@@ -100,27 +107,33 @@ class _Dispatch:
                 raise fatal
 
     def _submit(self) -> bool:
-        """Whether any task is under way."""
+        """Submit batches until the cluster is full, and return whether any is under way."""
         if time.monotonic() > self._counted + _RECOUNT_SECONDS:
             had, self._cpus, self._counted = self._cpus, _cpus(), time.monotonic()
             if had and not self._cpus:
                 log.warning("The Ray cluster has no CPUs. Waiting for a node that has.")
         busy = min(self._cpus or 1, self._parallel)
-        lanes = min(self._parallel // busy, self._most_lanes)
+        concurrency = min(self._parallel // busy, self._max_concurrency)
         # Where the CPUs are the limit, each has its next batch waiting for it. A waiting batch
         # counts towards `parallel`, as a node that joins would start it.
-        free = self._parallel - sum(batch.lanes for batch in self.pending.values())
-        while len(self.pending) < 2 * busy and free >= lanes:
+        free = self._parallel - sum(batch.concurrency for batch in self.pending.values())
+        while len(self.pending) < 2 * busy and free >= concurrency:
             if self._suspects:
                 pending_results = [self._suspects.popleft()]
-            elif not (pending_results := [*islice(self._todo, max(self._size, lanes))]):
+            elif not (pending_results := [*islice(self._todo, max(self._size, concurrency))]):
                 break
-            task = self._play.remote(*self._payload, pending_results, lanes)
-            self.pending[asyncio.wrap_future(task.future())] = _Batch(task, pending_results, lanes)
-            free -= lanes
+            task = self._play.remote(*self._payload, pending_results, concurrency)
+            self.pending[asyncio.wrap_future(task.future())] = _Batch(
+                task, pending_results, concurrency
+            )
+            free -= concurrency
         return bool(self.pending)
 
     def _collect(self, future: asyncio.Future[Any]) -> list[StoredEpisode]:
+        """Return a finished batch's episodes.
+
+        If its worker died, queue them to be played singly.
+        """
         pending_results = self.pending.pop(future).pending_results
         try:
             episodes, seconds = future.result()
@@ -141,14 +154,14 @@ class _Dispatch:
 
 
 async def _hand_over(episodes: list[StoredEpisode], on_result: OnResult) -> None:
-    """In lanes, as keeping one may wait for a judge."""
+    """Pass the episodes to `on_result` concurrently, as each may wait for a judge."""
     left = iter(episodes)
 
-    async def lane() -> None:
+    async def consume() -> None:
         for played in left:
             await on_result(played)
 
-    await asyncio.gather(*(lane() for _ in range(min(len(episodes), WAITING_LANES))))
+    await asyncio.gather(*(consume() for _ in range(min(len(episodes), WAITING_PARALLEL))))
 
 
 def _cpus() -> int:

@@ -26,9 +26,10 @@ from rollyard.store.stored_episode import StoredEpisode
 
 @dataclass(frozen=True)
 class JobPayload:
-    """A job as it travels. With a parcel, its environment has no class until it is unpacked.
+    """A job in the form that is sent to Ray's workers.
 
-    A class that no file holds has no parcel, and goes by value.
+    With a bundle, its environment has no class until it is unpacked. A class that no file holds has
+    no bundle, and is pickled by value.
     """
 
     job: Job
@@ -53,7 +54,7 @@ class JobPayload:
 
 
 class _WorkerState:
-    """Ray keeps a process for task after task, so an order's policy and event loop stay open."""
+    """A job's policy and event loop, kept open while Ray reuses the process for its tasks."""
 
     current: "_WorkerState | None" = None
 
@@ -75,18 +76,18 @@ class _WorkerState:
 
 
 def play(
-    order_id: str, orders: list[Any], pending_results: list[Result], lanes: int
+    payload_id: str, payloads: list[Any], pending_results: list[Result], concurrency: int
 ) -> tuple[list[StoredEpisode], float]:
-    """Gives the episodes, and the seconds that they took.
+    """Play a batch, and return its episodes and the seconds that they took.
 
-    `orders` holds a reference to the order, which is fetched only when it is new to this process.
+    `payloads` holds a reference to the job, which is fetched only when it is new to this process.
     """
-    if (shift := _WorkerState.current) is None or shift.id != order_id:
+    if (state := _WorkerState.current) is None or state.id != payload_id:
         _WorkerState.current = None
-        if shift:
-            shift.close()
+        if state:
+            state.close()
         gc.set_threshold(20_000)
-        shift = _WorkerState.current = _WorkerState(ray.get(orders[0]))
+        state = _WorkerState.current = _WorkerState(ray.get(payloads[0]))
     done: list[StoredEpisode] = []
 
     async def on_result(played: StoredEpisode) -> None:
@@ -94,8 +95,8 @@ def play(
 
     began = time.perf_counter()
     try:
-        shift.loop.run_until_complete(
-            map_concurrent(shift.worker.play, iter(pending_results), lanes, on_result)
+        state.loop.run_until_complete(
+            map_concurrent(state.worker.play, iter(pending_results), concurrency, on_result)
         )
     except BaseExceptionGroup as errors:
         # The driver keeps what was played, and then meets the fault in its episode.
