@@ -13,7 +13,10 @@ from rollyard.util.json import JsonObject
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """`options` has the defaults. `error` says why an installed environment does not load."""
+    """One environment in the catalog.
+
+    `options` has the defaults. `error` says why an installed environment does not load.
+    """
 
     name: str
     summary: str = ""

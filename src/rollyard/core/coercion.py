@@ -124,7 +124,7 @@ def _meaning(value: object, error: ErrorDetails, number: Callable[[str], float])
         return value
     if isinstance(value, str):
         if value.strip().lower() in _NOTHING:
-            # Among choices, `none` may be one that is not on offer.
+            # Among choices, `none` may be one that is not allowed.
             return None if kind.endswith(("_type", "_parsing")) else value
         if kind in _SEQUENCES and _ONE_WORD.fullmatch(value):
             return [value]
@@ -157,7 +157,7 @@ def _decoded(text: str, number: Callable[[str], float]) -> object:
         if not text.startswith(("[", "(", "{")) or len(text) > _LONGEST_LITERAL:
             raise
     # NumPy puts no commas between items, and Python would then join two strings into one.
-    listed = _ITEM.sub(lambda item: item[1] + "," * bool(item[2]), text)
+    listed = _ITEM.sub(lambda item: item[1] + ("," if item[2] else ""), text)
     with warnings.catch_warnings(action="ignore"):
         value = ast.literal_eval(listed)
     if isinstance(value, list | tuple) and ... in value:

@@ -23,10 +23,10 @@ class Controls:
     batch: Callable[[int], Any]
     """A `VectorEnv` of that many, with these options, that resets on the same step."""
     sense: Callable[[], Senses]
-    """Of the episode under way."""
+    """Returns the present state of the episode under way."""
     actions_of: Callable[[Call], Sequence[int]]
     """The actions that a call stands for."""
     options: JsonObject = field(default_factory=dict)
-    """Those that shape observations and actions. A checkpoint plays with them by default."""
+    """The options that shape observations and actions. A checkpoint plays with them by default."""
     metrics: Callable[[JsonObject, bool], Mapping[str, float]] = lambda info, terminated: {}
-    """Figures of an episode of the batch, from its last `info`."""
+    """The metrics of an episode of the batch, from its last `info`."""

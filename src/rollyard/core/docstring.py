@@ -1,4 +1,4 @@
-"""A docstring, parted into the notes on its arguments and all the rest."""
+"""Splitting a docstring into its description and its notes on arguments."""
 
 import re
 from collections.abc import Collection

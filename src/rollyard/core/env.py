@@ -54,7 +54,8 @@ class Env(ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         found = tools_of(cls)
-        for name in found.keys() & vars(Env).keys():
+        if reserved := found.keys() & vars(Env).keys():
+            name = next(iter(reserved))
             raise UsageError(
                 f"{cls.__name__}.{name} cannot be a tool, as Env uses that name. "
                 f'Rename the method and mark it @tool(name="{name}").'
@@ -70,7 +71,8 @@ class Env(ABC):
         if not isinstance(cls.rubric, Rubric | None):
             raise UsageError(f"{cls.__name__}.rubric must be a rollyard.Rubric. Rename yours.")
         names = [each.name for each in found.values()]
-        for name in {name for name in names if names.count(name) > 1}:
+        if repeated := {name for name in names if names.count(name) > 1}:
+            name = next(iter(repeated))
             raise UsageError(f"{cls.__name__} has two tools named '{name}'. Rename one.")
         cls._tools = tuple(found.values())
 
@@ -85,24 +87,27 @@ class Env(ABC):
     def inherit(self, legacy: Any) -> Any:
         """Before `reset`, take up what the last episode left, or None if there was none.
 
-        Gives all that this one starts with, as JSON. It is recorded, and a replay passes it back.
+        Return all that this one starts with, as JSON. It is recorded, and a replay passes it back.
         """
         return None
 
     def bequeath(self) -> Any:
-        """JSON for the next episode. It is asked for only in a run, and never in a replay."""
+        """Return JSON for the next episode.
+
+        It is asked for only in a run, and never in a replay.
+        """
         return None
 
     def final_reward(self) -> float | Awaitable[float]:
-        """Added to the return once the episode is over, whether it ended or was truncated."""
+        """Return a reward to add once the episode is over, whether it ended or was truncated."""
         return 0.0
 
     def reference(self) -> object:
-        """Any JSON that a rubric should know and the agent must not, such as the right answer."""
+        """Return any JSON that a rubric should know and the agent must not, such as the answer."""
         return None
 
     def metrics(self) -> Mapping[str, float]:
-        """Figures about the episode just played. A run reports the mean of each.
+        """Return the metrics of the episode just played. A run reports the mean of each.
 
         One whose name starts with `_` is only kept, for `evaluation` to read.
         """
@@ -110,36 +115,39 @@ class Env(ABC):
 
     @classmethod
     def run_metrics(cls, rates: Mapping[str, float]) -> Mapping[str, float]:
-        """Figures about a whole run, given each achievement's rate from 0 to 1."""
+        """Return the metrics of a whole run, given each achievement's rate from 0 to 1."""
         return {}
 
     @classmethod
     def task_info(cls, task: Any) -> Mapping[str, Any]:
-        """What a server may tell its callers about one of `tasks`, as JSON. Never its answer."""
+        """Return what a server may tell its callers about a task, as JSON.
+
+        Never include its answer.
+        """
         return {}
 
     async def evaluation(self, trials: Trials) -> Sequence[Table]:
-        """Tables for the report of a finished run. This instance is never reset."""
+        """Return tables for the report of a finished run. This instance is never reset."""
         return ()
 
     def instructions(self) -> str:
-        """Override this if the instructions depend on the options or the task."""
+        """Return the agent's instructions. Override it if they depend on the options or task."""
         return describe(type(self))
 
     def tools(self) -> Sequence[Tool]:
-        """Override this if the options decide which tools are offered."""
+        """Return the agent's tools. Override it if the options decide which there are."""
         return self._tools
 
     def controls(self) -> Controls | None:
-        """For an environment with a Gymnasium view, so that networks can train and play in it."""
+        """Return the link to a Gymnasium view, if there is one, for networks to train and play."""
         return None
 
     def render(self) -> Frame | None:
-        """A picture of the present state. Drawing it must change nothing."""
+        """Return a picture of the present state. Drawing it must change nothing."""
         return None
 
     def snapshot(self) -> bytes | None:
-        """The episode's whole state. Without it, a state is reached by playing its calls again."""
+        """Return the episode's whole state. Without it, a state is reached by replaying calls."""
         return None
 
     def restore(self, snapshot: bytes) -> None:
@@ -151,11 +159,11 @@ class Env(ABC):
 
 
 def describe(cls: type[Env]) -> str:
-    """The nearest docstring that an author wrote."""
+    """Return the nearest docstring that an author wrote."""
     written = (each.__doc__ for each in cls.__mro__ if issubclass(each, Env) and each is not Env)
     return inspect.cleandoc(next(filter(None, written), ""))
 
 
 def summary_of(cls: type[Env]) -> str:
-    """Its first paragraph, on one line."""
+    """Return the first paragraph of an environment's docstring, on one line."""
     return " ".join(describe(cls).partition("\n\n")[0].split())

@@ -50,7 +50,7 @@ class ContextOverflow(Exception):
 
 
 def as_fault(error: BaseException, cause: str, culprit: str) -> Fault:
-    """An exception that nobody planned for, with its traceback and without any key."""
+    """Return an unexpected exception as a `Fault`, with its traceback and with keys redacted."""
     message = f"{culprit} raised {type(error).__name__}: {error}".removesuffix(": ")
     return Fault(cause, redact(message), redact("".join(format_exception(error))))
 
@@ -70,7 +70,7 @@ def missing_extra(what: str, extra: str) -> UsageError:
 
 @contextmanager
 def needing(extra: str, what: str) -> Iterator[None]:
-    """Around the imports that an extra provides."""
+    """Turn a failed import in the block into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError:
@@ -78,24 +78,25 @@ def needing(extra: str, what: str) -> Iterator[None]:
 
 
 def first_of(error: BaseException) -> BaseException:
-    """What a group of tasks failed of."""
+    """Return the first exception inside nested exception groups."""
     return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest known name; or nothing."""
+    """Return a sentence, with a leading space, that suggests the nearest known name, or ""."""
     by_lower = {each.lower(): each for each in known}
     nearest = get_close_matches(name.lower(), by_lower, n=1)
     return f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
 
 
 def complaints(error: ValidationError, most: int = 3) -> str:
-    """Pydantic's findings on one line, such as `number: input should be a valid integer`."""
+    """Return pydantic's errors on one line, such as `number: input should be a valid integer`."""
     found = []
     for each in error.errors(include_url=False)[:most]:
         place = ".".join(map(str, each["loc"]))
         message = each["msg"].removeprefix("Value error, ")
-        found.append(f"{place}: " * bool(place) + message[:1].lower() + message[1:])
+        prefix = f"{place}: " if place else ""
+        found.append(prefix + message[:1].lower() + message[1:])
     if error.error_count() > most:
         found.append(f"and {error.error_count() - most} more")
     return "; ".join(found)

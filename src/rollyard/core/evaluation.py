@@ -17,16 +17,16 @@ class Trials(Protocol):
     run: Run
 
     def results(self) -> Iterator[Result]:
-        """The run's own."""
+        """Return the results of the run's own episodes."""
 
     async def play(self, seeds: Iterable[int], **options: object) -> list[Result] | None:
-        """With these options changed. The results are in the order of the seeds."""
+        """Play these seeds with these options changed, and return the results in that order."""
 
     async def play_greedily(self) -> list[Result] | None:
-        """The run's seeds again, by the policy's likeliest choices; None if it has none."""
+        """Play the run's seeds with the policy's likeliest choices; None if it has none."""
 
     def mean(self, values: Sequence[float]) -> Estimate:
-        """Of at least one value."""
+        """Return the mean with its 95% interval. Raises ValueError if `values` is empty."""
 
     def gain(self, pairs: Sequence[tuple[float, float]]) -> Estimate:
-        """The mean of each pair's second less its first."""
+        """Return the mean of each pair's second less its first, with its 95% interval."""

@@ -1,11 +1,15 @@
-"""The moves that can be named in a word, as an environment's schemas give them."""
+"""The actions that one word can name, as an environment's tool schemas give them."""
 
 from rollyard.core.policy import EnvPrompt
 from rollyard.core.step import Call
 
 
 def named_actions(briefing: EnvPrompt) -> dict[str, Call]:
-    """The choices of each tool that needs just one choice; or else the tools that need nothing."""
+    """Return a call for each action's name.
+
+    The names are the choices of each tool that needs just one choice, or else the tools that need
+    no arguments.
+    """
     chosen: dict[str, Call] = {}
     for tool in briefing.tools:
         if len(required := tool.parameters.get("required", ())) == 1:
@@ -18,5 +22,6 @@ def named_actions(briefing: EnvPrompt) -> dict[str, Call]:
 
 
 def bare_calls(briefing: EnvPrompt) -> dict[str, Call]:
+    """Return a call for each tool that needs no arguments, by its name."""
     bare = (tool for tool in briefing.tools if not tool.parameters.get("required"))
     return {tool.name: Call(tool.name) for tool in bare}

@@ -19,19 +19,20 @@ from rollyard.util.redaction import keys_in, redacted
 
 @cache
 def signature_of(cls: type) -> Signature:
+    """Return the signature of a class's constructor."""
     made: Any = cls
     bare = made.__init__ is object.__init__
     return Signature((lambda self: None) if bare else made.__init__, any_type=True)
 
 
 def parse_options(cls: type, name: str, given: Mapping[str, object]) -> dict[str, Any]:
-    """Every option with a typed value, whether it was given as one, as text, or not at all."""
+    """Return every option as a typed value, whether it was given as one, as text, or not at all."""
     signature = signature_of(cls)
     for key in given:
         if key not in signature.names and not signature.takes_any:
-            offer = ", ".join(signature.names) or "none"
+            known = ", ".join(signature.names) or "none"
             hint = did_you_mean(key, signature.names)
-            raise UsageError(f"{name} has no option '{key}'.{hint} Its options: {offer}.")
+            raise UsageError(f"{name} has no option '{key}'.{hint} Its options: {known}.")
     values = {key: _reading(signature, key, value) for key, value in given.items()}
     try:
         return signature.validate(values)
@@ -42,7 +43,7 @@ def parse_options(cls: type, name: str, given: Mapping[str, object]) -> dict[str
 
 
 def recordable(options: Mapping[str, object]) -> JsonObject:
-    """Options as JSON, without keys, and with paths that hold from any folder."""
+    """Return options as JSON for the store, with keys redacted and paths made absolute."""
 
     def shown(value: object) -> object:
         if isinstance(value, set | frozenset):
@@ -59,7 +60,7 @@ def recordable(options: Mapping[str, object]) -> JsonObject:
 
 
 def _reading(signature: Signature, key: str, value: object) -> object:
-    """The first way to read typed text that fits the option: as it is, as JSON, or as a list."""
+    """Return the first reading of typed text that fits the option: as it is, JSON, or a list."""
     if not isinstance(value, str):
         return value
     readings: list[object] = [value]

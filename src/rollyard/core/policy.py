@@ -69,6 +69,8 @@ class Seat:
 
 
 class Player(Protocol):
+    """A policy's state for one episode, which decides each turn."""
+
     async def act(self, steps: Sequence[Step]) -> Decision:
         """Decide, given what came of the last decision.
 
@@ -79,6 +81,8 @@ class Player(Protocol):
 
 
 class Policy(ABC):
+    """An agent for a whole run. `start` makes a `Player` for each episode."""
+
     name: str = "custom"
     cheap: bool = False
     """Whether it only computes, briefly. A cheap policy is copied to a process on each core."""
@@ -90,11 +94,11 @@ class Policy(ABC):
         """Make the player for one episode."""
 
     def settings(self) -> JsonObject:
-        """What shapes its play, and never a key. A run is resumed only if these are unchanged."""
+        """Return what shapes its play, and never a key. A run resumes only if it is unchanged."""
         return {}
 
     def greedy(self) -> "Policy | None":
-        """The same policy, always making its likeliest choice; None if that would be no other."""
+        """Return this policy made to take its likeliest choice; None if that changes nothing."""
         return None
 
     async def open(self) -> None:  # noqa: B027

@@ -16,6 +16,8 @@ Status: TypeAlias = Literal["terminated", "truncated", "failed"]
 
 @dataclass(slots=True)
 class Failure:
+    """Why an episode failed: a `Fault` as it is stored."""
+
     cause: str
     message: str
     traceback: str = ""
@@ -86,6 +88,7 @@ class Result:
 
     @property
     def reported_metrics(self) -> dict[str, float]:
+        """The metrics whose names do not start with `_`."""
         return {name: value for name, value in self.metrics.items() if not name.startswith("_")}
 
     @property
@@ -158,6 +161,7 @@ class Shaping:
     indicator_lambda: float = 0.0
 
     def rewards(self, result: Result) -> list[JsonObject]:
+        """Return the step reward of each turn, in the task-app protocol's form."""
         total, count, unlocking = result.turns, len(result.achievements), set(result.unlocked_at)
         return [
             {
@@ -174,7 +178,7 @@ class Shaping:
 
 @dataclass(frozen=True, slots=True)
 class ForkPoint:
-    """Each episode of a fork begins with this many turns of another, which earned `reward`."""
+    """Where a fork starts: after `turn` turns of another episode, which earned `reward`."""
 
     episode_id: str
     turn: int
@@ -207,17 +211,19 @@ class Settings:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A figure with its 95% interval, which is None where the episodes are too few to tell."""
+    """A value with its 95% interval, which is None where the episodes are too few to tell."""
 
     value: float
     ci95: tuple[float, float] | None = None
 
     def within(self, least: float, most: float) -> "Estimate":
+        """Return the estimate with its interval clipped to these bounds."""
         least, most = min(least, self.value), max(most, self.value)
         ends = self.ci95 and (max(self.ci95[0], least), min(self.ci95[1], most))
         return Estimate(self.value, ends)
 
     def less(self, amount: float) -> "Estimate":
+        """Return the estimate with `amount` subtracted from its value and its interval."""
         ends = self.ci95 and (self.ci95[0] - amount, self.ci95[1] - amount)
         return Estimate(self.value - amount, ends)
 
@@ -239,9 +245,10 @@ class Table:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
-    """`planned` counts episodes. `metrics` are the environment's figures for the whole run.
+    """A set of episodes that were played with the same settings.
 
-    `draws` says whether the environment has a `render` of its own.
+    `planned` counts episodes. `metrics` are the environment's metrics for the whole run. `draws`
+    says whether the environment has a `render` of its own.
     """
 
     id: str

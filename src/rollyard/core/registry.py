@@ -33,7 +33,10 @@ _neighbours: list[str] = []
 
 
 class Found(NamedTuple):
-    """`name` is for people. `address` finds the same class again, from any folder."""
+    """An environment's class and its names.
+
+    `name` is for people. `address` finds the same class again, from any folder.
+    """
 
     cls: type[Env]
     name: str
@@ -41,6 +44,7 @@ class Found(NamedTuple):
 
 
 def find(name: str) -> Found:
+    """Load an environment by a built-in or plugin name, a file, `module:Class` or `gym:ID`."""
     if name.startswith(GYM_PREFIX):
         return Found(_class_in(_import("rollyard.envs.gym"), None), name, name)
     if match := _FILE.fullmatch(name):
@@ -63,12 +67,12 @@ def find(name: str) -> Found:
 
 
 def file_in(address: str) -> Path | None:
-    """The file that an address names, if it names one."""
+    """Return the file that an address names, or None."""
     return Path(match["path"]) if (match := _FILE.fullmatch(address)) else None
 
 
 def remote_name(name: str) -> str:
-    """What a server calls the environment that has this name here. Nothing is loaded."""
+    """Return what a server calls the environment that has this name here. Nothing is loaded."""
     if match := _FILE.fullmatch(name):
         return match["cls"] or Path(match["path"]).stem
     match = None if name.startswith(GYM_PREFIX) else _MODULE.fullmatch(name)
@@ -76,7 +80,7 @@ def remote_name(name: str) -> str:
 
 
 def spellings(name: str, address: str) -> list[str]:
-    """The other names that a served environment answers to."""
+    """Return the other names that a served environment answers to."""
     if path := file_in(address):
         return [path.stem, path.name]
     aliases = (builtin.aliases for builtin in BUILTINS if builtin.name == address)
@@ -88,6 +92,7 @@ def plugins() -> list[EntryPoint]:
 
 
 def names() -> list[str]:
+    """Return the names of the built-in and the installed environments."""
     return [builtin.name for builtin in BUILTINS] + [plugin.name for plugin in plugins()]
 
 
@@ -103,7 +108,8 @@ def authors_code(doing: str) -> Iterator[None]:
         libraries = rf"site-packages|^<|^{re.escape(str(Path(__file__).parents[1]))}"
         theirs = [each for each in frames if not re.search(libraries, each.filename)]
         where = (theirs or frames)[-1]
-        place = f" ({where.filename}, line {where.lineno})" * (not isinstance(error, SyntaxError))
+        located = isinstance(error, SyntaxError)  # Its own message has the file and the line.
+        place = "" if located else f" ({where.filename}, line {where.lineno})"
         message = f"{doing} raised {type(error).__name__}: {error}{place}"
         raise UsageError(redact(message)) from error
 
@@ -122,7 +128,10 @@ def _import(module: str) -> ModuleType:
 
 
 def run_file(path: Path) -> ModuleType:
-    """A file runs once in a process, and again only if it or a file that it imports was edited."""
+    """Run a Python file, and return it as a module.
+
+    It runs once in a process, and again only if it or a file that it imports was edited.
+    """
     try:
         source = path.read_bytes()
         digest = hashlib.sha256(b"".join((bytes(path), *with_package(path, set()))))
@@ -185,7 +194,7 @@ def _beside(path: Path, package: Path | None) -> Iterator[None]:
 
 
 def _look_in(folder: Path) -> None:
-    """After all the usual places, so that a user's `email.py` cannot hide the standard one."""
+    """Add a folder to the end of `sys.path`, so that a user's `email.py` hides no module."""
     if str(folder) in _folders or str(folder) not in sys.path:
         _folders[:] = dict.fromkeys([str(folder), *_folders])
         sys.path[:] = [each for each in sys.path if each not in _folders] + _folders
@@ -193,18 +202,19 @@ def _look_in(folder: Path) -> None:
 
 
 def _class_in(module: ModuleType, name: str | None) -> type[Env]:
+    """Return the module's `Env` subclass of that name; or, with no name, its only one."""
     where = module.__file__ if module.__name__.startswith(FILE_MODULE) else module.__name__
-    offered = {
+    classes = {
         key: value
         for key, value in vars(module).items()
         if isinstance(value, type) and issubclass(value, Env) and value is not Env
     }
-    if name in offered:
-        return offered[name]
+    if name in classes:
+        return classes[name]
     if name:
-        raise UsageError(f"{where} has no Env class '{name}'.{did_you_mean(name, offered)}")
-    own = [cls for cls in dict.fromkeys(offered.values()) if cls.__module__ == module.__name__]
-    choices = [cls for cls in own if not inspect.isabstract(cls)] or own or [*offered.values()]
+        raise UsageError(f"{where} has no Env class '{name}'.{did_you_mean(name, classes)}")
+    own = [cls for cls in dict.fromkeys(classes.values()) if cls.__module__ == module.__name__]
+    choices = [cls for cls in own if not inspect.isabstract(cls)] or own or [*classes.values()]
     if not choices:
         raise UsageError(f"{where} has no environment. Define a subclass of rollyard.Env in it.")
     if len(choices) > 1:

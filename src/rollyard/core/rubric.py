@@ -11,10 +11,10 @@ from rollyard.util.json import JsonObject
 
 @dataclass(frozen=True, slots=True)
 class Criterion:
-    """`test` is a sentence for the judge, or a function of the `Episode`.
+    """One thing that a rubric scores, from 0 to 1.
 
-    With `each_turn`, it is scored on every turn (a function then takes the `Turn`), and the
-    episode gets the mean.
+    `test` is a sentence for the judge, or a function of the `Episode`. With `each_turn`, it is
+    scored on every turn (a function then takes the `Turn`), and the episode gets the mean.
     """
 
     name: str
@@ -30,7 +30,7 @@ class Criterion:
 
 
 class Rubric:
-    """Its score is the weighted mean of its criteria."""
+    """A set of criteria, whose weighted mean is added to an episode's return."""
 
     def __init__(self, *criteria: Criterion) -> None:
         if not criteria or len({each.name for each in criteria} - {""}) < len(criteria):
@@ -42,6 +42,7 @@ class Rubric:
         return any(isinstance(each.test, str) for each in self.criteria)
 
     def described(self) -> list[JsonObject]:
+        """Return the criteria as JSON."""
         return [
             {
                 "id": each.name,

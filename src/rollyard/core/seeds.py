@@ -43,6 +43,7 @@ class Seeds:
 
     @staticmethod
     def of(seeds: str | Iterable[int] | Seeds, most: int = MAX_EPISODES) -> Seeds:
+        """Return the seeds in text or in numbers. Text may name at most `most`."""
         if isinstance(seeds, Seeds):
             return seeds
         if isinstance(seeds, str):
@@ -64,7 +65,7 @@ class Seeds:
         return sum(map(len, self.ranges))
 
     def __str__(self) -> str:
-        """One spelling for each set of seeds, which `of` reads back. `0-90:10` goes in tens."""
+        """Return the set's one spelling, which `of` reads back. `0-90:10` goes in tens."""
         if len(self.ranges) == 1:
             return _spell(self.ranges[0])
         merged: list[range] = []
@@ -78,7 +79,10 @@ class Seeds:
 
 
 def policy_seed(seed: int, repeat: int) -> int:
-    """Unrelated to the environment's seed, or a random policy could draw the very secret."""
+    """Return the policy's seed for an episode, below 2**31.
+
+    It is a hash, or a random policy could draw the same numbers as the environment.
+    """
     digest = hashlib.blake2b(f"{seed}/{repeat}".encode(), digest_size=4).digest()
     return int.from_bytes(digest) >> 1
 

@@ -130,15 +130,16 @@ def _default(default: object) -> object:
 
 
 def _guess(default: object) -> Any:
-    """The type of an argument that has no hint."""
+    """Return the type of an argument that has no hint, going by its default."""
     return type(default) if isinstance(default, bool | int | float | str) else Any
 
 
 def _field(kind: Any, default: object, note: str | None) -> Any:
+    """Return an argument's `TypedDict` annotation, with its default and description."""
     required = default is inspect.Parameter.empty
-    marks = kind.__metadata__ if get_origin(kind) is Annotated else ()
-    notes = [each for each in marks if isinstance(each, str)]
-    fields = [each for each in (*marks, default) if isinstance(each, FieldInfo)]
+    metadata = kind.__metadata__ if get_origin(kind) is Annotated else ()
+    notes = [each for each in metadata if isinstance(each, str)]
+    fields = [each for each in (*metadata, default) if isinstance(each, FieldInfo)]
     notes += filter(None, (*(each.description for each in fields), note))
     if isinstance(default, FieldInfo):
         kind, required = Annotated[kind, default], default.is_required()

@@ -14,7 +14,7 @@ FILE_MODULE = "rollyard_file_"
 
 
 def source_hash(cls: type[Env]) -> str:
-    """Covers the files of the class and its parents, and the files beside them that they import."""
+    """Return a hash of the files of a class and its parents, and the neighbours they import."""
     digest = hashlib.sha256()
     seen: set[Path] = set()
     for owner in cls.__mro__:
@@ -35,17 +35,17 @@ def _sources(cls: type, seen: set[Path]) -> Iterator[bytes]:
     # In a notebook or a script, the rest of the file is the experiment and not the environment.
     for name, member in vars(cls).items():
         if not name.startswith("_abc") and name not in ("_tools", "__firstlineno__"):
-            yield from _essence(member, set())
+            yield from _fingerprint(member, set())
 
 
-def _essence(value: object, seen: set[int]) -> Iterator[bytes]:
-    """Plain data; or a function's code, with the data and functions that it names."""
+def _fingerprint(value: object, seen: set[int]) -> Iterator[bytes]:
+    """Yield bytes that identify plain data, or a function's code and all that it names."""
     if isinstance(value, str | int | float | None):
         yield repr(value).encode()
     elif id(value) not in seen:
         seen.add(id(value))
         for part in _parts(value):
-            yield from _essence(part, seen)
+            yield from _fingerprint(part, seen)
 
 
 def _parts(value: object) -> list[object]:
@@ -68,6 +68,7 @@ def _parts(value: object) -> list[object]:
 
 
 def with_neighbours(path: Path, package: str, seen: set[Path]) -> Iterator[bytes]:
+    """Yield the source of a file, and of the files beside it that it imports."""
     if path in seen or not path.is_file():
         return
     seen.add(path)

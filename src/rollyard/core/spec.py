@@ -22,6 +22,8 @@ from rollyard.util.redaction import keys_in, remember
 
 @dataclass(frozen=True)
 class EnvSpec:
+    """An environment's class with its options and split, from which each instance is built."""
+
     cls: type[Env]
     name: str
     address: str
@@ -50,6 +52,7 @@ class EnvSpec:
     def of(
         env: str | type[Env], options: Mapping[str, object] | None = None, split: str | None = None
     ) -> EnvSpec:
+        """Find an environment by its name or class, and validate its options."""
         cls, name, address = find(fspath(env)) if isinstance(env, str | PathLike) else _locate(env)
         if inspect.isabstract(cls):
             missing = ", ".join(sorted(cls.__abstractmethods__))
@@ -60,8 +63,9 @@ class EnvSpec:
         return EnvSpec(cls, name, address, parse_options(cls, name, given), split)
 
     def build(self) -> Env:
+        """Return a new instance, with its tasks narrowed to the split."""
         # Copied, so that an episode that changes a list it was given cannot change the next.
-        env = self.cls(**{name: _own(value) for name, value in self.options.items()})
+        env = self.cls(**{name: _copied(value) for name, value in self.options.items()})
         if self.split is not None:
             if (tasks := tasks_of(env)) is None:
                 raise UsageError(f"{self.name} has no tasks, and so no splits. Leave out --split.")
@@ -77,7 +81,7 @@ class EnvSpec:
 
 @dataclass(frozen=True)
 class _ByAddress:
-    """Pickled, it comes back as the class that it names."""
+    """A reference to a class, which unpickles as that class."""
 
     address: str
     source_hash: str
@@ -95,7 +99,7 @@ def _class_at(address: str, expected: str) -> type[Env]:
 
 
 def make(env: str | type[Env], /, *, split: str | None = None, **options: object) -> Env:
-    """An instance of an environment, by any of its names, for calling by hand."""
+    """Return an instance of an environment, by any of its names, for calling by hand."""
     return EnvSpec.of(env, options, split).build()
 
 
@@ -108,11 +112,12 @@ def tasks_of(env: Env) -> Tasks[Any] | None:
     return tasks if isinstance(tasks, Tasks) else None
 
 
-def _own(value: object) -> object:
+def _copied(value: object) -> object:
     return copy.deepcopy(value) if isinstance(value, list | dict | set) else value
 
 
 def _locate(cls: type[Env]) -> Found:
+    """Return a class with its address, which is empty if another process cannot import it."""
     if not (isinstance(cls, type) and issubclass(cls, Env)):
         raise UsageError(f"{cls!r} is not an environment's name or class. Pass one of those.")
     module = sys.modules.get(cls.__module__)

@@ -82,7 +82,7 @@ class Step:
 
     @classmethod
     def refusal(cls, cause: str, message: str) -> Step:
-        """The answer to a call that changed nothing."""
+        """Return the step for a refused call, which changed nothing."""
         step = cls(f"Error: {message}", env_steps=0)
         step.refused = cause
         return step

@@ -1,4 +1,4 @@
-"""The marks that an author puts on methods: `tool` and `player`."""
+"""The decorators that an author puts on methods: `tool` and `player`."""
 
 import inspect
 import random
@@ -87,7 +87,7 @@ def player(method: Scripted) -> Scripted:
 
 
 def tools_of(cls: type) -> dict[str, Tool]:
-    """A class's tools by method name, in order of definition. An override stays a tool."""
+    """Return a class's tools by method name, in order of definition. An override stays a tool."""
     found: dict[str, Tool] = {}
     for owner in reversed(cls.__mro__):
         for name, member in vars(owner).items():
@@ -104,6 +104,7 @@ def tools_of(cls: type) -> dict[str, Tool]:
 
 
 def players_of(cls: type) -> tuple[str, ...]:
+    """Return the names of a class's `@player` methods."""
     marked = (
         name
         for owner in reversed(cls.__mro__)
@@ -119,8 +120,8 @@ def _legal(name: str) -> str:
     if name.isascii() and len(name) <= _LONGEST_NAME:
         return plain
     # What is dropped may be all that tells two names apart.
-    mark = f"_{zlib.crc32(name.encode(errors='replace')):08x}"
-    return (plain.strip("_") or "tool")[: _LONGEST_NAME - len(mark)] + mark
+    suffix = f"_{zlib.crc32(name.encode(errors='replace')):08x}"
+    return (plain.strip("_") or "tool")[: _LONGEST_NAME - len(suffix)] + suffix
 
 
 def _by_name(member: Any) -> Callable[..., Any]:

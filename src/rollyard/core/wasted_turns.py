@@ -1,4 +1,4 @@
-"""The mark for what an environment does with a turn in which it could take nothing."""
+"""The decorator for what an environment does with a turn that had no usable call."""
 
 from collections.abc import Callable
 from functools import cache
@@ -13,7 +13,7 @@ def on_wasted_turn(method: Method) -> Method:
     """Mark the method that plays a turn in which every call was refused, or none was made.
 
     It takes no arguments, and returns a `Step`: the world's idle action, or just a cost. None
-    leaves the turn free. It is a mark and not a hook, so that it takes no name from an author.
+    leaves the turn free. It is a decorator, not a hook, so that it takes no name from an author.
     """
     method.__rollyard_wasted_turn__ = True  # type: ignore[attr-defined]
     return method
