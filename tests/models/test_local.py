@@ -78,7 +78,7 @@ def batches(monkeypatch):
         return real(self, rows, wanted)
 
     monkeypatch.setattr(generation.Generator, "generate", generate)
-    monkeypatch.setattr(model, "_GATHER", 0.1)
+    monkeypatch.setattr(model, "_BATCH_WAIT_SECONDS", 0.1)
     return sizes
 
 

@@ -31,7 +31,7 @@ LARGEST_REPLY = 64 * 2**20
 _RETRIES_TO_FIND = 2
 """A server that has never taken a connection is most likely not there."""
 _GAVE_UP = ("error", "abort", "insufficient_system_resource")
-_SAME_REFUSALS = 3
+_SAME_REJECTIONS = 3
 """A server that has completed nothing, and refuses this often in the same words, always will."""
 _REAL_KEY = 12
 """A shorter key may be a placeholder such as `anything`, which a model is free to say."""
@@ -41,7 +41,10 @@ _jitter = random.Random()
 
 
 class ServerModel:
-    """One pool of connections, shared by all the episodes of a run."""
+    """A `Model` on an OpenAI-compatible server, with retries.
+
+    All the episodes of a run share its one pool of connections.
+    """
 
     def __init__(
         self,
@@ -59,7 +62,7 @@ class ServerModel:
         self._session: aiohttp.ClientSession | None = None
         self._has_answered = False
         self._has_completed = False
-        self._refusals: Counter[str] = Counter()
+        self._rejections: Counter[str] = Counter()
 
     async def open(self) -> None:
         """Do nothing, as the first request connects."""
@@ -105,9 +108,9 @@ class ServerModel:
                 return response.status, response.headers, bytes(body)
         except (aiohttp.ClientError, OSError) as error:
             # Not chained, as aiohttp's errors hold the whole URL and the headers.
-            raise self._broken(error) from None
+            raise self._connection_fault(error) from None
 
-    def _broken(self, error: Exception) -> Fault:
+    def _connection_fault(self, error: Exception) -> Fault:
         shown = self.endpoint.shown
         if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
             return out_of("files")
@@ -123,6 +126,7 @@ class ServerModel:
         return Fault("connection_lost", f"the connection to {shown} broke: {words}.")
 
     def _read(self, status: int, body: bytes) -> JsonObject:
+        """Return the completion in a response, or raise what its error means."""
         parsed: Any = loads(body)
         if status == 200 and is_completion(parsed):
             self._has_completed = True
@@ -136,12 +140,16 @@ class ServerModel:
         return response
 
     def _raise_if_final(self, fault: Fault, attempt: int, asked: float) -> None:
+        """Raise unless the request is worth another attempt.
+
+        `asked` is the server's Retry-After.
+        """
         if fault.cause == "forbidden" and self._has_completed:
             # The key works, so a filter has objected to this one conversation.
             raise Fault(fault.cause, fault.message) from None
         if fault.cause == "bad_request" and not self._has_completed:
-            self._refusals[fault.message] += 1
-            if self._refusals[fault.message] >= _SAME_REFUSALS:
+            self._rejections[fault.message] += 1
+            if self._rejections[fault.message] >= _SAME_REJECTIONS:
                 raise FatalFault(fault.cause, f"{fault} Check the model's settings.") from None
         if fault.cause not in PASSING and fault.cause != "unreachable":
             raise fault
@@ -158,7 +166,7 @@ class ServerModel:
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float:
-    """The seconds that the server asks us to wait, given as a number or a date; or 0."""
+    """Return the seconds that the server asks us to wait, given as a number or a date; or 0."""
     if (millis := headers.get("Retry-After-Ms", "").strip()).replace(".", "", 1).isdecimal():
         return float(millis) / 1000
     value = headers.get("Retry-After", "").strip()
@@ -172,6 +180,7 @@ def retry_after(headers: Mapping[str, str], now: float) -> float:
 
 
 def is_completion(body: object) -> bool:
+    """Return whether a body is a chat completion that the server did not give up on."""
     match body:
         case {"choices": [{"message": dict(message)} as choice, *_]}:
             reason = choice.get("finish_reason")

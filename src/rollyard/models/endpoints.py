@@ -25,13 +25,15 @@ _OPEN_QUERY = ("api-version", "cid")
 
 @dataclass(frozen=True, slots=True)
 class Provider:
+    """A hosted model API, with the environment variables for its key and its address."""
+
     home: str
     """Empty if it has no address but the one that the operator sets."""
     key_variable: str
     url_variable: str
 
     def url(self) -> str:
-        """Its chat completions address: the operator's if one is set, or else its own."""
+        """Return its chat completions address: the operator's if one is set, or else its own."""
         chosen = os.environ.get(self.url_variable, "").strip()
         return completions_url(chosen or self.home, self.url_variable)
 
@@ -39,7 +41,7 @@ class Provider:
         return os.environ.get(self.key_variable, "").strip() or None
 
     def owns(self, url: str) -> bool:
-        """Whether its key may go to this chat completions address."""
+        """Return whether its key may go to this chat completions address."""
         if _origin(url) == _origin(self.home):
             return True
         if not (self.home or os.environ.get(self.url_variable, "").strip()):
@@ -78,7 +80,7 @@ class Endpoint:
 
 
 def completions_url(address: str, source: str = "the inference URL") -> str:
-    """The chat completions URL for a bare host, a base such as `/v1`, or the whole path."""
+    """Return the chat completions URL for a bare host, a base such as `/v1`, or a whole path."""
     address = address.strip()
     bad = UsageError(f"{source} must be an http or https address, such as http://localhost:8000/v1")
     if re.search(r"[\s\\]", address) or not address.isprintable():
@@ -99,7 +101,7 @@ def completions_url(address: str, source: str = "the inference URL") -> str:
 
 
 def shown_url(url: str, *, to_its_giver: bool = False) -> str:
-    """The URL without its user and password, and with any query value that may be a key hidden.
+    """Return the URL without its login, and with any query value that may be a key hidden.
 
     Whoever gave it gets back every value but those that are named as keys.
     """
@@ -154,7 +156,7 @@ def endpoint_for(settings: ModelSettings, flags: Flags = POLICY_FLAGS) -> Endpoi
 
 
 def secrets_of(settings: ModelSettings, url: str) -> list[str]:
-    """What may be a key, among the settings and in the URL."""
+    """Return all that may be a key, among the settings and in the URL."""
     parts = urlsplit(url)
     named = [*settings.headers.items(), *parse_qsl(parts.query)]
     found = [
@@ -166,7 +168,7 @@ def secrets_of(settings: ModelSettings, url: str) -> list[str]:
 
 
 def _address(settings: ModelSettings, flags: Flags) -> tuple[str, Provider | None]:
-    """The URL, and the provider whose key may go there."""
+    """Return the URL, and the provider whose key may go there."""
     named = PROVIDERS.get(settings.provider or "")
     if settings.inference_url is not None:
         url = completions_url(settings.inference_url)
@@ -181,6 +183,7 @@ def _address(settings: ModelSettings, flags: Flags) -> tuple[str, Provider | Non
 
 
 def _checked(headers: Mapping[str, str]) -> dict[str, str]:
+    """Return the headers with lower-case names, and reject any that cannot be sent."""
     for name, value in headers.items():
         # A malformed name may be a key in the wrong place, so it is not quoted.
         if not _HEADER_NAME.fullmatch(name):
@@ -198,7 +201,10 @@ def _origin(url: str) -> tuple[str, str | None, int]:
 
 
 def _proxy(scheme: str, host: str) -> str | None:
-    """Looked up once, as aiohttp's own `trust_env` costs two trips to a thread on every request."""
+    """Return the HTTP proxy for a host, if any.
+
+    It is looked up once, as aiohttp's `trust_env` costs two trips to a thread on every request.
+    """
     if is_loopback(host) or urllib.request.proxy_bypass(host):
         return None
     proxy = urllib.request.getproxies().get(scheme)

@@ -61,13 +61,13 @@ PASSING = frozenset(
 
 
 def is_bad_call(body: object) -> bool:
-    """Whether the server failed only because it could not read what the model wrote."""
+    """Return whether the server failed only because it could not read what the model wrote."""
     error = error_in(body)
     return bool(_BAD_CALL.search(f"{error.get('code')} {str(error.get('message'))[:100]}"))
 
 
 def error_in(body: object) -> JsonObject:
-    """The error in OpenAI's shape, wherever this server puts it."""
+    """Return the error in OpenAI's shape, wherever this server puts it."""
     if isinstance(body, list) and body:
         body = body[0]
     if not isinstance(body, dict):
@@ -79,14 +79,14 @@ def error_in(body: object) -> JsonObject:
 
 
 def quote(words: str, endpoint: Endpoint) -> str:
-    """Someone else's words, as one short line with no key and no terminal control in it."""
+    """Return a server's words as one short line, with no key and no terminal control in it."""
     printable = "".join(each if each.isprintable() else " " for each in words[:4000])
     line = " ".join(redact(printable, endpoint.secrets).split())
-    return (line[:500] + "…" * (len(line) > 500)).rstrip(".") or "(no message)"
+    return (f"{line[:500]}…" if len(line) > 500 else line).rstrip(".") or "(no message)"
 
 
 def diagnose(status: int, body: object, text: str, endpoint: Endpoint) -> Fault | ContextOverflow:
-    """The meaning of an answer that is not a completion. `body` is `text` parsed, if it parses."""
+    """Return the error that a failed response stands for. `body` is `text` parsed, if it parses."""
     error = error_in(body)
     words = str(error.get("message") or text)
     said = f"{endpoint.shown} answered {status}: {quote(words, endpoint)}."
@@ -122,6 +122,7 @@ def diagnose(status: int, body: object, text: str, endpoint: Endpoint) -> Fault 
 
 
 def _from_words(signs: str, said: str, status: int) -> Fault | ContextOverflow | None:
+    """Return the error that a message's wording shows, or None if it shows none."""
     if _OVERFLOW.search(signs):
         return ContextOverflow(said)
     if _NO_TOOLS_WHILE_REASONING.search(signs):

@@ -45,6 +45,7 @@ def objects_in(value: object) -> list[JsonObject]:
 
 
 def _objects(text: str) -> Iterator[tuple[str, JsonObject]]:
+    """Yield each readable JSON object in a text, with the text that spells it."""
     at = 0
     for _ in range(_MOST_OBJECTS):
         if not (start := _START.search(text, at)):
@@ -58,6 +59,7 @@ def _objects(text: str) -> Iterator[tuple[str, JsonObject]]:
 
 
 def _end(text: str, start: int) -> int:
+    """Return the position just past the brace that closes the one at `start`, or `start`."""
     depth = 0
     for token in _TOKEN.finditer(text, start):
         depth += {"{": 1, "}": -1}.get(token[0], 0)
@@ -82,6 +84,7 @@ def _read(written: str) -> object:
 
 
 def _once(pairs: list[tuple[str, object]]) -> JsonObject:
+    """Return the pairs as an object with lower-case keys. A key with two values is an error."""
     found: JsonObject = {}
     for key, value in pairs:
         if found.setdefault(key.strip().lower(), value) != value:

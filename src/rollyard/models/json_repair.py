@@ -11,7 +11,7 @@ _DEEPEST = 32
 
 
 def loads(text: str | bytes) -> object:
-    """The value, or None if this is not JSON.
+    """Return the value of some JSON, or None if it is not JSON.
 
     Raw line breaks in strings pass. Broken UTF-8 and lone surrogates become replacement marks.
     """
@@ -28,7 +28,7 @@ def loads(text: str | bytes) -> object:
 
 
 def arguments_from(given: object) -> JsonObject | None:
-    """A call's arguments, given as an object, as JSON, or as JSON twice over; None if broken."""
+    """Return a call's arguments, from an object, JSON or JSON in a string; None if broken."""
     for _ in range(2):
         if isinstance(given, str) and given.strip() not in ("", "null"):
             given = loads(given)
@@ -40,7 +40,7 @@ def arguments_from(given: object) -> JsonObject | None:
 
 
 def _is_sound(value: object, room: int) -> bool:
-    """Whether it can be written as standard JSON, and read back from inside a record."""
+    """Return whether it can be written as standard JSON, within `room` levels of nesting."""
     if isinstance(value, dict | list):
         members = value.values() if isinstance(value, dict) else value
         return room > 0 and all(_is_sound(member, room - 1) for member in members)

@@ -13,7 +13,7 @@ PREFIXES = ("openai", "groq", "hf")
 def named_model(
     name: str | None, settings: Mapping[str, object], *, any_name: bool = False
 ) -> ModelSettings | None:
-    """The model that a policy's name and settings ask for, if any.
+    """Return the model that a policy's name and settings ask for, if any.
 
     With `any_name`, a name may stand beside a model: another's task app has policies of its own.
     """
@@ -28,11 +28,13 @@ def named_model(
 
 
 def model_settings(model: str, settings: Mapping[str, object]) -> ModelSettings:
+    """Return the settings of a model that is named with or without a provider's prefix."""
     return named_model(model, settings) or _checked({**settings, "model": model})
 
 
 def _checked(given: Mapping[str, object]) -> ModelSettings:
-    for key in given.keys() - ModelSettings.model_fields.keys():
+    if unknown := given.keys() - ModelSettings.model_fields.keys():
+        key = next(iter(unknown))
         hint = did_you_mean(key, ModelSettings.model_fields)
         raise UsageError(f"a language model has no setting '{key}'.{hint}")
     if "model" not in given:

@@ -52,7 +52,7 @@ class ModelPool:
 
 @contextmanager
 def in_role(role: str) -> Iterator[None]:
-    """Around a model that is not the policy, so that its errors say whose they are."""
+    """Name the role in the errors that the block raises, for a model that is not the policy."""
     try:
         yield
     except Fault as fault:

@@ -24,7 +24,10 @@ class ParsedToolCall:
 
 @dataclass(slots=True)
 class Reply:
-    """`text` is all that the model said, less its thinking; `prose` leaves out its calls too."""
+    """A model's reply, parsed.
+
+    `text` is all that the model said, less its thinking; `prose` leaves out its calls too.
+    """
 
     text: str = ""
     prose: str = ""
@@ -83,6 +86,7 @@ def read_reply(exchange: Exchange, schemas: Schemas, *, replies: bool) -> Reply:
 
 
 def _read_native(message: JsonObject, reply: Reply, *, cut_off: bool) -> None:
+    """Add the calls in the message's `tool_calls` to the reply."""
     entries = message.get("tool_calls") or message.get("function_call") or []
     entries = entries if isinstance(entries, list) else [entries]
     for entry in entries:
@@ -115,7 +119,7 @@ def _present(source: JsonObject, *names: str) -> JsonObject:
 
 
 def _text(content: object) -> str:
-    """Content may be null, or a list of parts."""
+    """Return a message's content as text. It may be null, or a list of parts."""
     if isinstance(content, list):
         parts = (part.get("text") if isinstance(part, dict) else part for part in content)
         return "".join(part for part in parts if isinstance(part, str))

@@ -43,7 +43,7 @@ class Written:
 
 
 def split_thought(text: str) -> tuple[str, str]:
-    """The model's thinking, and what it said after it. A template may have opened the block."""
+    """Return the model's thinking, and what it said after. A template may have opened the block."""
     thought, closed, said = text.partition("</think>")
     if not closed:
         return (text, "") if text.lstrip().startswith("<think>") else ("", text)
@@ -56,7 +56,10 @@ def split_thought(text: str) -> tuple[str, str]:
 
 
 def find_calls(text: str, schemas: Schemas, *, replies: bool) -> Written:
-    """With `replies`, JSON outside tags may be an answer, so it must be unmistakably a call."""
+    """Return the calls written in a text, in tags or as JSON.
+
+    With `replies`, JSON outside tags may be an answer, so it must be unmistakably a call.
+    """
     tagged = _in_tags(text, schemas)
     if tagged.calls:
         return tagged
@@ -80,6 +83,7 @@ def _in_tags(text: str, schemas: Schemas) -> Written:
 
 
 def _in_tag(body: str, schemas: Schemas) -> Iterator[Call | None]:
+    """Yield each call in one `<tool_call>` tag, and None for each that is broken."""
     if body.lstrip().startswith(("{", "[", "`")):
         found = _in_json(body, schemas, strict=False, tagged=True)
         yield from found.calls
@@ -123,7 +127,7 @@ def _from_xml(name: str, body: str, schemas: Schemas, *, closed: bool) -> Call |
 
 
 def _typed(value: str, schema: object) -> object:
-    """XML has only text, so the schema says whether `42` is a number."""
+    """Return an XML value in its schema's type, which says whether `42` is a number."""
     options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
     kinds = [option.get("type") for option in options if isinstance(option, dict)]
     word = value.strip()
@@ -163,7 +167,7 @@ def _in_json(text: str, schemas: Schemas, *, strict: bool, tagged: bool = False)
 def _call_parts(
     value: object, schemas: Schemas, *, strict: bool, tagged: bool
 ) -> tuple[str, object] | None:
-    """The name and arguments of an object that is meant as a call."""
+    """Return the name and arguments of an object that is meant as a call, or None."""
     if isinstance(value, dict) and isinstance(value.get("function"), dict):
         value = {**value, **value["function"]}
     if not isinstance(value, dict):
@@ -182,7 +186,7 @@ def _call_parts(
 
 
 def _end_of_object(text: str, start: int) -> int:
-    """Just past the brace that closes the one at `start`, or the end if none does."""
+    """Return the position just past the brace that closes the one at `start`, or the end."""
     depth = 0
     for token in _STRING_OR_BRACE.finditer(text, start):
         depth += (token[0] == "{") - (token[0] == "}")

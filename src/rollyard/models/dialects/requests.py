@@ -16,7 +16,7 @@ _LATER_GPT_TOKENS = 16_000
 def request_fields(
     settings: ModelSettings, tools: Sequence[ToolSchema] = (), *, replies: bool = False
 ) -> JsonObject:
-    """All of a request but its messages and its seed."""
+    """Return all of a request but its messages and its seed."""
     fields = {
         "model": settings.model,
         "tools": [function_tool(tool) for tool in tools] or None,
@@ -39,7 +39,7 @@ def request_for(
 
 
 def with_family_rules(request: JsonObject, *, replies: bool = False) -> JsonObject:
-    """A copy that the model's family will accept. With `replies`, no call is forced on it."""
+    """Return a copy that the model's family will accept. With `replies`, no call is forced."""
     request = dict(request)
     model = str(request.get("model"))
     if _O_SERIES.search(model) and "max_tokens" in request:

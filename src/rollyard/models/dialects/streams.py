@@ -10,6 +10,8 @@ _REPEATED = frozenset({"id", "type", "role", "finish_reason", "object", "model",
 
 
 class StreamAccumulator:
+    """Merges the server-sent events of a stream into one chat completion."""
+
     def __init__(self) -> None:
         self.ended = False
         self._whole: JsonObject = {}
@@ -26,7 +28,7 @@ class StreamAccumulator:
             _merge(self._whole, {"choices": choices})
 
     def completion(self) -> JsonObject | None:
-        """None unless a choice reached its end."""
+        """Return the whole completion, or None unless a choice reached its end."""
         choices = [each for each in self._whole.get("choices") or () if isinstance(each, dict)]
         if not any(choice.get("finish_reason") for choice in choices):
             return None
@@ -52,6 +54,7 @@ def _merge(whole: JsonObject, piece: JsonObject) -> None:
 
 
 def _extend(held: list[Any], more: list[Any]) -> None:
+    """Add streamed items to a list, merging each into the one with the same `index`."""
     for item in more:
         index = item.get("index") if isinstance(item, dict) else None
         begun = (each for each in held if isinstance(each, dict) and each.get("index") == index)

@@ -43,6 +43,8 @@ class _Abandoned(Exception):
 
 
 class Generator:
+    """Samples replies from a loaded model, in batches that fit its memory."""
+
     def __init__(self, weights: LoadedModel) -> None:
         self.weights, self._model, name = weights, weights.model, weights.name
         self._name, self._device = name, self._model.device.type
@@ -54,6 +56,7 @@ class Generator:
         self._batch_tokens = BATCH_TOKENS.get(self._device, BATCH_TOKENS["cpu"])
 
     def prepare(self, request: JsonObject) -> Row:
+        """Tokenize a request. Raises `ContextOverflow` if it leaves no room for a reply."""
         prompt = self.weights.template.tokens(request)
         room = self.weights.context - len(prompt)
         if room < 1:
@@ -77,7 +80,7 @@ class Generator:
         )
 
     def batch(self, waiting: Iterable[Row]) -> list[Row]:
-        """The row that has waited longest, and as many of the nearest in length as fit."""
+        """Return the row that has waited longest, and as many of the nearest in length as fit."""
         first, *others = waiting
         rows, prompt, reply = [first], len(first.prompt), first.max_tokens
         for row in sorted(others, key=lambda row: abs(len(row.prompt) - len(first.prompt))):
@@ -118,6 +121,7 @@ class Generator:
 
     @torch.inference_mode()
     def _decode(self, rows: list[Row], wanted: Callable[[Row], bool]) -> Iterator[Row]:
+        """Prefill the left-padded prompts in chunks, and then sample a token at a time."""
         device = self._device
         draws = {row: torch.Generator(device).manual_seed(row.seed) for row in rows}
         width = max(len(row.prompt) for row in rows)
@@ -168,6 +172,7 @@ class Generator:
 
 
 def _sample(row: Row, logits: torch.Tensor, draws: torch.Generator) -> None:
+    """Append one token to the row, drawn with its temperature, top-k and top-p."""
     scores = logits
     if row.temperature > 1e-5:
         scores = logits / row.temperature

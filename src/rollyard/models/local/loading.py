@@ -15,6 +15,8 @@ from rollyard.util.redaction import redact
 
 
 class LoadedModel:
+    """A model's weights, tokenizer and chat template, with its context length and end tokens."""
+
     def __init__(self, name: str, tokenizer: Any, model: Any) -> None:
         self.name, self.tokenizer, self.model = name, tokenizer, model
         self.template = Template(tokenizer, name)
@@ -26,7 +28,7 @@ class LoadedModel:
 
     @staticmethod
     def load(name: str, **options: object) -> "LoadedModel":
-        """On a GPU, if there is one."""
+        """Load a model from a folder or the Hub, onto a GPU if there is one."""
         cuda, library = torch.cuda.is_available(), _library()
         # Half precision is slow on most CPUs, and its rounding would let the batch change a reply.
         options = {"dtype": "auto" if cuda else torch.float32, **options}
@@ -41,7 +43,7 @@ class LoadedModel:
     def response(
         self, prompt: list[int], tokens: list[int], logprobs: Sequence[float | None] | None
     ) -> JsonObject:
-        """A chat completion, with its token ids in vLLM's places."""
+        """Return a chat completion, with its token ids where vLLM puts them."""
         stopped = tokens[-1] in self.ends
         text = self.tokenizer.decode(tokens[: -1 if stopped else None], skip_special_tokens=True)
         choice: JsonObject = {
@@ -71,7 +73,7 @@ class LoadedModel:
 
 
 def parameters_of(name: str) -> int:
-    """Counted without fetching or loading the weights."""
+    """Return a model's number of parameters, without fetching or loading its weights."""
     library = _library()
     with _finding(name) as source, torch.device("meta"):
         config = library.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -80,7 +82,7 @@ def parameters_of(name: str) -> int:
 
 @contextmanager
 def _finding(name: str) -> Iterator[str]:
-    """Gives what transformers knows the model by, and explains whatever goes wrong with it."""
+    """Yield the name to give transformers, and turn any failure to load into a `UsageError`."""
     folder = expanded(name)
     if name.startswith(("/", ".", "~")) and not folder.is_dir():
         raise UsageError(f"there is no model folder at '{name}'")

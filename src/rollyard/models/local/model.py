@@ -24,18 +24,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_GATHER = 0.01
+_BATCH_WAIT_SECONDS = 0.01
 """Seconds to wait for the requests of other episodes before a batch starts."""
 _EXTRA_FIELDS = {"top_k": int, "seed": int, "chat_template_kwargs": dict}
 
 
 @dataclass(slots=True)
-class _Job:
+class _PendingRequest:
     request: JsonObject
     response: Future[JsonObject] = field(default_factory=Future)
 
 
 class LocalModel:
+    """A `Model` that runs a Hugging Face model in this process."""
+
     def __init__(self, settings: ModelSettings, weights: LoadedModel | None = None) -> None:
         """`weights` stand in for loading the model, as those of one that is being trained."""
         if not (find_spec("torch") and find_spec("transformers")):
@@ -70,7 +72,7 @@ class LocalModel:
         await self.open()
         if self._worker is None:
             raise Fault("model_closed", f"{self._name} was closed while it loaded.")
-        job = _Job(request)
+        job = _PendingRequest(request)
         started = time.perf_counter()
         self._worker.jobs.put(job)
         response = await asyncio.wrap_future(job.response)
@@ -86,13 +88,13 @@ class LocalModel:
 
 
 class _Worker(threading.Thread):
-    """A daemon, so that Ctrl-C need not wait for a download."""
+    """The thread that owns the model. It is a daemon, so Ctrl-C need not wait for a download."""
 
     def __init__(self, model: str, weights: LoadedModel | None) -> None:
         super().__init__(name="rollyard-model", daemon=True)
         self.model, self._weights = model, weights
         self.loaded: Future[Template] = Future()
-        self.jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self.jobs: SimpleQueue[_PendingRequest | None] = SimpleQueue()
         self.closing = False
         self.start()
 
@@ -107,7 +109,7 @@ class _Worker(threading.Thread):
             return
         _settle(self.loaded, generator.weights.template)
 
-        waiting: dict[Row, _Job] = {}
+        waiting: dict[Row, _PendingRequest] = {}
         while not self.closing:
             for job in self._arrivals(block=not waiting):
                 try:
@@ -120,14 +122,14 @@ class _Worker(threading.Thread):
         for job in [*waiting.values(), *self._arrivals(block=False)]:
             _settle(job.response, Fault("model_closed", f"{self.model} was closed mid-request."))
 
-    def _arrivals(self, *, block: bool) -> list[_Job]:
+    def _arrivals(self, *, block: bool) -> list[_PendingRequest]:
         jobs = [self.jobs.get()] if block else []
-        time.sleep(_GATHER)
+        time.sleep(_BATCH_WAIT_SECONDS)
         while not self.jobs.empty():
             jobs.append(self.jobs.get())
         return [job for job in jobs if job]
 
-    def _answer(self, generator: Generator, batch: dict[Row, _Job]) -> None:
+    def _answer(self, generator: Generator, batch: dict[Row, _PendingRequest]) -> None:
         def wanted(row: Row) -> bool:
             return not (self.closing or batch[row].response.done())
 
@@ -140,7 +142,7 @@ class _Worker(threading.Thread):
 
 
 def _settle(future: Future[T], outcome: T | Exception) -> None:
-    """Whoever waited may have been cancelled, or answered already."""
+    """Set a future's result or exception, unless it was cancelled or answered already."""
     with suppress(InvalidStateError):
         if isinstance(outcome, Exception):
             future.set_exception(outcome)

@@ -26,7 +26,10 @@ _TOOLS: list[JsonObject] = [{"type": "function", "function": _FUNCTION}]
 
 
 class Template:
-    """Templates drop or refuse what they do not know, so each is asked what it can show."""
+    """A model's chat template, which turns requests into tokens.
+
+    Templates drop or reject what they do not know, so each is probed for what it can show.
+    """
 
     def __init__(self, tokenizer: Any, name: str) -> None:
         if not tokenizer.chat_template:
@@ -40,7 +43,7 @@ class Template:
         self.knows_tools = self._shows([_USER], _TOOLS)
 
     def native(self, tool_style: str) -> bool:
-        """Whether tools go to the template, and are not described in the prompt."""
+        """Return whether tools go to the template, and are not described in the prompt."""
         if tool_style == "native" and not self.knows_tools:
             raise UsageError(
                 f"the chat template of '{self._name}' knows no tools. Pass --tool-style prompt."
@@ -50,7 +53,7 @@ class Template:
         return tool_style == "native"
 
     def check_calls(self, request: JsonObject) -> None:
-        """Training on calls that cannot be read back would teach nothing, or silence."""
+        """Raise unless the template's tool calls can be read back, as training on them needs."""
         if request.get("tools") and not self._reads_own_call:
             raise UsageError(
                 f"the chat template of '{self._name}' drops calls, or writes them in a form that "
@@ -58,10 +61,11 @@ class Template:
             )
 
     def tokens(self, request: JsonObject) -> list[int]:
+        """Return the prompt's token ids."""
         return self._encode(self._text(request))
 
     def reply(self, request: JsonObject, said: JsonObject, ends: Collection[int]) -> list[int]:
-        """What a model would sample after `tokens(request)` to say this, its end included."""
+        """Return the tokens, end included, that a model would sample to give this reply."""
         self.check_calls(request)
         prompt, whole = self._around(request, said)
         asked, tokens = self._encode(prompt), self._encode(whole)
@@ -84,7 +88,7 @@ class Template:
         return [*tokens, self._tokenizer.eos_token_id]
 
     def sequel(self, request: JsonObject, ends: Collection[int]) -> list[int]:
-        """The tokens from the end of the model's last reply, which comes first, up to its next.
+        """Return the tokens from the last reply's end token up to the start of the next reply.
 
         Templates rewrite earlier replies, so a history that may only grow is added to with these.
         """
@@ -108,7 +112,10 @@ class Template:
         )
 
     def _around(self, request: JsonObject, said: JsonObject) -> tuple[str, str]:
-        """What follows the last message, before the reply and with it. Earlier text may differ."""
+        """Return the text after the last message, without the reply and with it.
+
+        Earlier text may differ between the two.
+        """
         *earlier, last = request["messages"]
         messages = [*earlier, _marked(last)]
         prompt = self._text(request | {"messages": messages})
@@ -117,6 +124,7 @@ class Template:
 
     @cached_property
     def _reads_own_call(self) -> bool:
+        """Whether a tool call that this template writes can be parsed again."""
         arguments = {"word": "yes"}
         made = {"name": _PROBE, "arguments": arguments}
         call = {"id": "c00000000", "type": "function", "function": made}
@@ -133,7 +141,7 @@ class Template:
         return [token for part in text.split(_BREAK) for token in encode(part)]
 
     def _inert(self, value: Any) -> Any:
-        """Text that spells a special token stays text, so that it cannot end or forge a turn."""
+        """Break up text that spells a special token, so that it cannot end or forge a turn."""
         if isinstance(value, dict):
             return {self._inert(name): self._inert(each) for name, each in value.items()}
         if isinstance(value, list):
@@ -177,7 +185,7 @@ def _marked(message: JsonObject) -> JsonObject:
 
 
 def _for_template(message: JsonObject) -> JsonObject:
-    """Templates want text where the wire has null, and arguments as an object."""
+    """Return the message as templates want it: text for null, and arguments as an object."""
     message = {**message, "content": message.get("content") or ""}
     if "tool_calls" in message:
         message["tool_calls"] = [
