@@ -26,16 +26,19 @@ _ARGUMENT_KEYS = ("arguments", "args")
 
 
 def tools_of(briefing: EnvPrompt) -> tuple[ToolSchema, ...]:
+    """Return the environment's tools, with `reply` if it takes plain answers."""
     return (*briefing.tools, REPLY) if briefing.replies else briefing.tools
 
 
 def decision_for(briefing: EnvPrompt, call: Call) -> Decision:
+    """Return the decision for a call. A call of `reply` becomes a plain answer."""
     text = call.arguments.get("text")
     is_reply = briefing.replies and call.tool == REPLY.name and isinstance(text, str)
     return Decision(reply=text) if is_reply else Decision((call,))
 
 
 def read_action(briefing: EnvPrompt, action: Any) -> Decision:
+    """Parse an action in any form that a caller may send: calls, a reply, a name or an index."""
     match action:
         case {"tool_calls": list(calls)} | list(calls) if 0 < len(calls) <= MOST_CALLS and all(
             isinstance(each, dict | str) for each in calls
@@ -96,6 +99,7 @@ def _first(source: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
 
 
 def _fits(tool: ToolSchema, arguments: JsonObject) -> bool:
+    """Return whether these could be the tool's arguments, going by their names."""
     required, properties = tool.parameters.get("required", ()), tool.parameters["properties"]
     return bool(arguments) and {*required} <= arguments.keys() <= properties.keys()
 

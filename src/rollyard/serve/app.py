@@ -50,14 +50,14 @@ def create_app(
     cors_origins: Sequence[str] = (),
     open_metadata: bool = False,
 ) -> FastAPI:
-    """The server for these environments, to run or to mount in another application."""
-    kept = Store.of(store)
+    """Return the server for these environments, to run or to mount in another application."""
+    opened_store = Store.of(store)
     registry = run_blocking(EnvRegistry.of(envs, options or {}, split, isolation))
     shaping_from_environment()
     service = Service(
         registry,
-        _keys(keys, kept),
-        Recorder(kept),
+        _keys(keys, opened_store),
+        Recorder(opened_store),
         limits or Limits(),
         allow_inference_hosts,
         tool_timeout,
@@ -78,7 +78,7 @@ def create_app(
     for routes in (about, playing, chat, openenv, mcp):
         app.include_router(routes.router)
     for kind in (RollyardError, ValidationError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _error_response)
     origins = [cors_origins] if isinstance(cors_origins, str) else cors_origins
     app.add_middleware(
         RequestMiddleware, service=service, origins=origins, open_metadata=open_metadata
@@ -96,6 +96,7 @@ def create_app(
 
 
 def _keys(given: Sequence[str] | None, store: Store) -> Keys:
+    """Return the keys that were given, or else the environment's, or else the store's own."""
     if given is not None:
         keys = [key.strip() for key in ([given] if isinstance(given, str) else given)]
         if not keys or not all(keys):
@@ -108,7 +109,7 @@ def _keys(given: Sequence[str] | None, store: Store) -> Keys:
     return Keys([key])
 
 
-async def _refuse(request: Request, error: Any) -> Json:
+async def _error_response(request: Request, error: Any) -> Json:
     if isinstance(error, RequestValidationError):
         # Not FastAPI's own answer, which quotes the input, and so any key in it.
         found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
@@ -120,7 +121,7 @@ async def _refuse(request: Request, error: Any) -> Json:
 
 
 def _declare_key(app: FastAPI) -> None:
-    """The gate asks for the key before any route can, so the routes do not declare it."""
+    """Add the key to the OpenAPI schema. The middleware checks it, so no route declares it."""
     plain = app.openapi
 
     def with_key() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Who may call."""
+"""The server's API keys, and the check of a caller's."""
 
 import hashlib
 import hmac
@@ -12,17 +12,23 @@ _MOST_KEYS = 64
 
 
 class Keys:
+    """The API keys that the server accepts."""
+
     def __init__(self, keys: Iterable[str]) -> None:
         self._keys = tuple(keys)
         self._digests = [_digest(key.encode()) for key in self._keys]
 
     def admit(self, scope: Scope) -> bool:
+        """Return whether a request's headers hold one of the keys."""
         # Digests have one length, and every pair is compared, so the time tells nothing.
-        offered = map(_digest, _offered(scope["headers"]))
-        return any([hmac.compare_digest(a, b) for a in offered for b in self._digests])  # noqa: C419
+        presented = map(_digest, _presented(scope["headers"]))
+        return any([hmac.compare_digest(a, b) for a in presented for b in self._digests])  # noqa: C419
 
     def is_in(self, text: str) -> bool:
-        """For a caller who has been admitted, so the time that it takes tells nothing new."""
+        """Return whether a key is in the text.
+
+        It is not constant-time, so admit the caller first.
+        """
         return any(key in text for key in self._keys)
 
     def redact(self, text: str) -> str:
@@ -33,7 +39,7 @@ def _digest(key: bytes) -> bytes:
     return hashlib.sha256(key.strip()).digest()
 
 
-def _offered(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
+def _presented(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
     for name, value in headers:
         if name == b"x-api-key":
             yield value

@@ -15,6 +15,7 @@ def check_size(size: int, limits: Limits) -> None:
 
 
 def parse(body: bytes, limits: Limits) -> Any:
+    """Return a body's JSON. Raises `ApiError` if it is malformed, too large or too deep."""
     check_size(len(body), limits)
     try:
         value = from_json(body, allow_inf_nan=False)
@@ -32,6 +33,7 @@ def _too_deep(limits: Limits) -> ApiError:
 
 
 def _deeper(value: Any, depth: int) -> bool:
+    """Return whether a value nests more than `depth` deep."""
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(depth):
         inside = (each.values() if type(each) is dict else each for each in level)

@@ -10,6 +10,8 @@ _LONGEST_MESSAGE = 2000
 
 
 class ApiError(RollyardError):
+    """An error for a caller: an HTTP status, a stable `code`, a message, and further fields."""
+
     def __init__(self, status: int, code: str, message: str, **more: object) -> None:
         super().__init__(message[:_LONGEST_MESSAGE])
         self.status = status
@@ -18,6 +20,7 @@ class ApiError(RollyardError):
 
     @staticmethod
     def of(error: RollyardError | ValidationError) -> "ApiError":
+        """Return any of our errors as an `ApiError`, with the status that fits it."""
         match error:
             case ApiError():
                 return error
@@ -31,6 +34,7 @@ class ApiError(RollyardError):
 
     @staticmethod
     def of_failed(result: Result, **more: object) -> "ApiError":
+        """Return the error that reports a failed episode."""
         assert result.failure
         cause = result.failure.cause
         return ApiError(422 if cause == "bad_input" else 502, cause, result.failure.message, **more)

@@ -9,15 +9,17 @@ _PARSER_DEPTH = 180
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
+    """A server's limits on requests, sessions and rollouts."""
+
     max_body_bytes: int = 8 * 2**20
     max_depth: int = 64
     """How deeply a body's JSON may nest."""
     max_ops: int = 100_000
     max_sessions: int = 1024
     max_snapshots: int = 32
-    """Of one session."""
+    """How many snapshots one session may keep."""
     max_rollouts: int = 256
-    """Played at once."""
+    """How many rollouts are played at once."""
     max_queue: int = 1024
     """Rollouts that may wait for their turn."""
     idle_seconds: float = 1800.0

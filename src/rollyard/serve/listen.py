@@ -33,6 +33,7 @@ _KEEP_ALIVE = 75
 
 
 def listen(app: FastAPI, listener: socket.socket) -> None:
+    """Serve the application on a bound socket, until a signal stops it."""
     service: Service = app.state.service
     config = uvicorn.Config(
         app,
@@ -97,7 +98,7 @@ class _Server(uvicorn.Server):
 
 
 async def converse(service: Service, requests: BinaryIO, answers: BinaryIO) -> None:
-    """One MCP session, a message on each line, until the input ends."""
+    """Serve one MCP session, a message on each line, until the input ends."""
     loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
 
     def put(line: bytes) -> None:

@@ -36,6 +36,8 @@ _EMPTY = "the message is empty. Send initialize, with the server's key."
 
 
 class RequestMiddleware:
+    """ASGI middleware that checks each request before any route sees it."""
+
     def __init__(
         self, app: ASGIApp, service: Service, origins: Collection[str], open_metadata: bool
     ) -> None:
@@ -94,6 +96,7 @@ class RequestMiddleware:
             return False
 
     async def _read(self, scope: Scope, receive: Receive) -> bytes:
+        """Return the request's body, once it is known to be JSON within the limits."""
         limits, headers = self._service.limits, dict(scope["headers"])
         if (length := headers.get(b"content-length", b"")).isdigit():
             check_size(int(length[:20]), limits)
@@ -146,4 +149,5 @@ class RequestMiddleware:
 
 
 def _can_deny(scope: Scope) -> bool:
+    """Return whether the ASGI server can reject a websocket with an HTTP response."""
     return "websocket.http.response" in scope.get("extensions", {})

@@ -26,7 +26,7 @@ _ERROR_CODES = {
 async def answer(
     service: Service, client_session: ClientSession, message: Any
 ) -> JsonObject | None:
-    """The answer to a websocket message, or None if it asks to close."""
+    """Return the answer to a websocket message, or None if it asks to close."""
     kind, data = (message.get("type"), message.get("data")) if type(message) is dict else ("", {})
     if not isinstance(data := data or {}, dict):
         raise ApiError(422, "invalid_request", "data must be an object.")
@@ -100,6 +100,8 @@ def state(client_session: ClientSession) -> JsonObject:
 
 
 def schema(briefing: EnvPrompt) -> JsonObject:
+    """Return the JSON Schemas of OpenEnv's action, observation and state."""
+
     def record(**properties: JsonObject) -> JsonObject:
         return {"type": "object", "properties": properties, "required": [*properties]}
 

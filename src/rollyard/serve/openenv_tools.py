@@ -22,7 +22,7 @@ def is_meant(message: JsonObject) -> bool:
 async def answer(
     service: Service, env_name: str | None, run_id: str | None, request: JsonObject
 ) -> JsonObject:
-    """Return the answer. A refusal is a JSON-RPC error, whose message the client shows."""
+    """Return the answer. An `ApiError` becomes a JSON-RPC error, whose message the client shows."""
     request = {"id": None, "method": None} | request
     try:
         return await _answer(service, env_name, run_id, request)
@@ -60,9 +60,8 @@ async def _answer(
 
 
 async def _call(service: Service, client_session: ClientSession, request: JsonObject) -> JsonObject:
-    if (
-        client_session.result is None and not client_session.busy
-    ):  # OpenEnv's tools can be called without a reset.
+    # OpenEnv's tools can be called without a reset.
+    if client_session.result is None and not client_session.busy:
         await mcp.reset(service, client_session, {})
     said = await mcp.respond(service, client_session, request, resets=False)
     if result := said.get("result"):

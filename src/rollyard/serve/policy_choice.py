@@ -45,6 +45,8 @@ class RequestContext:
 
 @dataclass(frozen=True, slots=True)
 class ResolvedPolicy:
+    """The policy that a request asked for, with its model's address if it has one."""
+
     policy: Policy
     inference_url: str = ""
     provider: str | None = None
@@ -54,7 +56,7 @@ class ResolvedPolicy:
         return parse_qs(urlsplit(self.inference_url).query).get("cid", [None])[0]
 
     def settings(self) -> JsonObject:
-        """Less the URL's query, which differs for each rollout of one run."""
+        """Return the policy's settings less the URL's query, which differs for each rollout."""
         settings = self.policy.settings()
         if "inference_url" in settings:
             settings["inference_url"] = settings["inference_url"].partition("?")[0]
@@ -64,6 +66,7 @@ class ResolvedPolicy:
 def choose_policy(
     request: RolloutRequest, spec: EnvSpec, context: RequestContext
 ) -> ResolvedPolicy:
+    """Return the language model or the named policy that a rollout request asks for."""
     config = request.policy.config
     if config.model or config.inference_url:
         settings, url = model_settings(config, context, logprobs=request.record.logprobs)
@@ -78,7 +81,7 @@ def choose_policy(
 
 
 def _named(given: str, spec: EnvSpec, context: RequestContext) -> Policy:
-    """Never a path: a caller chooses only among what the server offers."""
+    """Return the served policy of that name. A caller's name is never taken as a path."""
     name = given.lower()
     if name in context.policies:
         return context.policies[name]
@@ -92,7 +95,10 @@ def _named(given: str, spec: EnvSpec, context: RequestContext) -> Policy:
 def model_settings(
     config: PolicyConfig, context: RequestContext, *, logprobs: bool = False
 ) -> tuple[ModelSettings, str]:
-    """The settings, and the URL to report. A model is only ever a name for a server to know."""
+    """Return the settings, and the URL to report.
+
+    The model's name is only ever sent to a server.
+    """
     model, provider = config.model or "default", (config.provider or "").lower()
     prefix, _, rest = model.partition(":")
     named = prefix if rest and prefix in _PROXIES.values() else None
@@ -137,7 +143,7 @@ def no_provider_key(provider: str) -> ApiError:
 
 
 def _address(given: str | None, provider: str, context: RequestContext) -> tuple[str, str | None]:
-    """The URL; and the provider, if it is one that this server's own key pays for."""
+    """Return the URL; and the provider, if it is one that this server's own key pays for."""
     own = context.own_url.rstrip("/")
     if not given:
         for path, name in _PROXIES.items():

@@ -31,10 +31,11 @@ _SILENCE = 600.0
 """The seconds that a model server may send nothing for."""
 
 Record: TypeAlias = Callable[[Exchange, Exception | None], Awaitable[None] | None]
-"""Keeps a call, with the error that spoilt it. What it returns ends when the call is stored."""
+"""Records a call, with the error that spoilt it. What it returns ends when the call is stored."""
 
 
 def without_trainers_fields(body: JsonObject) -> JsonObject:
+    """Return the body less the fields that synth-ai's trainers add and providers do not take."""
     return {key: value for key, value in body.items() if key not in _DROPPED}
 
 
@@ -46,6 +47,7 @@ def messages_of(body: JsonObject) -> list[JsonObject]:
 
 
 def prepared(body: JsonObject, hint: str = "", *, replies: bool = False) -> JsonObject:
+    """Return a request as a provider takes it, with `hint` added to its system message."""
     request, messages = without_trainers_fields(body), messages_of(body)
     if hint:
         request["messages"] = _hinted(messages, hint)
@@ -66,12 +68,15 @@ def _hinted(messages: list[JsonObject], hint: str) -> list[JsonObject]:
 
 
 class Proxy:
+    """Forwards chat requests over one pool of connections."""
+
     def __init__(self) -> None:
         self._http: aiohttp.ClientSession | None = None
 
     async def forward(
         self, to: Endpoint, request: JsonObject, record: Record | None = None
     ) -> Response:
+        """Send the request on, and return its response, streamed or whole, with keys redacted."""
         self._http = self._http or http_session(resolver=GuardedResolver(), silence=_SILENCE)
         call = _Call(to, request, record)
         try:
@@ -87,7 +92,7 @@ class Proxy:
             if answer.status == 200 and answer.content_type == "text/event-stream":
                 return _Relay(answer, _events(answer, to, call), headers)
             async with answer:
-                body = _safe(await _read(answer), to, thorough=answer.status != 200)
+                body = _redacted(await _read(answer), to, thorough=answer.status != 200)
         except (aiohttp.ClientError, OSError) as error:
             status = 504 if isinstance(error, TimeoutError) else 502
             message = f"{to.shown} gave no answer ({type(error).__name__})."
@@ -110,7 +115,7 @@ class Proxy:
 
 
 class _Call:
-    """One call on its way to the record. It is kept once, however it ends."""
+    """One forwarded call. It is recorded once, however it ends."""
 
     def __init__(self, to: Endpoint, request: JsonObject, record: Record | None) -> None:
         self.record = record
@@ -119,23 +124,25 @@ class _Call:
     async def answered(self, status: int, reply: object, body: bytes = b"") -> None:
         response = reply if isinstance(reply, dict) else {}
         if (status == 200 and is_completion(reply)) or is_bad_call(reply):
-            kept = self._keep(response, None)
+            storing = self._record_once(response, None)
         else:
             text = body[:4000].decode(errors="replace")
-            kept = self._keep(response, diagnose(status, reply, text, self._to))
-        if kept:
-            await kept
+            storing = self._record_once(response, diagnose(status, reply, text, self._to))
+        if storing:
+            await storing
 
     async def failed(self, fault: Fault) -> None:
-        if kept := self._keep({}, fault):
-            await kept
+        if storing := self._record_once({}, fault):
+            await storing
 
     def given_up(self, completion: JsonObject | None = None) -> None:
-        """The caller has left, and perhaps only once it had all of the completion."""
+        """Record a call whose caller has left, perhaps once it had all of the completion."""
         message = f"the agent hung up before {self._to.shown} had answered."
-        self._keep(completion or {}, None if completion else Fault("request_timeout", message))
+        self._record_once(
+            completion or {}, None if completion else Fault("request_timeout", message)
+        )
 
-    def _keep(self, response: JsonObject, error: Exception | None) -> Awaitable[None] | None:
+    def _record_once(self, response: JsonObject, error: Exception | None) -> Awaitable[None] | None:
         record, self.record = self.record, None
         exchange = Exchange(self._request, response, time.perf_counter() - self._began)
         exchange.error = str(error) if error else None
@@ -143,7 +150,7 @@ class _Call:
 
 
 class _Relay(StreamingResponse):
-    """Hangs up on the model server however the stream ends, so that it stops generating."""
+    """A streamed response that hangs up on the model server when it ends, to stop generation."""
 
     def __init__(
         self,
@@ -171,11 +178,11 @@ async def _read(answer: aiohttp.ClientResponse) -> bytes:
 async def _events(
     answer: aiohttp.ClientResponse, to: Endpoint, call: _Call
 ) -> AsyncGenerator[bytes, None]:
-    """Whole lines only, so that a key cannot slip through in two halves."""
+    """Yield a stream's bytes in whole lines, so that a key cannot slip through in two halves."""
     accumulator, rest = StreamAccumulator(), b""
     broken = Fault("connection_lost", f"the stream from {to.shown} broke off.")
 
-    async def keep() -> None:
+    async def record_reply() -> None:
         reply = accumulator.completion() or accumulator.error()
         await (call.answered(200, reply) if reply else call.failed(broken))
 
@@ -184,17 +191,17 @@ async def _events(
             lines, newline, rest = (rest + chunk).rpartition(b"\n")
             if len(rest) > LARGEST_REPLY:
                 raise OSError
-            lines = _safe(lines + newline, to, thorough=b'"error"' in lines)
+            lines = _redacted(lines + newline, to, thorough=b'"error"' in lines)
             for line in lines.splitlines() if call.record else ():
                 accumulator.add(line)
             # Before the caller hears the end, as it may act on the reply at once.
             if call.record and (accumulator.ended or accumulator.error()):
-                await keep()
+                await record_reply()
             yield lines
-        rest = _safe(rest, to, thorough=True)
+        rest = _redacted(rest, to, thorough=True)
         if call.record:
             accumulator.add(rest)
-            await keep()
+            await record_reply()
         yield rest
     except (aiohttp.ClientError, OSError):
         await call.failed(broken)
@@ -203,8 +210,11 @@ async def _events(
         call.given_up(accumulator.completion() if call.record else None)
 
 
-def _safe(body: bytes, to: Endpoint, *, thorough: bool) -> bytes:
-    """An error may quote a part of the key. A completion is touched only if it holds all of it."""
+def _redacted(body: bytes, to: Endpoint, *, thorough: bool) -> bytes:
+    """Return the body with the endpoint's keys hidden.
+
+    An error may quote a part of the key. A completion is touched only if it holds all of it.
+    """
     if thorough or any(len(key) > 11 and key.encode() in body for key in to.secrets):
         return redact(body.decode(errors="replace"), to.secrets).encode()
     return body

@@ -28,7 +28,7 @@ _OFF = ("0", "false", "no", "off")
 def served_run(
     episode_config: EpisodeConfig, run_id: str | None, policy: str, settings: JsonObject
 ) -> Run:
-    """The run that a caller's episodes join: the one it names, or else the day's."""
+    """Return the run that a caller's episodes join: the one it names, or else the day's."""
     name = run_id or f"served-{episode_config.env.spec.name.lower()}-{datetime.now(UTC):%Y%m%d}"
     return replace(
         episode_config.env.run(policy, settings, episode_config.max_turns), id=as_run_id(name)
@@ -36,6 +36,8 @@ def served_run(
 
 
 class Recorder:
+    """Stores a server's episodes, unless an environment variable turns tracing off."""
+
     def __init__(self, store: Store) -> None:
         self.on = not any(os.environ.get(name, "").strip().lower() in _OFF for name in _SWITCHES)
         self._store = store
@@ -86,6 +88,7 @@ class Recorder:
 
 
 def _append(file: Path, played: StoredEpisode) -> None:
+    """Append an episode's conversations to a JSONL file."""
     result = played.result
     about = {
         "metadata": {"run_id": result.run_id, "seed": result.seed, "return": result.total_reward}

@@ -36,7 +36,7 @@ class EpisodeConfig:
 
 
 class EnvRegistry:
-    """A caller's name for an environment is only ever looked up here, and never loaded."""
+    """The served environments, by name. A caller's name is only looked up, and never loaded."""
 
     def __init__(self, envs: Sequence[EnvInfo]) -> None:
         self.envs = envs
@@ -46,7 +46,8 @@ class EnvRegistry:
                 raise UsageError(f"two environments are named {env.spec.name}. Rename one.")
         for env in envs:
             taken = {"reset", "reply"} if env.briefing.replies else {"reset"}
-            for name in taken.intersection(tool.name for tool in env.briefing.tools):
+            if clashes := taken.intersection(tool.name for tool in env.briefing.tools):
+                name = next(iter(clashes))
                 raise UsageError(f"MCP needs the name '{name}'. Rename {env.spec.name}'s tool.")
             for name in spellings(env.spec.name, env.spec.address):
                 self._by_name.setdefault(name.lower(), env)
@@ -58,12 +59,17 @@ class EnvRegistry:
         split: str | None,
         isolation: Isolation | None = None,
     ) -> EnvRegistry:
+        """Load and inspect the environments that the operator named."""
         if not envs:
             raise UsageError("there is nothing to serve. Name at least one environment.")
-        specs = (EnvSpec.of(env, own, split) for env, own in shared_out(envs, options))
+        specs = (EnvSpec.of(env, own, split) for env, own in options_by_env(envs, options))
         return EnvRegistry([await inspect_env(spec.isolated(isolation)) for spec in specs])
 
     def find(self, name: str | None, *, or_first: bool = False) -> EnvInfo:
+        """Return the environment of that name.
+
+        With no name, the only one, or with `or_first` the first.
+        """
         if not name and (or_first or len(self.envs) == 1):
             return self.envs[0]
         if env := self._by_name.get((name or "").lower()):
@@ -76,10 +82,10 @@ class EnvRegistry:
         raise ApiError(404, "unknown_environment", f"no environment '{name[:100]}'.{hint} {listed}")
 
 
-def shared_out(
+def options_by_env(
     envs: Sequence[str | type[Env]], options: Mapping[str, object]
 ) -> Iterator[tuple[str | type[Env], dict[str, object]]]:
-    """Each option goes to the environments that have it."""
+    """Yield each environment with the options that it takes."""
     signatures = [signature_of(class_of(env)) for env in envs]
     known = {name for signature in signatures for name in signature.names}
     for env, signature in zip(envs, signatures, strict=True):
@@ -88,14 +94,15 @@ def shared_out(
 
 
 def configure(env: EnvInfo, config: EnvConfig) -> EpisodeConfig:
+    """Apply a caller's `env.config`, which may set only the environment's open options."""
     spec, asked = env.spec, dict(config.model_extra or {})
     if isinstance(nested := asked.pop("env_params", None), dict):
         given = config.model_dump(exclude_unset=True, exclude={"env_params"})
         return configure(env, EnvConfig.model_validate(nested | given))
     open_options = spec.cls.open_options
     if closed := [name for name in asked if name in spec.options and name not in open_options]:
-        offer = ", ".join(open_options) or "none"
-        message = f"a caller cannot set the option '{closed[0]}'. The open options: {offer}."
+        allowed = ", ".join(open_options) or "none"
+        message = f"a caller cannot set the option '{closed[0]}'. The open options: {allowed}."
         raise ApiError(403, "closed_option", message)
     options = {name: value for name, value in asked.items() if name in open_options}
     if config.max_steps_per_episode and "max_steps" in open_options:
@@ -113,7 +120,7 @@ def configure(env: EnvInfo, config: EnvConfig) -> EpisodeConfig:
     elif config.split:
         ignored.append("split")
     if spec is not env.spec:
-        # An option may choose other tasks, which no survey has seen.
+        # An option may choose other tasks, which `inspect_env` has not seen.
         spec = replace(spec, data_hash=tasks.digest if tasks and not options else None)
     resolved = replace(env, spec=spec, tasks=tasks)
     max_turns = config.max_turns and min(config.max_turns, env.briefing.max_turns)

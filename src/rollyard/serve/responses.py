@@ -11,7 +11,7 @@ _BATCH_BYTES = 1 << 20
 
 
 class Json(Response):
-    """Written straight from the value, as FastAPI's own encoder would first walk all of it."""
+    """A JSON response written straight from its value, which FastAPI's encoder would first walk."""
 
     media_type = "application/json"
 

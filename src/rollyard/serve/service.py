@@ -34,14 +34,16 @@ from rollyard.util import heartbeat
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_ROUND = 0.2
+_REAP_SECONDS = 0.2
 """The seconds between rounds of closing idle sessions."""
-_IDLE_PROCESS = 10.0
+_IDLE_PROCESS_SECONDS = 10.0
 _CLOSE_TIMEOUT_S = 5.0
 """The seconds that environments get to close when the server stops."""
 
 
 class Service:
+    """A server's state: its environments, sessions, keys, recorder and queue of rollouts."""
+
     def __init__(
         self,
         registry: EnvRegistry,
@@ -69,20 +71,21 @@ class Service:
         """Whether it is one of several at one address, and so may keep no sessions."""
         self.recorder = recorder
         self._allowed_hosts = allowed_hosts
-        self._places = asyncio.Semaphore(limits.max_rollouts)
+        self._rollout_slots = asyncio.Semaphore(limits.max_rollouts)
         self._rollouts = 0
         self.stopping = False
         self._cuts: set[Callable[[], None]] = set()
-        self._chores: asyncio.Task[None] | None = None
+        self._reaper: asyncio.Task[None] | None = None
         self._background: set[asyncio.Task[Any]] = set()
 
     def wake(self) -> None:
-        if self._chores is None or self._chores.done():
-            self._chores = asyncio.create_task(self._do_chores())
+        """Start the task that closes idle sessions and processes, unless it is running."""
+        if self._reaper is None or self._reaper.done():
+            self._reaper = asyncio.create_task(self._reap_idle())
 
     async def close(self) -> None:
-        if self._chores:
-            self._chores.cancel()
+        if self._reaper:
+            self._reaper.cancel()
         self.sessions.close_idle(0)
         await asyncio.sleep(0)  # Requests that were just cancelled now hand in their episodes.
         if self._background:
@@ -100,19 +103,19 @@ class Service:
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:
-        """A place among the running rollouts, after a wait in the bounded queue."""
+        """Hold a slot among the running rollouts, after a wait in the bounded queue."""
         if self._rollouts >= self.limits.max_rollouts + self.limits.max_queue:
             raise ApiError(503, "overloaded", "the queue of rollouts is full. Try again shortly.")
         self._rollouts += 1
         try:
-            async with self._places:
+            async with self._rollout_slots:
                 yield
         finally:
             self._rollouts -= 1
 
     @asynccontextmanager
     async def cut_off(self) -> AsyncIterator[Callable[[], None]]:
-        """Gives a function that cancels the block quietly. `stop_now` calls it too."""
+        """Yield a function that cancels the block quietly. `stop_now` calls it too."""
 
         def cut() -> None:
             if cut in self._cuts and not limit.expired():
@@ -129,6 +132,7 @@ class Service:
             self._cuts.discard(cut)
 
     def stop_now(self) -> None:
+        """Cancel every request that is still running."""
         self.stopping = True
         for cut in self._cuts:
             cut()
@@ -136,16 +140,18 @@ class Service:
     async def finish(
         self, session: Session, run: Run | None, *, sync: bool = True
     ) -> tuple[StoredEpisode, str | None]:
-        """Score an episode, close its environment and keep it, even if the caller leaves now."""
+        """Score an episode, close its environment and store it, even if the caller leaves now."""
         return await self.in_background(self._finish(session, run, sync))
 
     def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        """Run work that outlives its caller's cancellation, and that `close` waits for."""
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return asyncio.shield(task)
 
     def refuse(self, error: RollyardError | ValidationError) -> Json:
+        """Return the HTTP response for an error, with the server's keys redacted."""
         api_error = ApiError.of(error)
         headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
         body = api_error.body(self.keys.redact(str(api_error)))
@@ -187,15 +193,15 @@ class Service:
             level = logging.DEBUG if failure.cause == "cancelled" else logging.WARNING
             log.log(level, "%s, seed %d, failed: %r", env, result.seed, failure.message)
 
-    async def _do_chores(self) -> None:
+    async def _reap_idle(self) -> None:
         while True:
-            await asyncio.sleep(_ROUND)
+            await asyncio.sleep(_REAP_SECONDS)
             self.sessions.close_idle(self.limits.idle_seconds)
-            await self.env_pool.close(idle_for=_IDLE_PROCESS)
+            await self.env_pool.close(idle_for=_IDLE_PROCESS_SECONDS)
 
 
 def own_url(connection: HTTPConnection) -> str:
-    """The server's address as this caller knows it, with the path that it is mounted at."""
+    """Return the server's address as this caller knows it, with the path it is mounted at."""
     return (
         f"{connection.url.scheme}://{connection.url.netloc}{connection.scope.get('root_path', '')}"
     )

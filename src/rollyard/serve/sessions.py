@@ -72,7 +72,7 @@ class _Chats:
     """What an episode's chat address needs to know of it, also once it is over."""
 
     fault: Fault | None = None
-    """That of the last model call, until the agent has played on."""
+    """The fault of the last model call, until the agent has played on."""
     unanswered: int = 0
     played: StoredEpisode | None = None
     trace: TraceWriter | None = None
@@ -101,7 +101,7 @@ class ClientSession:
         self._session: Session | None = None
         self._chats = _Chats()
         self._model: str | None = None
-        self._marks: dict[str, SessionSnapshot] = {}
+        self._snapshots: dict[str, SessionSnapshot] = {}
         self._lock = asyncio.Lock()
         self._closed = False
         self._began_at = 0
@@ -112,10 +112,10 @@ class ClientSession:
 
     @property
     def eviction_priority(self) -> int | None:
-        """How much would be lost if it made way for another; or None if it may not."""
+        """The order of eviction at the session limit, lowest first. None is never evicted."""
         if self.on_expiry or self.busy or not (self.finished or self.unclaimed):
             return None
-        return bool(self._marks) + 2 * (not self.finished)
+        return bool(self._snapshots) + 2 * (not self.finished)
 
     @property
     def busy(self) -> bool:
@@ -129,40 +129,43 @@ class ClientSession:
         return self.result.total_reward if self.result else None
 
     async def start(self, episode_config: EpisodeConfig, seed: int) -> Observation:
+        """End any present episode, start a new one, and return its first observation."""
         async with self._lock:
             await self._leave("player_stopped")
             self.env, self._episode_config = episode_config.env, episode_config
-            self._marks.clear()
+            self._snapshots.clear()
             return await self._begin(seed, None)
 
     async def act(self, decision: Decision) -> TurnResult:
+        """Play one turn. If it ends the episode, that is scored and stored first."""
         async with self._lock:
             session = self._playing()
             playing = (
                 self._recover(session, decision) if self._chats.fault else session.step(decision)
             )
-            steps = await self._do(session, playing)
-            return _outcome(session.result, steps, self.episode_id)
+            steps = await self._guarded(session, playing)
+            return _turn_result(session.result, steps, self.episode_id)
 
     async def snapshot(self) -> str:
+        """Save the present state, and return its id."""
         async with self._lock:
             session, most = self._playing(), self._host.limits.max_snapshots
-            if len(self._marks) >= most:
+            if len(self._snapshots) >= most:
                 raise ApiError(422, "too_many_snapshots", f"a session keeps at most {most}.")
-            mark = await self._do(session, session.snapshot())
-            if mark.state is None and not self.env.spec.cls.exact:
+            snapshot = await self._guarded(session, session.snapshot())
+            if snapshot.state is None and not self.env.spec.cls.exact:
                 raise ApiError(409, "no_snapshots", f"{self.env.spec.name} cannot be taken back.")
-            self._marks[snapshot_id := secrets.token_hex(8)] = mark
+            self._snapshots[snapshot_id := secrets.token_hex(8)] = snapshot
             return snapshot_id
 
     async def restore(self, snapshot_id: str | None) -> Observation:
-        """The episode so far is kept as it is, and a new one goes on from the snapshot."""
+        """End the present episode, and start one from that snapshot, or from the latest."""
         async with self._lock:
-            mark = self._marks.get(snapshot_id or next(reversed(self._marks), ""))
-            if mark is None:
+            snapshot = self._snapshots.get(snapshot_id or next(reversed(self._snapshots), ""))
+            if snapshot is None:
                 raise ApiError(404, "unknown_snapshot", "this session has no such snapshot.")
             await self._leave("restored")
-            return await self._begin(mark.played.result.seed, mark)
+            return await self._begin(snapshot.played.result.seed, snapshot)
 
     def chat_recorder(self) -> Record:
         """Return what keeps an outside agent's model call with the present episode."""
@@ -186,17 +189,18 @@ class ClientSession:
     async def close(self, ending: str) -> None:
         async with self._lock:
             self._closed = True
-            self._marks.clear()
+            self._snapshots.clear()
             await self._leave(ending)
 
     async def _recover(self, session: Session, decision: Decision) -> list[Step]:
         """Play a turn after the agent's model has failed. A real one shows that it goes on."""
         steps = await session.step(decision)
-        if not (_gives_up(self.briefing, decision) or all(step.refused for step in steps)):
+        if not (_is_giving_up(self.briefing, decision) or all(step.refused for step in steps)):
             self._chats.fault = None
         return steps
 
     def _playing(self) -> Session:
+        """Return the episode under way, or raise a 409 if there is none."""
         if self._session:
             return self._session
         if self.result is None:
@@ -204,22 +208,25 @@ class ClientSession:
         how = f"{self.result.status}: {self.result.ending}"
         raise ApiError(409, "session_finished", f"the episode is over ({how}). Start another.")
 
-    async def _begin(self, seed: int, mark: SessionSnapshot | None) -> Observation:
+    async def _begin(self, seed: int, snapshot: SessionSnapshot | None) -> Observation:
         if self._closed:
             raise ApiError(409, "session_finished", "the session was closed. Open another.")
         session = self._session = self._episode_config.session(self._host.env_pool, seed)
         self.episode_id, self._chats = None, _Chats()
 
         async def begin() -> None:
-            await (replay.restore(session, mark) if mark else session.open())
+            await (replay.restore(session, snapshot) if snapshot else session.open())
             self.briefing = session.briefing
 
-        self._began_at = _progress(mark.played.result) if mark else 0
-        await self._do(session, begin())
+        self._began_at = _progress(snapshot.played.result) if snapshot else 0
+        await self._guarded(session, begin())
         return session.seen
 
-    async def _do(self, session: Session, work: Awaitable[T]) -> T:
-        """Work that fails or loses its caller ends the episode, so no retry can do it twice."""
+    async def _guarded(self, session: Session, work: Awaitable[T]) -> T:
+        """Await work on the episode, and finish the episode if it is then over.
+
+        Work that fails or loses its caller ends the episode, so no retry can do it twice.
+        """
         began = time.monotonic()
         try:
             with session:
@@ -236,6 +243,7 @@ class ClientSession:
         return value
 
     async def _leave(self, ending: str) -> None:
+        """Truncate the episode under way, if any. It is stored only if something was played."""
         if session := self._session:
             session.end("truncated", ending)
             if self._chats.unanswered:
@@ -270,17 +278,18 @@ class ClientSession:
                 await self._host.recorder.amend(amended)
 
 
-def _gives_up(briefing: EnvPrompt, decision: Decision) -> bool:
+def _is_giving_up(briefing: EnvPrompt, decision: Decision) -> bool:
     playing = {tool.name for tool in briefing.tools if not tool.quits}
     answers = briefing.replies and (decision.reply or "").strip()
     return not (answers or any(call.tool in playing for call in decision.calls))
 
 
 def _progress(result: Result) -> int:
+    """Return the number of turns and model calls so far."""
     return result.turns + len(result.usage.latencies)
 
 
-def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> TurnResult:
+def _turn_result(result: Result, steps: list[Step], episode_id: str | None) -> TurnResult:
     done = bool(result.ending)
     info: JsonObject = {"turn": result.turns, "truncated": done and result.status == "truncated"}
     reward = 0.0
@@ -299,6 +308,7 @@ def _outcome(result: Result, steps: list[Step], episode_id: str | None) -> TurnR
 
 
 def ending_json(result: Result, episode_id: str | None) -> JsonObject:
+    """Return how an episode ended, as callers get it."""
     return {
         "episode_id": episode_id,
         "status": result.status,
@@ -310,6 +320,8 @@ def ending_json(result: Result, episode_id: str | None) -> JsonObject:
 
 
 class Sessions:
+    """A server's open sessions, by id."""
+
     def __init__(self, host: SessionHost) -> None:
         self._host = host
         self._open: dict[str, ClientSession] = {}
@@ -320,28 +332,21 @@ class Sessions:
     def open(
         self, env: EnvInfo, run_id: str | None, *, syncs: bool = True, name: str | None = None
     ) -> ClientSession:
-        """An episode's last turn is answered once it is stored; with `syncs`, synced to disk."""
+        """Open a session, evicting another if the limit is reached; or return the one of that
+        `name`.
+
+        An episode's last turn is answered once it is stored; with `syncs`, once it is synced to
+        disk.
+        """
         if name in self._open:
             return self.get(name, run_id)
         most = self._host.limits.max_sessions
         if len(self._open) >= most:
-            spare = [
-                client_session
-                for client_session in self._open.values()
-                if client_session.eviction_priority is not None
-            ]
+            spare = [each for each in self._open.values() if each.eviction_priority is not None]
             if not spare:
                 raise ApiError(503, "overloaded", f"all {most} sessions are in use. Try again.")
-            self.close(
-                min(
-                    spare,
-                    key=lambda client_session: (
-                        client_session.eviction_priority,
-                        client_session.touched,
-                    ),
-                ),
-                "abandoned",
-            )
+            evicted = min(spare, key=lambda each: (each.eviction_priority, each.touched))
+            self.close(evicted, "abandoned")
         client_session = ClientSession(self._host, env, run_id, syncs=syncs)
         client_session.id = name or client_session.id
         self._open[client_session.id] = client_session
@@ -358,11 +363,12 @@ class Sessions:
         return client_session
 
     def close(self, client_session: ClientSession, ending: str) -> Awaitable[None]:
-        """It goes on to its end whether or not anyone waits for it."""
+        """Close a session. That runs to its end whether or not the result is awaited."""
         self._open.pop(client_session.id, None)
         return self._host.in_background(client_session.close(ending))
 
     def close_idle(self, seconds: float) -> None:
+        """Close the sessions that have been idle for that long; or, for 0, all of them."""
         before = time.monotonic() - seconds
         for client_session in [each for each in self._open.values() if each.touched <= before]:
             if not (seconds and client_session.busy):

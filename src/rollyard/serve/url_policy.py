@@ -17,7 +17,10 @@ _METADATA = frozenset({"metadata", "metadata.google.internal", "fd00:ec2::254", 
 
 
 def check_inference_url(url: str, allowed: Collection[str] = ()) -> None:
-    """Each of `allowed` is a host, a `host:port`, or a pattern such as `*.example.com`."""
+    """Raise `ApiError` unless the server may call this URL.
+
+    Each of `allowed` is a host, a `host:port`, or a pattern such as `*.example.com`.
+    """
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
     if parts.scheme not in ("http", "https") or not host or not host.isascii():
@@ -31,6 +34,7 @@ def check_inference_url(url: str, allowed: Collection[str] = ()) -> None:
 
 
 def is_forbidden(host: str) -> bool:
+    """Return whether a host is link-local, or a cloud's metadata service."""
     address = _address(host)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
@@ -47,7 +51,7 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
 
 
 class GuardedResolver(ThreadedResolver):
-    """A name may lead to a link-local address too. This is checked as each connection is made."""
+    """A DNS resolver that rejects forbidden addresses, as each connection is made."""
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET

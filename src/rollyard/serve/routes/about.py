@@ -1,4 +1,4 @@
-"""The task app's routes that only tell."""
+"""The task app's read-only routes: health, task descriptions and metrics."""
 
 from itertools import chain
 from typing import Annotated

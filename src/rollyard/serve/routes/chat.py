@@ -28,7 +28,7 @@ router = APIRouter(tags=["models"])
 async def _chatting(
     env_id: str, service: Served, run_id: RunId = None
 ) -> AsyncIterator[ClientSession]:
-    """A session that does not count as idle until the reply has been sent, stream and all."""
+    """Yield the session, which does not count as idle until the whole reply has been sent."""
     client_session = service.sessions.get(env_id, run_id)
     client_session.chats += 1
     try:
@@ -56,7 +56,7 @@ async def recorded(
     messages_of(body)
     record = client_session.chat_recorder()
     try:
-        to = client_session.model_server or _at("openai")
+        to = client_session.model_server or _provider_endpoint("openai")
     except ApiError as api_error:
         record(Exchange(body, {}, 0.0, error=str(api_error)), Fault(api_error.code, str(api_error)))
         raise
@@ -70,10 +70,10 @@ async def _proxy(service: Service, provider: str, body: JsonObject, name: str | 
     )
     hint, replies = (briefing.instructions, briefing.replies) if briefing else ("", False)
     request = prepared(body, hint, replies=replies)
-    return await service.proxy.forward(_at(provider), request)
+    return await service.proxy.forward(_provider_endpoint(provider), request)
 
 
-def _at(provider: str) -> Endpoint:
+def _provider_endpoint(provider: str) -> Endpoint:
     if not PROVIDERS[provider].key():
         raise no_provider_key(provider)
     return endpoint_for(ModelSettings.model_validate({"model": "any", "provider": provider}))

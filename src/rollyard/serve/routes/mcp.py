@@ -37,7 +37,7 @@ async def message(
     if isinstance(body, dict) and is_stateless(body, version):
         if body.get("method") == "server/discover" and not stateless:
             # A client that was offered it would give up its session, and then pass no `env_id`.
-            return _refused(body, _USE_SESSIONS)
+            return _invalid_request(body, _USE_SESSIONS)
         if early := _before_stateless(body, request):
             return early
         env = service.registry.find(env_name, or_first=True)
@@ -54,7 +54,7 @@ async def message(
     elif isinstance(body, dict) and openenv_tools.is_meant(body):
         return Json(await openenv_tools.answer(service, env_name, run_id, body))
     else:
-        return _refused(body, "send initialize first, and then its Mcp-Session-Id.")
+        return _invalid_request(body, "send initialize first, and then its Mcp-Session-Id.")
     return _sent(
         await mcp.answer(service, client_session, body), {"Mcp-Session-Id": client_session.id}
     )
@@ -107,11 +107,11 @@ def _opens(body: Message) -> bool:
 
 
 def _wrong_version(body: Message, version: str) -> Response | None:
-    """`initialize` may name any, as its answer settles which is used."""
+    """Return an error for an unknown protocol version. `initialize` may name any."""
     if version in ("", *WITH_SESSIONS) or _opens(body):
         return None
     known = f"{', '.join(WITH_SESSIONS)}, or {STATELESS} outside a batch"
-    return _refused(body, f"MCP-Protocol-Version must be one of {known}.")
+    return _invalid_request(body, f"MCP-Protocol-Version must be one of {known}.")
 
 
 def _before_stateless(body: JsonObject, request: Request) -> Response | None:
@@ -122,7 +122,7 @@ def _before_stateless(body: JsonObject, request: Request) -> Response | None:
     return Json(api_error, 400) if api_error else None
 
 
-def _refused(body: Message, said: str) -> Response:
+def _invalid_request(body: Message, said: str) -> Response:
     request_id = body.get("id") if isinstance(body, dict) else None
     return Json(failure(request_id, INVALID_REQUEST, said), 400)
 

@@ -46,7 +46,7 @@ async def socket(
         try:
             client_session = _session(service, env_name, session_id, run_id)
         except ApiError as api_error:
-            await websocket.send_text(_refusal(service, api_error))
+            await websocket.send_text(_error_text(service, api_error))
         else:
             ending = "abandoned"
             try:
@@ -74,7 +74,8 @@ async def _converse(websocket: WebSocket, service: Service, client_session: Clie
     """Answer the socket's messages, and return whether its caller asked to close."""
     before, client_session.has_socket = client_session.on_expiry, True
     try:
-        async with service.cut_off() as client_session.on_expiry:
+        async with service.cut_off() as cut:
+            client_session.on_expiry = cut
             while await _exchange(websocket, service, client_session):
                 pass
             return True
@@ -84,6 +85,7 @@ async def _converse(websocket: WebSocket, service: Service, client_session: Clie
 
 
 async def _exchange(websocket: WebSocket, service: Service, client_session: ClientSession) -> bool:
+    """Answer one message, and return whether the conversation goes on."""
     received = await websocket.receive()
     if received["type"] == "websocket.disconnect":
         raise WebSocketDisconnect
@@ -96,12 +98,12 @@ async def _exchange(websocket: WebSocket, service: Service, client_session: Clie
             return False
         text = dumps(answer).decode()
     except (RollyardError, ValidationError) as error:
-        text = _refusal(service, ApiError.of(error))
+        text = _error_text(service, ApiError.of(error))
     await websocket.send({"type": "websocket.send", "text": text})
     return True
 
 
-def _refusal(service: Service, api_error: ApiError) -> str:
+def _error_text(service: Service, api_error: ApiError) -> str:
     return dumps(openenv.error_message(api_error, service.keys.redact(str(api_error)))).decode()
 
 

@@ -84,6 +84,8 @@ class RolloutEpisode:
 
 @dataclass(slots=True)
 class Rollout:
+    """One `/rollout` request, with the episodes that it has played so far."""
+
     request: RolloutRequest
     episode_config: EpisodeConfig
     resolved: ResolvedPolicy
@@ -93,7 +95,7 @@ class Rollout:
 
 
 async def roll_out(service: Service, request: RolloutRequest, context: RequestContext) -> Rollout:
-    """It stops at the first episode that fails, which is then the last part."""
+    """Play a request's episodes. It stops at the first that fails, which is then the last part."""
     rollout = _prepare(service, request, context)
     episode_config, resolved, budget = rollout.episode_config, rollout.resolved, rollout.budget
     run = served_run(episode_config, request.run_id, resolved.policy.name, resolved.settings())
@@ -135,6 +137,7 @@ def _goes_on(rollout: Rollout) -> bool:
 
 
 def shaping_from_environment() -> dict[str, float]:
+    """Return the step-reward weights that STEP_BETA and STEP_LAMBDA set."""
     weights = {}
     for variable, name in (("STEP_BETA", "step_beta"), ("STEP_LAMBDA", "indicator_lambda")):
         if text := os.environ.get(variable, "").strip():
@@ -148,6 +151,7 @@ def shaping_from_environment() -> dict[str, float]:
 
 
 def _prepare(service: Service, request: RolloutRequest, context: RequestContext) -> Rollout:
+    """Validate a request, and resolve its environment, policy and budget."""
     ops, most = request.ops, service.limits.max_ops
     if len(ops) > most:
         raise ApiError(422, "too_many_ops", f"there are {len(ops):,} ops. The limit is {most:,}.")
@@ -188,7 +192,7 @@ def _shaping(request: RolloutRequest) -> Shaping | None:
 
 
 class _Given(Policy):
-    """Plays the caller's own actions. With `next_seed`, they go on in the next episode."""
+    """A policy that plays the caller's own actions. With `next_seed`, they span episodes."""
 
     name = "given"
 

@@ -19,7 +19,10 @@ def action_names(env: EnvInfo) -> list[str]:
 
 
 def task_info(service: Service, env: EnvInfo, seed: int | None = None) -> JsonObject:
-    """A task may hold its answer, so it gives the id, the split, and what the class chooses to."""
+    """Return the TaskInfo of an environment, or of one seed's task.
+
+    A task may hold its answer, so only its id, its split and `Env.task_info` are told.
+    """
     spec, cls, briefing = env.spec, env.spec.cls, env.briefing
     splits = env.tasks.splits if env.tasks else []
     task = env.tasks.pick(seed) if env.tasks and seed is not None else None

@@ -16,7 +16,7 @@ from rollyard.util.json import JsonObject
 
 
 @dataclass(frozen=True, slots=True)
-class _Moment:
+class _TracedTurn:
     """A turn, by its place in the whole rollout."""
 
     index: int
@@ -45,10 +45,11 @@ def calls_json(turn: Turn) -> list[JsonObject]:
 
 
 def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
-    moments, provider = [*_moments(rollout, episodes)], rollout.resolved.provider
+    """Return a rollout's trace, in the format that its request asked for."""
+    traced_turns, provider = [*_traced_turns(rollout, episodes)], rollout.resolved.provider
     head = {
         "session_id": rollout.parts[0].episode_id or rollout.request.run_id,
-        "created_at": _stamp(rollout.parts[0].times[0]),
+        "created_at": _timestamp(rollout.parts[0].times[0]),
         "metadata": {
             "run_id": rollout.request.run_id,
             "env_name": rollout.episode_config.env.spec.name,
@@ -60,40 +61,47 @@ def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
     if rollout.request.record.trace_format != "compact":
         # Iterators, as each call holds its whole prompt: a long trace is never in memory at once.
         return head | {
-            "session_time_steps": (_time_step(moment, provider) for moment in moments),
-            "event_history": (event for moment in moments for event in _events(moment, provider)),
-            "markov_blanket_message_history": [m for moment in moments for m in _messages(moment)],
+            "session_time_steps": (_time_step(traced, provider) for traced in traced_turns),
+            "event_history": (
+                event for traced in traced_turns for event in _events(traced, provider)
+            ),
+            "markov_blanket_message_history": [
+                m for traced in traced_turns for m in _messages(traced)
+            ],
             "session_metadata": None,
         }
     openings = sum(bool(episode.turns) for episode in episodes)
     return head | {
-        "events_count": sum(1 + len(moment.exchanges) for moment in moments),
-        "messages_count": 2 * openings + sum(1 + len(moment.turn.steps) for moment in moments),
+        "events_count": sum(1 + len(traced.exchanges) for traced in traced_turns),
+        "messages_count": 2 * openings + sum(1 + len(traced.turn.steps) for traced in traced_turns),
         "lm_calls": [
-            {"turn": moment.index, "role": exchange.role, "model": view_of(exchange).model}
+            {"turn": traced.index, "role": exchange.role, "model": view_of(exchange).model}
             | _usage(exchange, provider)
-            | {"tool_calls": len(moment.calls_of(exchange))}
-            for moment in moments
-            for exchange in moment.exchanges
+            | {"tool_calls": len(traced.calls_of(exchange))}
+            for traced in traced_turns
+            for exchange in traced.exchanges
         ],
-        "decision_rewards": [_unlocks(moment) for moment in moments],
+        "decision_rewards": [_unlocks(traced) for traced in traced_turns],
     }
 
 
-def _moments(rollout: Rollout, episodes: list[Episode]) -> Iterator[_Moment]:
+def _traced_turns(rollout: Rollout, episodes: list[Episode]) -> Iterator[_TracedTurn]:
     index = 0
     for part, episode in zip(rollout.parts, episodes, strict=True):
         unlocks = [*zip(episode.result.achievements, episode.result.unlocked_at, strict=True)]
         for number, (turn, time) in enumerate(zip(episode.turns, part.times[1:], strict=True), 1):
-            yield _Moment(index, time, turn, episode, [name for name, at in unlocks if at < number])
+            yield _TracedTurn(
+                index, time, turn, episode, [name for name, at in unlocks if at < number]
+            )
             index += 1
 
 
-def _unlocks(moment: _Moment) -> JsonObject:
-    gained = [name for step in moment.turn.steps for name in step.achievements]
-    first = [name for name in dict.fromkeys(gained) if name not in moment.known]
+def _unlocks(traced: _TracedTurn) -> JsonObject:
+    """Return the achievements of a turn, and those of them that are new to its episode."""
+    gained = [name for step in traced.turn.steps for name in step.achievements]
+    first = [name for name in dict.fromkeys(gained) if name not in traced.known]
     return {
-        "turn": moment.index,
+        "turn": traced.index,
         "ach_delta": len(gained),
         "unique_delta": len(first),
         "achievements": gained,
@@ -101,39 +109,39 @@ def _unlocks(moment: _Moment) -> JsonObject:
     }
 
 
-def _events(moment: _Moment, provider: str | None) -> list[JsonObject]:
-    calls = (_model_event(moment, exchange, provider) for exchange in moment.exchanges)
-    return [*calls, _environment_event(moment)]
+def _events(traced: _TracedTurn, provider: str | None) -> list[JsonObject]:
+    calls = (_model_event(traced, exchange, provider) for exchange in traced.exchanges)
+    return [*calls, _environment_event(traced)]
 
 
-def _time_step(moment: _Moment, provider: str | None) -> JsonObject:
+def _time_step(traced: _TracedTurn, provider: str | None) -> JsonObject:
     return {
-        "step_id": f"decision_{moment.index + 1}",
-        "step_index": moment.index,
-        "timestamp": _stamp(moment.time),
-        "turn_number": moment.index,
-        "events": _events(moment, provider),
-        "markov_blanket_messages": [*_messages(moment)],
-        "step_metadata": _unlocks(moment),
+        "step_id": f"decision_{traced.index + 1}",
+        "step_index": traced.index,
+        "timestamp": _timestamp(traced.time),
+        "turn_number": traced.index,
+        "events": _events(traced, provider),
+        "markov_blanket_messages": [*_messages(traced)],
+        "step_metadata": _unlocks(traced),
         "completed_at": None,
     }
 
 
-def _event(moment: _Moment, system: str) -> JsonObject:
+def _event(traced: _TracedTurn, system: str) -> JsonObject:
     return {
         "system_instance_id": system,
-        "time_record": moment.clock,
-        "metadata": {"turn": moment.index},
+        "time_record": traced.clock,
+        "metadata": {"turn": traced.index},
         "event_metadata": None,
         "system_state_before": None,
         "system_state_after": None,
     }
 
 
-def _environment_event(moment: _Moment) -> JsonObject:
-    turn, result = moment.turn, moment.episode.result
-    last = turn is moment.episode.turns[-1]
-    return _event(moment, "environment") | {
+def _environment_event(traced: _TracedTurn) -> JsonObject:
+    turn, result = traced.turn, traced.episode.result
+    last = turn is traced.episode.turns[-1]
+    return _event(traced, "environment") | {
         "reward": turn.reward + result.end_reward * last,
         "terminated": last and result.status == "terminated",
         "truncated": last and result.status == "truncated",
@@ -152,20 +160,20 @@ def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
     }
 
 
-def _model_event(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
+def _model_event(traced: _TracedTurn, exchange: Exchange, provider: str | None) -> JsonObject:
     return (
-        _event(moment, exchange.role)
+        _event(traced, exchange.role)
         | {"model_name": view_of(exchange).model}
         | _usage(exchange, provider)
         | {"cost_usd": None, "span_id": None, "trace_id": None}
-        | {"call_records": [_call_record(moment, exchange, provider)]}
+        | {"call_records": [_call_record(traced, exchange, provider)]}
     )
 
 
-def _call_record(moment: _Moment, exchange: Exchange, provider: str | None) -> JsonObject:
+def _call_record(traced: _TracedTurn, exchange: Exchange, provider: str | None) -> JsonObject:
     view, usage = view_of(exchange), _usage(exchange, provider)
     return {
-        "call_id": view.id or f"call_{moment.index}",
+        "call_id": view.id or f"call_{traced.index}",
         "api_type": "chat_completions",
         "provider": usage.pop("provider"),
         "model_name": view.model,
@@ -181,7 +189,7 @@ def _call_record(moment: _Moment, exchange: Exchange, provider: str | None) -> J
                 "arguments": call.arguments,
                 "call_id": call.id,
             }
-            for call in moment.calls_of(exchange)
+            for call in traced.calls_of(exchange)
         ],
         "response_raw_json": json.dumps(exchange.response),
     }
@@ -206,16 +214,16 @@ def _chat_part(part: object) -> JsonObject:
     return {"type": "other", "data": {"part": part}}
 
 
-def _messages(moment: _Moment) -> Iterator[JsonObject]:
+def _messages(traced: _TracedTurn) -> Iterator[JsonObject]:
     def message(kind: str, text: str | None, payload: object = None) -> JsonObject:
         return {
             "content": {"text": text, "json_payload": json.dumps(payload) if payload else None},
             "message_type": kind,
-            "time_record": moment.clock,
-            "metadata": {"turn": moment.index},
+            "time_record": traced.clock,
+            "metadata": {"turn": traced.index},
         }
 
-    turn, episode = moment.turn, moment.episode
+    turn, episode = traced.turn, traced.episode
     if turn is episode.turns[0] and episode.briefing and episode.opening:
         yield message("system", episode.briefing.instructions)
         yield message("user", episode.opening.text)
@@ -224,5 +232,5 @@ def _messages(moment: _Moment) -> Iterator[JsonObject]:
         yield message("user", step.observation.text)
 
 
-def _stamp(time: float) -> str:
+def _timestamp(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat()

@@ -23,6 +23,7 @@ _PLAYED_OUT = ("done", "env_limit", "max_turns")
 
 
 def rollout_json(rollout: Rollout) -> JsonObject:
+    """Return the body of a rollout's response. Raises `ApiError` if its last episode failed."""
     request, parts, resolved = rollout.request, rollout.parts, rollout.resolved
     stored = [_stored(part) for part in parts] if request.record.config.episodes else []
     results = [part.played.result for part in parts]
@@ -118,7 +119,7 @@ def _trajectory(rollout: Rollout, part: RolloutEpisode, episode: Episode) -> Jso
 
 
 def observations(episode: Episode) -> Iterator[JsonObject]:
-    """What the world showed before each turn, and after the last."""
+    """Yield what the world showed before each turn, and after the last."""
     assert episode.opening
     yield (seen := observation_json(episode.opening))
     for turn in episode.turns:
@@ -156,6 +157,7 @@ def _tokens(exchange: Exchange) -> JsonObject:
 
 
 def _stored(part: RolloutEpisode) -> JsonObject:
+    """Return an episode's full record, for a rollyard client's own store."""
     trace = part.played.trace
     if has_branches(trace):
         trace = recoded(part.played.result, trace, linear=True)
