@@ -271,7 +271,7 @@ def test_bad_flags_for_training_are_refused(cloud, run, args, said):
 def training(cloud, run, monkeypatch):
     monkeypatch.setattr("rollyard.cloud.train.launcher._LOOK_EVERY", 0)
     # The source is sent in another test. Hashing it again for each trainer would be slow.
-    monkeypatch.setattr("rollyard.cloud.image._is_litter", lambda p: p.name != "py.typed")
+    monkeypatch.setattr("rollyard.cloud.image._is_ignored", lambda p: p.name != "py.typed")
     Path("tiny.toml").write_text("env = 'terrarium'")
     command = ["train", "tiny.toml", "--modal", "--out", "out", "--threads", 1, *flags(TINY)]
     return lambda *more, **options: run(*command, *more, **options)

@@ -22,7 +22,7 @@ _UNREACHABLE = "Modal cannot be reached. Check the network and status.modal.com,
 
 
 def check_name(flag: str, name: str) -> None:
-    """A bad one is not quoted, as it may be a key that was given in place of a secret's name."""
+    """Raise unless Modal takes this name. A bad one is not quoted, as it may be a key."""
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}", name):
         raise UsageError(f"{flag} takes a name of up to 63 letters, digits, '-', '_' and '.'.")
 
@@ -43,6 +43,7 @@ def commit(volume: str) -> None:
 
 @contextmanager
 def connected() -> Iterator[None]:
+    """Check that Modal answers, and turn its errors in the block into rollyard's."""
     try:
         run_blocking(_greet())
         yield

@@ -1,4 +1,4 @@
-"""An environment's parcel, fit to be kept by Modal: with no key, and with no file left behind."""
+"""An environment's bundle, checked for Modal: with no key in it, and no file left behind."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +12,10 @@ from rollyard.util.redaction import keys_in
 
 
 def packed(spec: EnvSpec, given: Mapping[str, object], remedy: str) -> EnvBundle:
-    """Of the options it keeps those `given`, as a default may be a key from this shell."""
+    """Return the environment's bundle, or raise if an option holds a key or cannot be sent.
+
+    It keeps only the options that were `given`, as a default may be a key from this shell.
+    """
     bundle = EnvBundle.of(spec)
     for name in given:
         value = spec.options[name]
@@ -30,5 +33,6 @@ def packed(spec: EnvSpec, given: Mapping[str, object], remedy: str) -> EnvBundle
 
 
 def on_volume(value: object) -> bool:
+    """Return whether an option is a path under the volume's mount."""
     path = Path(value).as_posix() if isinstance(value, Path | str) else ""
     return PurePosixPath(path).is_relative_to(account.MOUNT)

@@ -23,6 +23,8 @@ _EXTRA = re.compile(r"""(;|\sand)\s*extra == ['"]([\w-]+)['"]$""")
 
 @dataclass(frozen=True)
 class ImageSpec:
+    """The extras and packages that a Modal image installs."""
+
     extras: tuple[str, ...]
     packages: tuple[str, ...]
     """Ours, each at the version that is installed here, so that episodes are the same there."""
@@ -58,18 +60,18 @@ class ImageSpec:
         }
 
     def image(self) -> modal.Image:
-        """What changes least comes first, as Modal keeps each layer."""
+        """Return the image. What changes least comes first, as Modal caches each layer."""
         image = modal.Image.debian_slim().pip_install(*self.packages)
         wheels = {each: f"/opt/wheels/{Path(each).name}" for each in self.theirs if _is_wheel(each)}
         for here, there in wheels.items():
             image = image.add_local_file(here, there, copy=True)
         image = image.pip_install(*(wheels.get(each, each) for each in self.theirs))
         # Modal has /root on the path.
-        return image.add_local_dir(_SOURCE, "/root/rollyard", copy=True, ignore=_is_litter)
+        return image.add_local_dir(_SOURCE, "/root/rollyard", copy=True, ignore=_is_ignored)
 
 
 def _declared() -> dict[str, list[str]]:
-    """Requirements by extra. A checkout's own file may be newer than what pip noted of it."""
+    """Return rollyard's requirements by extra, from a checkout's own file if there is one."""
     if (file := _SOURCE.parents[1] / "pyproject.toml").is_file():
         project = tomllib.loads(file.read_text("utf-8")).get("project", {})
         if project.get("name") == "rollyard":
@@ -82,7 +84,7 @@ def _declared() -> dict[str, list[str]]:
 
 
 def _needs(spec: EnvSpec, bundle: EnvBundle) -> Iterator[str]:
-    """An extra is named after the built-in environment, or the kind of file, that needs it."""
+    """Yield the extras that an environment may need, named after it or its kind of file."""
     for cls in spec.cls.__mro__:
         if cls.__module__.startswith("rollyard.envs."):
             yield cls.__module__.split(".")[2]
@@ -91,7 +93,7 @@ def _needs(spec: EnvSpec, bundle: EnvBundle) -> Iterator[str]:
 
 
 def _pinned(requirement: str) -> str:
-    """Without its marker, which only keeps a package from Windows, and without a `+cpu`."""
+    """Return a requirement at its installed version, without a Windows marker or a `+cpu`."""
     name = re.split(r"[^\w.-]", requirement)[0]
     try:
         return f"{name}=={metadata.version(name).partition('+')[0]}"
@@ -113,5 +115,5 @@ def _is_wheel(given: str) -> bool:
     return given.endswith(".whl") and "://" not in given
 
 
-def _is_litter(path: Path) -> bool:
+def _is_ignored(path: Path) -> bool:
     return any(part == "__pycache__" or part.startswith(".") for part in path.parts)

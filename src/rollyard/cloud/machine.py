@@ -26,6 +26,8 @@ _GPUS = {
 
 @dataclass(frozen=True, slots=True)
 class Machine:
+    """The CPU, memory and GPU of one container."""
+
     cpu: float
     """In physical cores."""
     memory: int
@@ -39,7 +41,7 @@ class Machine:
 
 
 def gpu_named(name: str) -> str:
-    """Modal's client takes any name, and its server refuses one only after the image is built."""
+    """Return a GPU's name in Modal's spelling. Modal rejects a bad one only after the build."""
     if name.upper() not in _GPUS:
         hint = did_you_mean(name, _GPUS)
         raise UsageError(f"no GPU is named '{name}'.{hint} Choose one of: {', '.join(_GPUS)}.")

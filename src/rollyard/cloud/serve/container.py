@@ -36,7 +36,10 @@ _BACKUP_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Container:
-    """It is pickled into the deployed function. The parcels' files are in the image."""
+    """A server's settings, pickled into the deployed function.
+
+    The bundles' files are in the image.
+    """
 
     name: str
     bundles: tuple[EnvBundle, ...]
@@ -44,6 +47,7 @@ class Container:
     volume: str
 
     def app(self, *, stateless: bool) -> FastAPI:
+        """Return the server, which backs its store up regularly and when it stops."""
         if not keys_in_environment():
             raise UsageError(f"{KEY_VARIABLE} is empty. Set it in the app's first secret.")
         envs: list[str] = []
@@ -75,7 +79,7 @@ class Container:
         return app
 
     async def _back_up_regularly(self, backup: Backup) -> None:
-        """A store that has grown large is copied less often, for at most a tenth of the time."""
+        """Back up every minute, or less often if that would take over a tenth of the time."""
         took = 0.0
         while True:
             await asyncio.sleep(max(_BACKUP_SECONDS, 9 * took))

@@ -20,7 +20,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.options import recordable
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.bundle import EnvBundle
-from rollyard.serve.registry import EnvRegistry, shared_out
+from rollyard.serve.registry import EnvRegistry, options_by_env
 from rollyard.taskapp.keys import KEY_VARIABLE
 from rollyard.util.aio import run_blocking
 from rollyard.util.json import JsonObject
@@ -33,6 +33,8 @@ _START_SECONDS = 600
 
 @dataclass(frozen=True, kw_only=True)
 class Deployment:
+    """All that `rollyard deploy modal` would create."""
+
     name: str
     envs: Sequence[tuple[EnvSpec, EnvBundle]]
     split: str | None
@@ -63,7 +65,7 @@ class Deployment:
             f"Upload it with `modal volume put {rest['volume']} PATH`, and name it by its path "
             f"under {account.MOUNT}."
         )
-        specs = [(EnvSpec.of(env, own, split), own) for env, own in shared_out(envs, options)]
+        specs = [(EnvSpec.of(env, own, split), own) for env, own in options_by_env(envs, options)]
         found = [(spec, packed(spec, own, remedy)) for spec, own in specs]
         for spec, bundle in found:
             for name in {*bundle.moved} - options.keys():
@@ -80,6 +82,7 @@ class Deployment:
         return made
 
     def plan(self) -> JsonObject:
+        """Return what would be deployed and what it would cost, without calling Modal."""
         price = self.machine.price_per_hour
         return {
             "name": self.name,
@@ -104,7 +107,7 @@ class Deployment:
         }
 
     def deploy(self) -> JsonObject:
-        """Gives the addresses."""
+        """Deploy the app, and return its addresses."""
         with account.connected(), tempfile.TemporaryDirectory() as scratch:
             self._check_key()
             app = modal.App(self.name, image=self._image(Path(scratch)))
@@ -115,7 +118,7 @@ class Deployment:
             return {"url": server.get_web_url(), "rollout_url": rollouts and rollouts.get_web_url()}
 
     def _check_key(self) -> None:
-        """Before the image is built, which takes minutes."""
+        """Check that the first secret holds a key, before the image takes minutes to build."""
         try:
             modal.Secret.from_name(self.secrets[0], required_keys=[KEY_VARIABLE]).hydrate()
         except (modal.exception.NotFoundError, modal.exception.InvalidError):
@@ -136,6 +139,7 @@ class Deployment:
         return image.add_local_dir(scratch, container.ENVS) if any(scratch.iterdir()) else image
 
     def _function(self, app: modal.App, *, stateless: bool) -> "modal.Function[..., Any, Any]":
+        """Add the Modal function that serves sessions; or, if `stateless`, only rollouts."""
         bundles = tuple(replace(bundle, files={}) for _, bundle in self.envs)
         inside = Container(self.name, bundles, self.split, self.volume)
 
