@@ -18,7 +18,10 @@ _MOST_THREADS = 4096
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C cancels the work, and is raised once that has cleaned up."""
+    """Run a coroutine to its end, and return its result.
+
+    Ctrl-C cancels the work, and is raised once that has cleaned up.
+    """
     if asyncio._get_running_loop():
         return _on_another_thread(work)
     on_main = threading.current_thread() is threading.main_thread()
@@ -60,7 +63,7 @@ async def _nothing(timeout: float | None = None) -> None:
 
 
 def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:
-    """This thread already runs an event loop, as a notebook's does."""
+    """Run the work on a new thread, as this one already runs an event loop, like a notebook's."""
     started: Future[asyncio.Task[T]] = Future()
 
     async def main() -> T:

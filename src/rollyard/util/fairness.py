@@ -3,7 +3,7 @@
 import asyncio
 from weakref import WeakValueDictionary
 
-_lines: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
+_locks: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
 
 async def yield_to_loop() -> None:
@@ -14,6 +14,6 @@ async def yield_to_loop() -> None:
     are dealt with; and the next hundred replies then arrive together again.
     """
     loop = asyncio.get_running_loop()
-    line = _lines.get(loop) or _lines.setdefault(loop, asyncio.Lock())
-    async with line:
+    lock = _locks.get(loop) or _locks.setdefault(loop, asyncio.Lock())
+    async with lock:
         await asyncio.sleep(0)

@@ -10,7 +10,7 @@ DRAFT = ".draft"
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """As a shell reads it: a `~` that names no user stays as it is, where `Path` would raise."""
+    """Return the path with `~` expanded. One that names no user stays, where `Path` would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -58,5 +58,6 @@ def _remove_dead_drafts(path: Path) -> None:
 
 
 def replace_text(path: Path, text: str) -> None:
+    """Write a text file atomically."""
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")

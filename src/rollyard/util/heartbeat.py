@@ -26,6 +26,8 @@ EPISODE: ContextVar[tuple[int, int]] = ContextVar("episode", default=(-1, 0))
 
 @dataclass(frozen=True, slots=True)
 class RunningCall:
+    """A call into an environment that is under way in the worker."""
+
     thread_id: int
     seconds: float
     """Its time limit."""
@@ -99,6 +101,7 @@ def attach(board: Board | None) -> None:
 
 
 def slot(seconds: float | None) -> Slot | None:
+    """Return a free slot for an environment, or None if its calls are not supervised."""
     return Slot(_board, seconds) if _board and _board.free and seconds else None
 
 
@@ -110,6 +113,7 @@ def beat(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def name_run(run_id: str) -> None:
+    """Tell the supervisor the run's id, so that it can resume the run."""
     if _board:
         _HEADER.pack_into(_board.memory, 0, _board.beats, False, run_id.encode())
 

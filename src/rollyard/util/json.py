@@ -8,7 +8,7 @@ JsonObject: TypeAlias = dict[str, Any]
 
 
 def plain(value: object) -> object:
-    """The JSON form of a NumPy value, as a serialiser's fallback. Anything else is refused."""
+    """Return a NumPy value's JSON form, as a serialiser's fallback. Anything else is an error."""
     if hasattr(value, "tolist"):
         return value.tolist()
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")

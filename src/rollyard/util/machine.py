@@ -8,6 +8,7 @@ _MANY_FILES = 65_536
 
 
 def cores() -> int:
+    """Return how many CPU cores this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

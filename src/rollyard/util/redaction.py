@@ -12,7 +12,7 @@ HIDDEN = "[hidden]"
 _KEY_NAME = re.compile(r"(^|_)(API_?KEY(_ALIASES)?|ACCESS_KEY|SECRET(_KEY)?|TOKEN|PASSWORD)$", re.I)
 _WORD = re.compile(r"[\w*+/=~-]+(?:(?:\.+|…)[\w*+/=~-]+)*(?:\.{2,}|…)?")
 _MASK = re.compile(r"\*+|\.{2,}|…")
-_TELLING = 8
+_MIN_FRAGMENT = 8
 """A run of this many of a key's characters is taken to be part of it."""
 
 
@@ -25,11 +25,11 @@ _remembered: set[str] = set()
 
 def remember(keys: Iterable[str]) -> None:
     """Have `redact` hide these from now on, wherever they turn up."""
-    _remembered.update(key for key in keys if len(key) >= _TELLING)
+    _remembered.update(key for key in keys if len(key) >= _MIN_FRAGMENT)
 
 
 def keys_in(value: object, name: object = "") -> Iterator[str]:
-    """The keys in a user's settings, at any depth: by their type, or their name and look."""
+    """Yield the keys in a user's settings, at any depth: by their type, or their name and look."""
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
     elif isinstance(value, dict):
@@ -45,7 +45,7 @@ def keys_in(value: object, name: object = "") -> Iterator[str]:
 
 
 def redacted(value: Any, keys: Iterable[str]) -> Any:
-    """JSON with `redact` applied to all its text."""
+    """Return JSON with `redact` applied to all its text."""
     if isinstance(value, dict):
         return {redacted(name, keys): redacted(each, keys) for name, each in value.items()}
     if isinstance(value, list):
@@ -63,7 +63,9 @@ def redact(text: str, keys: Iterable[str] = ()) -> str:
         return text
     for key in sorted(known, key=len, reverse=True):
         whole = re.escape(key)
-        text = re.sub(whole if len(key) >= _TELLING else rf"(?<!\w){whole}(?!\w)", HIDDEN, text)
+        text = re.sub(
+            whole if len(key) >= _MIN_FRAGMENT else rf"(?<!\w){whole}(?!\w)", HIDDEN, text
+        )
     runs = {run for key in known for run in _runs(key) if not _is_ordinary(run)}
 
     def tells(word: str) -> bool:
@@ -80,11 +82,11 @@ def redact(text: str, keys: Iterable[str] = ()) -> str:
 
 
 def _runs(text: str) -> Iterable[str]:
-    return (text[start : start + _TELLING] for start in range(len(text) - _TELLING + 1))
+    return (text[start : start + _MIN_FRAGMENT] for start in range(len(text) - _MIN_FRAGMENT + 1))
 
 
 def _is_ordinary(run: str) -> bool:
-    """Made-up keys such as `wrong-password` hold real words, which a message needs to keep."""
+    """Return whether a fragment is a plain word, as in the made-up key `wrong-password`."""
     return run.isalpha() and run.islower()
 
 
@@ -94,5 +96,5 @@ def _environment_keys() -> set[str]:
         for name, value in os.environ.items()
         if _KEY_NAME.search(name)
         for key in map(str.strip, value.split(","))
-        if len(key) >= _TELLING
+        if len(key) >= _MIN_FRAGMENT
     }

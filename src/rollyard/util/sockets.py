@@ -9,7 +9,7 @@ BACKLOG = 4096
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Done first, so that a busy port is told of before any environment has loaded."""
+    """Return a listening socket. Call it first, to report a busy port before anything loads."""
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
         listener = socket.create_server((host, port), family=family, backlog=BACKLOG)

@@ -107,6 +107,7 @@ def _stop_signals() -> list[int]:
 
 
 def _become_worker(board: Board, parent: int) -> None:
+    """Set up the forked child: its heartbeat, its signals, and its death with the parent."""
     global _on_stop
     _prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
     if os.getppid() != parent:
@@ -176,6 +177,7 @@ class _Watch:
             os.kill(self._worker, signal.SIGKILL if last else signal.SIGUSR2)
 
     def _is_frozen(self, still: float) -> bool:
+        """Return whether a call has frozen the worker, after `still` seconds with no beat."""
         if not (calls := self._board.calls()):
             return False
         if self.signals:
@@ -220,6 +222,7 @@ def _end_descendants() -> None:
 
 
 def _has_hosts() -> bool:
+    """Return whether any child process still hosts episodes."""
     import psutil
 
     with suppress(psutil.Error):
@@ -228,6 +231,7 @@ def _has_hosts() -> bool:
 
 
 def _why(watch: _Watch, status: int) -> str:
+    """Return a sentence that says how the worker died."""
     if status >= 0:
         return f"a call made the worker exit with status {status}."
     if not watch.froze:

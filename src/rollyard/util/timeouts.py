@@ -54,7 +54,7 @@ async def time_limit(
 
 
 def with_watchdog(work: Callable[[], Any], seconds: float | None) -> Any:
-    """Run it on this thread, and interrupt it if it takes longer."""
+    """Run the work on this thread, and raise `CallTimeout` in it if it takes longer."""
     if seconds is None:
         return work()
     _watchdog.arm(seconds)
@@ -87,12 +87,12 @@ def with_watchdog_async(
 
 
 def has_watchdog() -> bool:
-    """Whether this thread is inside `with_watchdog`."""
+    """Return whether this thread is inside `with_watchdog`."""
     return threading.get_ident() in _watchdog.deadlines
 
 
 def raise_in(thread: int | None, error: type[BaseException] | None) -> None:
-    """Takes effect at the thread's next line of Python. None calls off what has not yet."""
+    """Raise an exception in a thread, at its next line of Python. None cancels a pending one."""
     raised = ctypes.py_object(error) if error else None
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread or 0), raised)
 
@@ -113,7 +113,7 @@ class _Watchdog:
         self.deadlines[threading.get_ident()] = time.monotonic(), seconds
 
     def disarm(self) -> bool:
-        """Whether it had gone off."""
+        """Stop watching this thread, and return whether its time had run out."""
         if self.deadlines.pop(threading.get_ident(), None) is not None:
             return False
         with self._lock:
