@@ -13,13 +13,14 @@ _LARGEST = sys.float_info.max
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
-    """A bin holds its lower edge, and not its upper."""
+    """Counts of returns in bins. A bin holds its lower edge, and not its upper."""
 
     edges: list[float]
     counts: list[int]
 
     @staticmethod
     def over(least: float, most: float) -> "Histogram":
+        """Return an empty histogram whose round edges cover that range."""
         # Decimals, so that an edge is 0.3 and not 0.30000000000000004.
         low, high = Decimal(repr(least)), Decimal(repr(most))
         rough = max(high - low, abs(high) / 10**9) / _MOST_BINS if high > low else abs(high) / 10
@@ -31,6 +32,6 @@ class Histogram:
         return Histogram(edges, [0] * (len(edges) - 1))
 
     def add(self, values: Iterable[float]) -> None:
-        """A run that is still going may have grown past the edges; the outer bins take that."""
+        """Count the values. The outer bins take any beyond the edges, from a run still going."""
         for value in values:
             self.counts[bisect_right(self.edges, value, 1, len(self.counts)) - 1] += 1

@@ -22,12 +22,12 @@ def nearly(a: float, b: float) -> bool:
 
 
 def reaches(value: float, threshold: float) -> bool:
-    """Return whether a return is at the threshold or above. Ten rewards of 0.1 reach 1."""
+    """Return whether a return is at the threshold or above. Ten rewards of 0.1 half_width 1."""
     return value >= threshold or nearly(value, threshold)
 
 
 def bounds_of(least: float, most: float) -> tuple[float, float]:
-    """Return the bounds that a figure is taken to have, given the extremes of its values.
+    """Return the bounds that a metric is taken to have, given the extremes of its values.
 
     Values of one sign are taken to keep it, and those from -1 to 1 to stay there.
     """
@@ -37,8 +37,10 @@ def bounds_of(least: float, most: float) -> tuple[float, float]:
 
 
 class Mean:
-    """A mean over clusters of values. A seed's repeats are one cluster, as they are not
-    independent."""
+    """A running mean over clusters of values, with a cluster-robust interval.
+
+    A seed's repeats are one cluster, as they are not independent.
+    """
 
     def __init__(self, *, may_be_rate: bool = True, is_chance: bool = False) -> None:
         """With `is_chance`, the values lie from 0 to 1, and get a rate's interval."""
@@ -80,7 +82,7 @@ class Mean:
         return found and found.within(*bounds_of(self._least, self._most))
 
     def unbounded(self) -> Estimate | None:
-        """Return it with Wilson's interval for a rate, and otherwise Student's, less skew."""
+        """Return the mean with Wilson's interval for a rate, or else a skew-corrected Student's."""
         if not self.count:
             return None
         shift, clusters = self._sum / self.count, self._clusters
@@ -90,16 +92,16 @@ class Mean:
         if self._yes_or_no or self._is_chance:
             mean = float(round(mean)) if nearly(mean, round(mean)) else mean
             # The number of independent values that would vary as much as these clusters do.
-            worth = mean * (1 - mean) / variance if variance > 1e-15 else clusters
-            return Estimate(mean, wilson(mean, min(worth, self.count)))
+            effective_count = mean * (1 - mean) / variance if variance > 1e-15 else clusters
+            return Estimate(mean, wilson(mean, min(effective_count, self.count)))
         if clusters < 2 or not math.isfinite(variance):
             return Estimate(mean)
         error, point = math.sqrt(variance * clusters / (clusters - 1)), student(clusters - 1)
         ttt, tts, tss, sss = self._cubes
         cubes = ttt - shift * (3 * tts - shift * (3 * tss - shift * sss))
         skewed = clusters >= _ENOUGH_FOR_SKEW and squares > 1e-100 and math.isfinite(cubes)
-        lean = cubes / squares / math.sqrt(squares) / 6 if skewed else 0.0
-        low, high = (mean - error * _unskewed(each, lean) for each in (point, -point))
+        skew = cubes / squares / math.sqrt(squares) / 6 if skewed else 0.0
+        low, high = (mean - error * _unskewed(each, skew) for each in (point, -point))
         return Estimate(mean, (low, high))
 
 
@@ -107,15 +109,15 @@ def _is_yes_or_no(values: Iterable[float]) -> bool:
     return all(value in (0, 1) or nearly(value, 0) or nearly(value, 1) for value in values)
 
 
-def _unskewed(point: float, lean: float) -> float:
-    """Hall's transformation, inverted. A long tail draws the interval's ends towards it."""
-    if abs(lean) < 1e-9:
+def _unskewed(point: float, skew: float) -> float:
+    """Return a t quantile corrected for skew, by the inverse of Hall's transformation."""
+    if abs(skew) < 1e-9:
         return point
-    return (math.cbrt(1 + 6 * lean * (point - lean)) - 1) / (2 * lean)
+    return (math.cbrt(1 + 6 * skew * (point - skew)) - 1) / (2 * skew)
 
 
 def paired(pairs: Sequence[tuple[float, float]]) -> Estimate:
-    """The mean of each pair's second less its first."""
+    """Return the mean of each pair's second less its first, with its 95% interval."""
     pairs = [(a, a if nearly(a, b) else b) for a, b in pairs]
     values = [*chain.from_iterable(pairs)]
     if _is_yes_or_no(values):
@@ -123,8 +125,8 @@ def paired(pairs: Sequence[tuple[float, float]]) -> Estimate:
         count = len(pairs)
         up, down = sum(b > a for a, b in pairs), sum(b < a for a, b in pairs)
         rise, fall = (up + 1) / (count + 2), (down + 1) / (count + 2)
-        reach = Z * math.sqrt((rise + fall - (rise - fall) ** 2) / (count + 2))
-        ends = rise - fall - reach, rise - fall + reach
+        half_width = Z * math.sqrt((rise + fall - (rise - fall) ** 2) / (count + 2))
+        ends = rise - fall - half_width, rise - fall + half_width
         return Estimate((up - down) / count, ends).within(-1, 1)
     mean = Mean(may_be_rate=False)
     for a, b in pairs:
@@ -136,7 +138,7 @@ def paired(pairs: Sequence[tuple[float, float]]) -> Estimate:
 
 
 def clusters(results: Iterable[Result]) -> Iterator[list[Result]]:
-    """The episodes of one task, or of one seed. If there is only one, each stands alone."""
+    """Yield the episodes of each task, or of each seed. If there is only one, each stands alone."""
     grouped = groupby(results, lambda result: result.task_id or result.seed)
     found = (list(cluster) for _, cluster in grouped)
     first: list[Result] = next(found, [])
@@ -147,14 +149,15 @@ def clusters(results: Iterable[Result]) -> Iterator[list[Result]]:
 
 
 def wilson(rate: float, count: float) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a rate among `count` trials."""
     pull = Z * Z / count
     centre = (rate + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * rate * (1 - rate) + pull * pull / 4) / (1 + pull)
-    return 0.0 if rate == 0 else centre - reach, 1.0 if rate == 1 else centre + reach
+    half_width = math.sqrt(pull * rate * (1 - rate) + pull * pull / 4) / (1 + pull)
+    return 0.0 if rate == 0 else centre - half_width, 1.0 if rate == 1 else centre + half_width
 
 
 def student(freedom: int) -> float:
-    """The 97.5% point of Student's t, to 0.1%, by its Cornish-Fisher series."""
+    """Return the 97.5% point of Student's t, to 0.1%, by its Cornish-Fisher series."""
     if freedom <= 3:
         return (12.7062, 4.3027, 3.1824)[freedom - 1]
     terms = (
@@ -167,18 +170,18 @@ def student(freedom: int) -> float:
 
 
 def jackknife(whole: float, parts: Sequence[float]) -> Estimate:
-    """An interval for any figure, from its values with each group of episodes left out in turn."""
+    """Return `whole` with a 95% interval, from its values with each group left out in turn."""
     count = len(parts)
     if count < 2:
         return Estimate(whole)
     centre = sum(parts) / count
     error = math.sqrt((count - 1) / count * sum((part - centre) ** 2 for part in parts))
-    reach = student(count - 1) * error
-    return Estimate(whole, (whole - reach, whole + reach))
+    half_width = student(count - 1) * error
+    return Estimate(whole, (whole - half_width, whole + half_width))
 
 
 class Quantiles:
-    """Exact to three significant figures, which bounds the memory."""
+    """Running quantiles, exact to three significant figures, which bounds the memory."""
 
     def __init__(self) -> None:
         self._counts: Counter[float] = Counter()

@@ -12,7 +12,10 @@ from rollyard.util.json import JsonObject
 
 @dataclass(frozen=True, slots=True)
 class Repeats:
-    """`flat_seeds`, of `seeds`, had the same return each time, and so give no learning signal."""
+    """A run's pass@k for each k.
+
+    `flat_seeds`, of `seeds`, had the same return each time, and so give no learning signal.
+    """
 
     pass_at: dict[int, Estimate]
     flat_seeds: int
@@ -27,7 +30,10 @@ class Repeats:
 
 
 def summarize_repeats(run: Run, results: Callable[[], Iterable[Result]]) -> Repeats:
-    """`results` gives them by task. A seed counts for each k up to its scored episodes."""
+    """Return pass@k for powers of two up to the run's repeats, and for that number.
+
+    `results` gives the episodes by task. A seed counts for each k up to its scored episodes.
+    """
     most = run.settings.repeats
     sizes = (*(2**power for power in range((most - 1).bit_length())), most)
     chances = {k: Mean(is_chance=True) for k in sizes}

@@ -25,6 +25,8 @@ class FailureGroup:
 
 @dataclass(slots=True)
 class ModelUse:
+    """A run's model calls, pooled over the policy and the environment's models."""
+
     calls: int = 0
     retries: int = 0
     prompt_tokens: int = 0
@@ -35,7 +37,7 @@ class ModelUse:
 
 @dataclass(kw_only=True)
 class Report:
-    """Counts cover every episode. Means leave out those that failed.
+    """A run's summary. Counts cover every episode, and means leave out those that failed.
 
     `worst_case` is the mean return with each failed episode counted as the worst return seen,
     since a policy could hide its losses by crashing a tool. It is None if none failed.
@@ -74,7 +76,7 @@ class Report:
         return self.turns - self.unusable.total()
 
     def to_json(self) -> JsonObject:
-        """What `eval --json` prints, less the results."""
+        """Return what `eval --json` prints, less the results."""
         return {
             "run_id": self.run.id,
             "env": self.run.settings.env,
@@ -113,7 +115,7 @@ def _usage_json(usage: RoleUsage) -> JsonObject:
 
 
 def _by_key(tables: Iterable[Table]) -> JsonObject:
-    """Each table as a list of objects. An estimate is its `value` and its `ci95`."""
+    """Return each table as a list of objects. An estimate is its `value` and its `ci95`."""
     return {
         table.key: [dict(zip(table.columns, row, strict=True)) for row in asdict(table)["rows"]]
         for table in tables
@@ -121,6 +123,7 @@ def _by_key(tables: Iterable[Table]) -> JsonObject:
 
 
 def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
+    """Return one episode as `eval --json` lists it."""
     failure = result.failure
     shaped = {"decision_rewards": shaping.rewards(result)} if shaping and not failure else {}
     return {
@@ -141,7 +144,7 @@ def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
 
 
 def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
-    """`results` is `Store.results`, for this run."""
+    """Return a run's report. `results` is `Store.results`, bound to this run."""
     report = Report(run=run, results=results)
     names, worst = _count(report, results())
     returns, worst_case = Mean(), Mean()

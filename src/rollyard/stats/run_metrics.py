@@ -1,4 +1,4 @@
-"""An environment's own figures for a whole run, such as Crafter's score, with intervals."""
+"""An environment's own metrics for a whole run, such as Crafter's score, with intervals."""
 
 import inspect
 import logging
@@ -21,7 +21,7 @@ _GROUPS = 100
 
 
 def builtin_class(run: Run) -> type[Env] | None:
-    """Only our own code is run just to read a store."""
+    """Return the run's class if it is built in. Reading a store never runs anyone else's code."""
     return find(run.env_address).cls if is_builtin(run) else None
 
 
@@ -30,6 +30,7 @@ def is_builtin(run: Run) -> bool:
 
 
 def run_metrics(cls: type[Env], results: Iterable[Result]) -> dict[str, Estimate]:
+    """Return the environment's run metrics over the scored episodes, with jackknife intervals."""
     found = jackknifed(cls, clusters(result for result in results if result.failure is None))
     ends = _extremes(cls) if found else []
     estimates = {}
@@ -42,19 +43,19 @@ def run_metrics(cls: type[Env], results: Iterable[Result]) -> dict[str, Estimate
 
 
 def _extremes(cls: type[Env]) -> list[dict[str, float]]:
-    """Return the figures where nothing is unlocked, and where all is. They bound most figures."""
+    """Return the metrics where nothing is unlocked, and where all is. They bound most metrics."""
     found = []
     for rate in (0.0, 1.0):
         with suppress(UsageError), authors_code("run_metrics"):
-            figures = cls.run_metrics(dict.fromkeys(cls.achievements, rate))
-            found.append({str(name): float(value) for name, value in figures.items()})
+            metrics = cls.run_metrics(dict.fromkeys(cls.achievements, rate))
+            found.append({str(name): float(value) for name, value in metrics.items()})
     return found
 
 
 def jackknifed(
     cls: type[Env], scored: Iterable[list[Result]]
 ) -> dict[str, tuple[float, list[float]]]:
-    """Each figure for all the clusters, and with each group of them left out in turn."""
+    """Return each metric over all the clusters, and with each group of them left out in turn."""
     if inspect.getattr_static(cls, "run_metrics") is vars(Env)["run_metrics"]:
         return {}
     sizes: Counter[int] = Counter()
@@ -69,8 +70,8 @@ def jackknifed(
         size, left_out = sizes.total() - sizes[group], unlocked[group]
         with authors_code(f"{cls.__name__}.run_metrics"):
             rates = {name: (total[name] - left_out[name]) / size for name in every}
-            figures = {str(name): float(value) for name, value in cls.run_metrics(rates).items()}
-        return {name: value for name, value in figures.items() if math.isfinite(value)}
+            metrics = {str(name): float(value) for name, value in cls.run_metrics(rates).items()}
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
     whole: Mapping[str, float] = {}
     parts = []
