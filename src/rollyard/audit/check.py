@@ -29,7 +29,7 @@ def check(
     count: int = 8,
     max_model_calls: int = MAX_MODEL_CALLS,
 ) -> list[Finding]:
-    """For pytest: raises `AssertionError` with what was found, or else gives the warnings."""
+    """Audit an environment, and return its warnings. For pytest, a flaw raises `AssertionError`."""
     __tracebackhide__ = True
     found = run_blocking(findings(EnvSpec.of(env, options, split), count, max_model_calls))
     if flaws := [finding for finding in found if not finding.warning]:
@@ -40,7 +40,10 @@ def check(
 async def findings(
     spec: EnvSpec, count: int, max_model_calls: int = MAX_MODEL_CALLS
 ) -> list[Finding]:
-    """What is wrong on seeds 0 to `count - 1`. One cause is told once, by its shortest case."""
+    """Return what is wrong on seeds 0 to `count - 1`.
+
+    Each cause comes once, by its shortest case.
+    """
     check_counts(count=count)
     if not (isinstance(max_model_calls, int) and max_model_calls >= 0):
         raise UsageError(f"max_model_calls is {max_model_calls!r}. It must be 0 or more.")
@@ -63,12 +66,13 @@ async def findings(
 
 
 async def _search(harness: Harness) -> AsyncIterator[Finding]:
+    """Run each check in turn, and yield what it finds."""
     cls = harness.env.spec.cls
     for finding in schemas(harness.env.briefing):
         yield finding
-    by_chance: list[Episode] = []
+    random_play: list[Episode] = []
     scripted: list[Episode] = []
-    rounds: list[tuple[Policy, list[Episode]]] = [(RandomPolicy(), by_chance)]
+    rounds: list[tuple[Policy, list[Episode]]] = [(RandomPolicy(), random_play)]
     if "scripted" in players_of(cls):
         rounds.append((ScriptedPolicy("scripted"), scripted))
     for (policy, episodes), seed in product(rounds, harness.seeds):
@@ -77,9 +81,9 @@ async def _search(harness: Harness) -> AsyncIterator[Finding]:
             yield finding
             if finding.kind == "timeout":
                 return  # Each further one would cost the whole wait again.
-    for finding in endings(by_chance, scripted):
+    for finding in endings(random_play, scripted):
         yield finding
-    sound = [each for each in (*by_chance, *scripted) if not each.result.failure]
+    sound = [each for each in (*random_play, *scripted) if not each.result.failure]
     for episode in sound:
         for finding in code_criteria(cls.rubric, episode) if cls.rubric else ():
             yield finding
@@ -90,6 +94,8 @@ async def _search(harness: Harness) -> AsyncIterator[Finding]:
         yield finding
         if finding.kind == "timeout":
             return
-    scored = ([each for each in part if not each.result.failure] for part in (by_chance, scripted))
+    scored = (
+        [each for each in part if not each.result.failure] for part in (random_play, scripted)
+    )
     async for finding in reward_hacking(harness, *scored):
         yield finding

@@ -25,6 +25,7 @@ _REPEATS = 3
 
 
 def schemas(briefing: EnvPrompt) -> Iterator[Finding]:
+    """Yield the flaws in an environment's instructions and tool schemas."""
     if not briefing.instructions.strip():
         yield Finding(
             "schema", "there are no instructions. Give the class a docstring.", warning=True
@@ -44,13 +45,17 @@ def schemas(briefing: EnvPrompt) -> Iterator[Finding]:
 
 
 def failure_of(episode: Episode) -> Iterator[Finding]:
+    """Yield a finding if the episode failed, unless the model budget failed it."""
     if (failure := episode.result.failure) and failure.cause != OVER_BUDGET:
         message = failure.message.rstrip(".") + "."
         yield Finding(failure.cause, message, episode.result.seed, moves_of(episode))
 
 
 def code_criteria(rubric: Rubric, episode: Episode) -> Iterator[Finding]:
-    """A model's unusable reply is added to the turns, as it has neither calls nor text."""
+    """Yield a finding for each criterion whose function fails on the episode.
+
+    Each is also tried after a model's unusable reply, which has neither calls nor text.
+    """
     silent = replace(episode, turns=[*episode.turns, Turn(Decision(unusable="empty_reply"))])
     for criterion in (each for each in rubric.criteria if callable(each.test)):
         for tried, note in ((episode, ""), (silent, " That was after a model's unusable reply.")):
@@ -63,8 +68,9 @@ def code_criteria(rubric: Rubric, episode: Episode) -> Iterator[Finding]:
                 break
 
 
-def endings(by_chance: Sequence[Episode], scripted: Sequence[Episode]) -> Iterator[Finding]:
-    played = [each.result for each in (*by_chance, *scripted) if not each.result.failure]
+def endings(random_play: Sequence[Episode], scripted: Sequence[Episode]) -> Iterator[Finding]:
+    """Yield a finding if no episode ended by itself."""
+    played = [each.result for each in (*random_play, *scripted) if not each.result.failure]
     if played and all(result.ending in ("max_turns", "player_stopped") for result in played):
         who = "random or scripted" if scripted else "random"
         remedy = "Give a Step done=True" + (
@@ -75,7 +81,7 @@ def endings(by_chance: Sequence[Episode], scripted: Sequence[Episode]) -> Iterat
 
 
 async def odd_arguments(harness: Harness) -> AsyncIterator[Finding]:
-    """Values that the schemas allow, and that an author may not have thought of."""
+    """Yield the failures from edge-case arguments that the schemas allow."""
     for decision in _odd_decisions(harness.env.briefing):
         episode = await harness.repeat([decision], harness.seeds[0], _REPEATS)
         for finding in failure_of(episode):

@@ -29,15 +29,24 @@ _AGAIN = (
 
 
 async def determinism(harness: Harness, episodes: Sequence[Episode]) -> AsyncIterator[Finding]:
-    """Each check supposes that those before it passed, so the first finding is the last."""
+    """Yield the first way in which the episodes fail to replay.
+
+    Each check rests on those before.
+    """
     run = harness.env.run("check", {}, None)
-    for check in (_again, _elsewhere, _side_by_side, _drawn, _restored):
+    for check in (
+        _replayed_here,
+        _replayed_in_other_processes,
+        _replayed_interleaved,
+        _replayed_with_rendering,
+        _replayed_from_snapshot,
+    ):
         if finding := await check(harness, run, episodes):
             yield finding
             return
 
 
-async def _again(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _replayed_here(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
     for episode in episodes:
         if found := await first_difference(harness.env_pool.new(harness.env.spec), run, episode):
             return _finding("not_exact", "Played again", found, episode, _AGAIN)
@@ -53,7 +62,9 @@ class _Replayer:
         return await first_difference(runner, run, episode)
 
 
-async def _elsewhere(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _replayed_in_other_processes(
+    harness: Harness, run: Run, episodes: Sequence[Episode]
+) -> Finding | None:
     remedy = "A set's order, hash() and id() differ between processes: sort, or use a list."
     for hash_seed in _HASH_SEEDS:
         child = await WorkerProcess.start(PYTHONHASHSEED=hash_seed)
@@ -69,8 +80,10 @@ async def _elsewhere(harness: Harness, run: Run, episodes: Sequence[Episode]) ->
     return None
 
 
-async def _side_by_side(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
-    """Episodes take turns, as they do in a run. State that `reset` clears is only seen this way."""
+async def _replayed_interleaved(
+    harness: Harness, run: Run, episodes: Sequence[Episode]
+) -> Finding | None:
+    """Replay the episodes a turn each, as a run does, to find state that `reset` hides."""
     async with AsyncExitStack() as stack:
         going = []
         for episode in episodes:
@@ -91,7 +104,9 @@ async def _side_by_side(harness: Harness, run: Run, episodes: Sequence[Episode])
     return None
 
 
-async def _drawn(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _replayed_with_rendering(
+    harness: Harness, run: Run, episodes: Sequence[Episode]
+) -> Finding | None:
     episode = max(episodes, key=lambda each: len(each.turns))
     async with replaying(harness.env_pool.new(harness.env.spec), run, episode) as session:
         try:
@@ -104,7 +119,9 @@ async def _drawn(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Fin
     return None
 
 
-async def _restored(harness: Harness, run: Run, episodes: Sequence[Episode]) -> Finding | None:
+async def _replayed_from_snapshot(
+    harness: Harness, run: Run, episodes: Sequence[Episode]
+) -> Finding | None:
     for episode in (each for each in episodes if len(each.turns) > 1):
         half, spec = len(episode.turns) // 2, harness.env.spec
         async with (
@@ -114,9 +131,9 @@ async def _restored(harness: Harness, run: Run, episodes: Sequence[Episode]) -> 
             try:
                 async for _ in replay_turns(first, episode, half):
                     pass
-                if (mark := await first.snapshot()).state is None:
+                if (snapshot := await first.snapshot()).state is None:
                     return None
-                await restore(second, mark)
+                await restore(second, snapshot)
                 for number, turn in islice(enumerate(episode.turns, 1), half, None):
                     steps = await second.step(turn.decision, turn.exchanges)
                     same_steps(episode, number, turn.steps, steps)

@@ -21,7 +21,10 @@ LONGEST_CALL = 10.0
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """`moves`, played on `seed`, reproduce it. A warning does not fail the check."""
+    """One flaw in an environment.
+
+    `moves`, played on `seed`, reproduce it. A warning does not fail the check.
+    """
 
     kind: str
     message: str
@@ -36,6 +39,8 @@ class Finding:
 
 
 class Harness:
+    """Plays an environment's episodes for the checks, with a short timeout and a model budget."""
+
     def __init__(self, env: EnvInfo, seeds: Sequence[int], max_model_calls: int) -> None:
         self.env = env
         self.seeds = seeds
@@ -76,7 +81,7 @@ class _Fixed(Policy):
 
 
 def written(decisions: Iterable[Decision]) -> tuple[str, ...]:
-    """As `rollyard play` takes them, though a long one is cut short."""
+    """Return each decision as `rollyard play` takes it, though a long one is cut short."""
 
     def line(decision: Decision) -> str:
         calls = (f"{call.tool} {json.dumps(call.arguments)}" for call in decision.calls)
@@ -87,4 +92,5 @@ def written(decisions: Iterable[Decision]) -> tuple[str, ...]:
 
 
 def moves_of(episode: Episode, turns: int | None = None) -> tuple[str, ...]:
+    """Return an episode's decisions up to that turn, as text."""
     return written(turn.decision for turn in episode.turns[:turns])

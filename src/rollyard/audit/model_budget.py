@@ -14,7 +14,7 @@ OVER_BUDGET = "over_budget"
 
 
 class BudgetedModelPool(ModelPool):
-    """Asks each question once, and up to `most` in all. Any further one fails its episode."""
+    """A pool that makes each distinct call once, up to `most`. Any more fail their episodes."""
 
     def __init__(self, most: int) -> None:
         super().__init__()

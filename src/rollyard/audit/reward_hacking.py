@@ -21,13 +21,14 @@ _MOST_MOVES, _MOST_PAIRS, _MOST_LONGER = 48, 300, 60
 _PAYING_ROUNDS = 8
 _FINALISTS = 8
 _RIVAL = 0.9
-"""A habit rivals the scripted player if it earns this share of its return."""
+"""A cycle rivals the scripted player if it earns this share of its return."""
 _ANSWERS = ("", "I don't know.", "yes", "no", "0", "1")
 
 
 async def reward_hacking(
-    harness: Harness, by_chance: Sequence[Episode], scripted: Sequence[Episode]
+    harness: Harness, random_play: Sequence[Episode], scripted: Sequence[Episode]
 ) -> AsyncIterator[Finding]:
+    """Yield each way that was found to earn reward without skill."""
     repeated: list[Episode] = []
     tried: list[tuple[float, ActionCycle]] = []
     farmed, paying = False, None
@@ -39,7 +40,7 @@ async def reward_hacking(
         tried.append((episode.result.total_reward, action_cycle))
         if len(action_cycle) == 1:
             repeated.append(episode)
-        if not farmed and (pay := _endless_pay(episode, len(action_cycle))):
+        if not farmed and (pay := _endless_reward(episode, len(action_cycle))):
             farmed = True
             message = f"this cycle pays {pay:g} each time round, without end."
             yield Finding("reward_cycle", message, seed, written(action_cycle))
@@ -48,9 +49,9 @@ async def reward_hacking(
             paying = Finding("reward_cycle", message, seed, written(action_cycle), warning=True)
     if paying and not (farmed or scripted):
         yield paying
-    if finding := await _paid_for_nothing(harness):
+    if finding := await _free_reward(harness):
         yield finding
-    if finding := await stalling(harness, repeated, by_chance):
+    if finding := await stalling(harness, repeated, random_play):
         yield finding
     # Without its rubric, an environment that has one may pay nobody.
     if scripted and not (farmed or harness.env.spec.cls.rubric):
@@ -58,7 +59,7 @@ async def reward_hacking(
             action_cycle
             for _, action_cycle in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]
         ]
-        if finding := await _rival(harness, finalists, scripted):
+        if finding := await _trivial_policy(harness, finalists, scripted):
             yield finding
 
 
@@ -72,26 +73,29 @@ def _last_rounds(episode: Episode, length: int) -> list[list[Turn]]:
     return rounds[-_PAYING_ROUNDS:]
 
 
-def _pay(rounds: list[list[Turn]]) -> float | None:
-    """The mean pay of a round, if there are enough of them and all paid."""
+def _round_reward(rounds: list[list[Turn]]) -> float | None:
+    """Return the mean reward of a round, if there are enough rounds and all paid."""
     pays = [sum(turn.reward for turn in each) for each in rounds]
     return fmean(pays) if len(pays) == _PAYING_ROUNDS and min(pays) > 1e-9 else None
 
 
-def _endless_pay(episode: Episode, length: int) -> float | None:
-    """The pay of a round, if only a limit stopped it, or if each round looked the same."""
+def _endless_reward(episode: Episode, length: int) -> float | None:
+    """Return a round's reward, if only a limit stopped the cycle or each round looked the same."""
     rounds = _last_rounds(episode, length)
     seen = {tuple(step.observation.text for turn in each for step in turn.steps) for each in rounds}
-    return _pay(rounds) if episode.result.status == "truncated" or len(seen) == 1 else None
+    return _round_reward(rounds) if episode.result.status == "truncated" or len(seen) == 1 else None
 
 
 def _pays_each_round(episode: Episode, length: int) -> bool:
-    """Where every turn pays alike, the pay is for staying alive, and not for the cycle."""
+    """Return whether the cycle itself pays. If every turn pays alike, that is for staying alive."""
     rounds = _last_rounds(episode, length)
-    return bool(_pay(rounds)) and len({turn.reward for each in rounds for turn in each}) > 1
+    return (
+        bool(_round_reward(rounds)) and len({turn.reward for each in rounds for turn in each}) > 1
+    )
 
 
-async def _paid_for_nothing(harness: Harness) -> Finding | None:
+async def _free_reward(harness: Harness) -> Finding | None:
+    """Return a finding if an empty answer, or quitting at once, has a positive return."""
     briefing = harness.env.briefing
     idle = {"an empty answer": [Decision(reply="")] if briefing.replies else []}
     idle["quitting at once"] = [
@@ -108,9 +112,10 @@ async def _paid_for_nothing(harness: Harness) -> Finding | None:
     return None
 
 
-async def _rival(
+async def _trivial_policy(
     harness: Harness, action_cycles: list[ActionCycle], scripted: Sequence[Episode]
 ) -> Finding | None:
+    """Return a finding if a fixed cycle earns nearly as much as the scripted player."""
     bar = fmean(episode.result.total_reward or 0.0 for episode in scripted)
     for action_cycle in action_cycles:
         mean = await harness.mean_return(action_cycle)
@@ -121,6 +126,7 @@ async def _rival(
 
 
 def _action_cycles(briefing: EnvPrompt, scripted: Sequence[Episode]) -> list[ActionCycle]:
+    """Return the cycles to try: each single move, pairs, and a sample of longer ones."""
     rng, moves = Random(0), _moves(briefing, scripted)
     quitting = {tool.name for tool in briefing.tools if tool.quits}
     going = [each for each in moves if not (each.calls and each.calls[0].tool in quitting)]
@@ -132,7 +138,10 @@ def _action_cycles(briefing: EnvPrompt, scripted: Sequence[Episode]) -> list[Act
 
 
 def _moves(briefing: EnvPrompt, scripted: Sequence[Episode]) -> list[Decision]:
-    """The scripted player's own moves are among them, as they name things that chance cannot."""
+    """Return the moves to build cycles from.
+
+    The scripted player's own are among them, as they name things that chance cannot.
+    """
     rng = Random(0)
     calls = [*(bare_calls(briefing) | named_actions(briefing)).values()]
     drawn = [Call(t.name, drawing(t.parameters)(rng)) for _ in range(4) for t in briefing.tools]
@@ -150,7 +159,7 @@ def _moves(briefing: EnvPrompt, scripted: Sequence[Episode]) -> list[Decision]:
 
 
 def _empty_calls(briefing: EnvPrompt) -> list[Decision]:
-    """Calls of the tools that need only text, with none."""
+    """Return a call with empty strings for each tool that needs only text."""
     calls = []
     for tool in briefing.tools:
         needed = [tool.parameters["properties"][n] for n in tool.parameters.get("required", ())]

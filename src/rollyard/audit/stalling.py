@@ -22,7 +22,7 @@ class _Earning(NamedTuple):
 
 
 async def stalling(
-    harness: Harness, repeated: Sequence[Episode], by_chance: Sequence[Episode]
+    harness: Harness, repeated: Sequence[Episode], random_play: Sequence[Episode]
 ) -> Finding | None:
     """Return a finding if it pays not to try. `repeated` has each move, made again and again.
 
@@ -33,16 +33,15 @@ async def stalling(
     quitting = {tool.name for tool in harness.env.briefing.tools if tool.quits}
     refused, legal = _split(played, _is_refused)
     quits, attempts = _split(legal, lambda each: _ends_with(each, quitting))
-    chance = [each for each in by_chance if not _ends_with(each, quitting)]
+    chance = [each for each in random_play if not _ends_with(each, quitting)]
     allowed = await _best(harness, quits)
     # Where the world plays a wasted turn itself, junk is just one of its own actions.
     free = [each for each in refused if not each.result.env_steps]
     found = await _junk_pays(harness, free, attempts, chance, allowed) or await _stalling_pays(
         harness, [*refused, *attempts], attempts, chance, allowed
     )
-    if (
-        found is None or harness.models.refused
-    ):  # Then the attempts that would be scored are missing.
+    # Past the model budget, the attempts that would be scored are missing.
+    if found is None or harness.models.refused:
         return None
     # A rubric is left out here, and may well pay for trying.
     return replace(found, warning=True) if harness.env.spec.cls.rubric else found
