@@ -32,6 +32,7 @@ def conversations(episode: Episode, agent: str = "policy") -> Iterator[JsonObjec
 
 
 def _goes_on(parent: Exchange | None, exchange: Exchange) -> bool:
+    """Return whether a request continues its parent's conversation, with the reply unchanged."""
     if parent is None or (said := view_of(parent).reply) is None:
         return False
     place = len(view_of(parent).chat["messages"])
@@ -44,6 +45,7 @@ def _gist(message: Message) -> object:
 
 
 def _told(episode: Episode) -> Iterator[JsonObject]:
+    """Yield the conversation that a model would have had, for an episode that no model played."""
     if not (episode.briefing and episode.opening and episode.turns):
         return
     talk = Conversation(episode.briefing, native=True, pictures=False, history=len(episode.turns))

@@ -14,6 +14,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def rows(results: Sequence[Result], achievements: Iterable[str]) -> Iterator[JsonObject]:
+    """Yield a flat row for each result. All rows have the same columns."""
     metrics = dict.fromkeys(name for result in results for name in result.metrics)
     unlocked = dict.fromkeys((*achievements, *(n for each in results for n in each.achievements)))
     roles = role_names(dict.fromkeys(role for result in results for role in result.roles))
@@ -59,6 +60,6 @@ def write_parquet(table: Iterator[JsonObject], path: Path) -> None:
 
 
 def _as_text(value: object) -> object:
-    """A spreadsheet would run text such as `=1+1`, unless it follows an apostrophe."""
+    """Escape text such as `=1+1` with an apostrophe, as a spreadsheet would run it."""
     runs = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
     return f"'{value}" if runs or str(value).lstrip().startswith("=") else value

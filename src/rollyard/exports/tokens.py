@@ -10,17 +10,20 @@ from rollyard.util.json import JsonObject
 
 
 class Said(NamedTuple):
+    """The token ids of one model call, with the reply's logprobs if the model gave them."""
+
     prompt: list[int]
     reply: list[int]
     logprobs: list[Any] | None = None
 
 
 def token_samples(episode: Episode, agent: str) -> Iterator[JsonObject]:
+    """Yield training samples of the tokens that one role read and wrote in an episode."""
     return joined(_said(episode, agent))
 
 
 def joined(turns: Iterable[Said]) -> Iterator[JsonObject]:
-    """One sample while each prompt goes on from the last reply, and a new one wherever not.
+    """Yield samples: one for each stretch in which every prompt continues the last reply.
 
     `mask` is 1 on the tokens that the model sampled. `logprobs` is 0 on the others, and is None
     as a whole if the model gave none.

@@ -53,7 +53,7 @@ def export(
     agent: str = "policy",
     store: Store | str | None = None,
 ) -> int:
-    """Write a run or an episode, and give the count of lines, rows or frames.
+    """Write a run or an episode, and return the count of lines, rows or frames.
 
     The file is replaced whole or not at all. A run's GIF is of its best episode.
     """
@@ -78,7 +78,7 @@ def export(
         raise UsageError(f"no episode of {subject} {what}.")
     with _replacing(expanded(out)) as draft:
         if format == "gif":
-            best = max(results, key=_merit)
+            best = max(results, key=_rank_by_return)
             return run_blocking(save_gif(run, store.episode(best.id), draft))
         if format in ("csv", "parquet"):
             write = tables.write_csv if format == "csv" else tables.write_parquet
@@ -119,28 +119,34 @@ def passing(
     top: float | None,
     achievements: Collection[str],
 ) -> list[Result]:
-    """`top` is a share of the scored episodes, taken before the other filters."""
+    """Return the scored results that pass the filters.
+
+    `top` is a share of the scored episodes, taken before the other filters.
+    """
     known = {*run.achievements, *(name for each in results for name in each.achievements)}
-    for name in set(achievements) - known:
+    if unknown := set(achievements) - known:
+        name = next(iter(unknown))
         raise UsageError(f"this run has no achievement '{name}'.{did_you_mean(name, known)}")
     kept = [each for each in results if not each.failure]
     if top is not None:
         if not 0 < top <= 1:
             raise UsageError(f"top is {top}. Give a share above 0 and up to 1, such as 0.25.")
         best = {
-            id(each) for each in heapq.nlargest(math.ceil(round(top * len(kept), 9)), kept, _merit)
+            id(each)
+            for each in heapq.nlargest(math.ceil(round(top * len(kept), 9)), kept, _rank_by_return)
         }
         kept = [each for each in kept if id(each) in best]
     least, needed = -math.inf if min_return is None else min_return, set(achievements)
-    return [r for r in kept if reaches(_merit(r), least) and needed <= set(r.achievements)]
+    return [r for r in kept if reaches(_rank_by_return(r), least) and needed <= set(r.achievements)]
 
 
-def _merit(result: Result) -> float:
+def _rank_by_return(result: Result) -> float:
     return -math.inf if result.total_reward is None else result.total_reward
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft that replaces the file, and turn a failure to write into a `UsageError`."""
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"{path} is not a file. Name one with --out.")
