@@ -14,7 +14,10 @@ from rollyard.util.files import replacing
 
 
 class Backup:
-    """The folder is itself a store. It holds the last whole copy, whenever the writer is killed."""
+    """A copy of a store in another folder, which is itself a store.
+
+    It holds the last whole copy, whenever the writer is killed.
+    """
 
     def __init__(self, store: Store, folder: Path) -> None:
         self._file, self._folder = store.folder / FILE_NAME, folder
@@ -23,7 +26,7 @@ class Backup:
         self._copied: int | None = None
 
     def update(self) -> bool:
-        """False if there was nothing new to copy."""
+        """Copy the store, and return False if there was nothing new to copy."""
         with self._lock, explained(self._file):
             # Kept open, as `data_version` tells only one connection of others' writes.
             db = self._db = self._db or connect(self._file, create=False)

@@ -55,7 +55,7 @@ def explained(file: Path) -> Iterator[None]:
 
 
 def connect(file: Path, *, create: bool) -> sqlite3.Connection | None:
-    """A connection in autocommit mode; or None if there is no store yet, and none is wanted."""
+    """Return a connection in autocommit mode; or None if there is no store, and not `create`."""
     _check_library()
     if file.parent.is_file():
         raise UsageError(f"the store {file.parent} is a file. Name a folder with --store.")
@@ -78,6 +78,7 @@ def connect(file: Path, *, create: bool) -> sqlite3.Connection | None:
 
 @contextmanager
 def transaction(db: sqlite3.Connection, *, sync: bool = True, wait: bool = True) -> Iterator[None]:
+    """Run the block as one write. `sync` makes it durable, and `wait` waits for other writers."""
     db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
     db.execute(f"PRAGMA busy_timeout = {_TIMEOUT_S * 1000 * wait:.0f}")
     db.execute("BEGIN IMMEDIATE")
@@ -90,7 +91,7 @@ def transaction(db: sqlite3.Connection, *, sync: bool = True, wait: bool = True)
 
 
 def _check_library() -> None:
-    """Otherwise a sound store would be called damaged."""
+    """Raise if Python's SQLite is too old, or a sound store would be called damaged."""
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE or not _has_json():
         raise UsageError(
             "the store needs SQLite 3.35 or later, with its JSON functions, and this Python has "
@@ -112,6 +113,7 @@ def _open_read_only(file: Path) -> sqlite3.Connection | None:
 
 
 def _open(file: Path, create: bool, locking: str, mode: str = "") -> sqlite3.Connection | None:
+    """Connect, and migrate an old store if that can be done."""
     uri = f"{file.absolute().as_uri()}?{mode}"
     db = sqlite3.connect(
         uri, timeout=_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True

@@ -23,7 +23,7 @@ TALLY = (
     "(SELECT json_group_object(name, json_array(episodes, quote(total_reward), written_at)) "
     f"FROM tags WHERE run_id = runs.id AND name IN ('{ALL}', '{FAILED}'))"
 )
-"""A column of a query on `runs`, for `Tally.parse`. `quote` keeps every digit of a real."""
+"""A column of a query on `runs`, for `RunCounts.parse`. `quote` keeps a real's every digit."""
 
 Order: TypeAlias = Literal["seed", "return", "turns"]
 _COLUMNS = {"seed": "t.seed", "return": "t.total_reward", "turns": "t.turns"}
@@ -64,25 +64,27 @@ class Selection:
     most: int = 50
 
     def place(self, result: Result) -> tuple[float, int, int]:
+        """Return an episode's sort key, which is the next page's `after`."""
         values = {"seed": result.seed, "return": _ranked(result), "turns": result.turns}
         return values[self.order], result.seed, result.repeat
 
     def query(self, run_id: str) -> tuple[Any, ...]:
-        """The query for their results, and then its values."""
+        """Return the SQL for the page's results, followed by its values."""
         column = _COLUMNS[self.order]
         key = [*dict.fromkeys((column, "t.seed", "t.repeat"))]
         bounds = [(f"{column} >= ?", [self.low]), (f"{column} < ?", [self.high])]
         if self.after:
             # In place of the bound on that side, or SQLite may start from the wrong one.
-            marks, sign = ", ".join("?" * len(key)), "<" if self.descending else ">"
-            beyond = f"({', '.join(key)}) {sign} ({marks})"
+            placeholders, sign = ", ".join("?" * len(key)), "<" if self.descending else ">"
+            beyond = f"({', '.join(key)}) {sign} ({placeholders})"
             bounds[self.descending] = beyond, [*self.after[-len(key) :]]
+        direction = " DESC" if self.descending else ""
         return (
             "SELECT result FROM tagged t CROSS JOIN episodes e "
             "ON (e.run_id, e.seed, e.repeat) = (?1, t.seed, t.repeat) "
             "WHERE tag = (SELECT number FROM tags WHERE run_id = ?1 AND name = ?2) "
             f"AND {bounds[0][0]} AND {bounds[1][0]} "
-            f"ORDER BY {', '.join(each + ' DESC' * self.descending for each in key)} LIMIT ?",
+            f"ORDER BY {', '.join(each + direction for each in key)} LIMIT ?",
             *(run_id, self.tag, *bounds[0][1], *bounds[1][1], self.most),
         )
 
@@ -95,7 +97,11 @@ def tags_of(result: Result) -> list[str]:
 
 @contextmanager
 def tagging(db: sqlite3.Connection) -> Iterator[Callable[[Result, bool], None]]:
-    """Within a transaction. Gives a function of a result, and whether it replaces a failed one."""
+    """Yield a function that tags a result, and update the tags' totals afterwards.
+
+    Use it within a transaction. The function's second argument says whether the result replaces a
+    failed one.
+    """
     counts: defaultdict[int, int] = defaultdict(int)
     totals: defaultdict[int, float] = defaultdict(float)
 

@@ -12,10 +12,11 @@ from rollyard.store.store import Store
 from rollyard.util.json import JsonObject
 
 _LAYOUT = 2
-"""Raise it when an overview gains a field, or a figure is worked out otherwise."""
+"""Raise it when an overview gains a field, or a metric is worked out otherwise."""
 
 
 def overview_of(report: Report) -> JsonObject:
+    """Return a report as the viewer shows it."""
     histogram = report.histogram and asdict(report.histogram)
     return report.to_json() | {
         "histogram": histogram,
@@ -24,7 +25,7 @@ def overview_of(report: Report) -> JsonObject:
 
 
 def revision_of(run: Run, counts: RunCounts | Report) -> str:
-    """It changes whenever the overview may have."""
+    """Return a cache key that changes whenever the overview may have."""
     state = counts.episodes, counts.failed, run.wall_seconds, len(run.evaluation)
     return " ".join(map(str, (__version__, _LAYOUT, *state)))
 

@@ -35,7 +35,7 @@ _EPISODE_ID = re.compile(r"([^/]+)/([0-9]{1,19})(?:/([0-9]{1,9}))?")
 
 
 class Store:
-    """The folder given, or else `ROLLYARD_STORE`, or else `.rollyard`.
+    """Runs and episodes in the folder given, or else in `ROLLYARD_STORE`, or else in `.rollyard`.
 
     Reading creates nothing and holds nothing open. Many threads and processes may write at once.
     """
@@ -51,13 +51,16 @@ class Store:
         return given if isinstance(given, Store) else Store(given)
 
     def runs(self) -> list[Run]:
-        """Newest first."""
+        """Return all the runs, newest first."""
         return [run for run, _ in self.tallies()]
 
     def tallies(
         self, skip: int = 0, most: int = -1, containing: str = ""
     ) -> list[tuple[Run, RunCounts]]:
-        """The runs whose id, environment or policy holds that text, newest first."""
+        """Return the runs whose id, environment or policy holds that text, with their counts.
+
+        The newest comes first.
+        """
         query = (
             f"SELECT run, {index.TALLY} FROM runs WHERE ?1 = '' OR instr(lower(id || ' ' || "
             "json_extract(run, '$.settings.env') || ' ' || json_extract(run, '$.settings.policy')"
@@ -76,9 +79,9 @@ class Store:
         raise UsageError(f"no run '{run_id}' in {self.folder}.{hint} `rollyard runs` shows them.")
 
     def results(self, run_id: str, *, by_task: bool = False) -> Iterator[Result]:
-        """A run's episodes in brief, by seed and repeat, read as they are needed."""
+        """Return a run's results, by seed and repeat. They are read as they are needed."""
         self.run(run_id)
-        first = "json_extract(result, '$.task_id'), " * by_task
+        first = "json_extract(result, '$.task_id'), " if by_task else ""
         query = f"SELECT result FROM episodes WHERE run_id = ? ORDER BY {first}seed, repeat"
         return self._read(_RESULT.validate_json, query, run_id)
 
@@ -86,13 +89,13 @@ class Store:
         return summarize(self.run(run_id), partial(self.results, run_id))
 
     def episode(self, episode_id: str) -> Episode:
-        """A whole episode, by an id of the form `RUN/SEED` or `RUN/SEED/REPEAT`."""
+        """Return a whole episode, by an id of the form `RUN/SEED` or `RUN/SEED/REPEAT`."""
         played = self.played(episode_id)
         with explained(self._file):
             return read_trace(played.result, played.trace, cache(self._picture))
 
     def played(self, episode_id: str) -> StoredEpisode:
-        """An episode as it is stored. Its pictures stay where they are."""
+        """Return an episode as it is stored, without its pictures."""
         if not (match := _EPISODE_ID.fullmatch(episode_id)):
             raise UsageError(f"'{episode_id}' is not an episode's id. Write it as RUN/SEED.")
         for played in self._read(
@@ -106,7 +109,7 @@ class Store:
         raise UsageError(f"no episode {episode_id}. `rollyard show {run.id}` lists that run's.")
 
     def latest(self, run_id: str) -> Episode | None:
-        """The scored episode that first came to the store last."""
+        """Return the run's most recently added scored episode, or None."""
         query = (
             "SELECT result FROM episodes WHERE run_id = ? AND status != 'failed' "
             "ORDER BY number DESC LIMIT 1"
@@ -115,19 +118,21 @@ class Store:
         return self.episode(found[0].id) if found else None
 
     def tally(self, run_id: str) -> RunCounts:
+        """Return a run's counts of episodes, and its mean return."""
         query = f"SELECT {index.TALLY} FROM runs WHERE id = ?"
         return next(iter([*self._read(RunCounts.parse, query, run_id)]), RunCounts())
 
     def tags(self, run_id: str) -> dict[str, int]:
-        """How many of a run's episodes bear each tag."""
+        """Return how many of a run's episodes bear each tag."""
         query = "SELECT name, episodes FROM tags WHERE run_id = ? AND episodes ORDER BY name"
         return dict(self._read(lambda *row: row, query, run_id))
 
     def select(self, run_id: str, selection: Selection) -> list[Result]:
+        """Return one page of a run's results."""
         return [*self._read(_RESULT.validate_json, *selection.query(run_id))]
 
     def overview(self, run_id: str) -> tuple[str, JsonObject] | None:
-        """The last overview that was kept of a run, after the revision that it describes."""
+        """Return the revision and the contents of a run's cached overview, or None."""
         query = "SELECT revision, overview FROM overviews WHERE run_id = ?"
         found = self._read(lambda revision, text: (revision, json.loads(text)), query, run_id)
         return next(iter([*found]), None)
@@ -138,7 +143,7 @@ class Store:
             db.execute("INSERT OR REPLACE INTO overviews VALUES (?, ?, ?)", row)
 
     def trainings(self) -> dict[int, Path]:
-        """The folders of the trainings that the viewer shows, by number, newest first."""
+        """Return the folders of the trainings that the viewer shows, by number, newest first."""
         query = "SELECT number, folder FROM trainings ORDER BY number DESC"
         return dict(self._read(lambda number, folder: (number, Path(folder)), query))
 
@@ -230,7 +235,8 @@ class Store:
 def _join(db: sqlite3.Connection, run: Run, result: Result) -> None:
     """Make a served episode the next repeat of its seed, in a run that has its settings."""
     twin = f"{run.id}-{hashlib.sha256(repr(run.settings).encode()).hexdigest()[:8]}"
-    for result.run_id in (run.id, twin):
+    for run_id in (run.id, twin):
+        result.run_id = run_id
         row = db.execute("SELECT run FROM runs WHERE id = ?", (result.run_id,)).fetchone()
         if row is None:
             named = _RUN.dump_json(replace(run, id=result.run_id)).decode()

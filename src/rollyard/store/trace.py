@@ -29,27 +29,35 @@ _BUFFERED_LINES = 256
 
 @dataclass(slots=True)
 class ServerTrace:
+    """A trace event: the trace that a task app sent with its rollout."""
+
     trace: JsonObject
 
 
 @dataclass(slots=True)
 class Reference:
+    """A trace event: what the environment gave for a rubric to score against."""
+
     value: Any
 
 
 @dataclass(slots=True)
 class Inherited:
+    """A trace event: what the episode took over from the one before."""
+
     value: Any
 
 
 @dataclass(slots=True)
 class Bequeathed:
+    """A trace event: what the episode left for the next."""
+
     value: Any
 
 
 @dataclass(slots=True)
 class Verdicts:
-    """They replace any before them."""
+    """A trace event: a rubric's verdicts, which replace any before them."""
 
     verdicts: list[Verdict]
 
@@ -86,7 +94,7 @@ class TraceWriter:
         self._tree: TreeWriter | None = None
 
     def add(self, event: object) -> None:
-        """Write an instance of one of the kinds."""
+        """Write an event, which must be of a class in `_KINDS`."""
         kind = type(event)
         start, writer = _WRITERS.get(kind) or next(_WRITERS[c] for c in kind.mro() if c in _WRITERS)
         try:
@@ -99,6 +107,7 @@ class TraceWriter:
             self._compress()
 
     def add_exchange(self, exchange: Exchange) -> None:
+        """Write a model call, as its difference from an earlier one."""
         if self._tree is None:
             self._tree = TreeWriter()
             # A picture that is not at hand keeps its hash, and so is only not shared.
@@ -113,7 +122,7 @@ class TraceWriter:
         self.add(delta)
 
     def finish(self) -> bytes:
-        """The trace so far. More may still be added."""
+        """Return the compressed trace so far. More may still be added."""
         compressor = self._compress().copy()
         return b"".join([*self._compressed, compressor.flush()])
 
@@ -132,7 +141,7 @@ class TraceWriter:
 
 
 def as_stored(step: Step) -> Step:
-    """The step as it would be read back."""
+    """Return the step as it would be read back."""
     reader = _READERS["step"]
     return reader.validate_json(reader.serializer.to_json(step, fallback=plain))
 

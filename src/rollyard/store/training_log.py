@@ -18,6 +18,7 @@ _CURVES = ("return", "length", "entropy", "value_loss", "kl", "loss", "accuracy"
 
 
 def read_plan(folder: Path) -> JsonObject:
+    """Return a training's plan. Raises `UsageError` if it is damaged, or of a later format."""
     try:
         plan: JsonObject = json.loads(read_text(folder / PLAN))
         version = plan["format"]
@@ -37,6 +38,7 @@ def read_plan(folder: Path) -> JsonObject:
 
 
 def read_training(folder: Path) -> JsonObject:
+    """Return a training's progress, curves and evaluations, as the viewer shows them."""
     plan = read_plan(folder)
     members = [_member(folder, name, about) for name, about in plan["members"].items()]
     return {
@@ -74,7 +76,7 @@ def _member(folder: Path, name: str, about: JsonObject) -> JsonObject:
 
 
 def read_events(folder: Path) -> Iterator[JsonObject]:
-    """The last line may be half written."""
+    """Yield the events in a folder's log, and skip a line that is half written."""
     with suppress(OSError), (folder / EVENTS).open("rb") as lines:
         for line in lines:
             with suppress(ValueError):
@@ -84,6 +86,7 @@ def read_events(folder: Path) -> Iterator[JsonObject]:
 
 
 def _thinned(points: list[tuple[float, float, float]]) -> list[tuple[float, float]]:
+    """Return at most `_MOST_POINTS` points, each the weighted mean of its neighbours."""
     size = -(-len(points) // _MOST_POINTS)
     groups = (points[first : first + size] for first in range(0, len(points), size))
     return [(g[-1][0], sum(v * w for _, v, w in g) / sum(w for _, _, w in g)) for g in groups]

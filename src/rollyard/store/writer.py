@@ -27,7 +27,7 @@ class _Batch:
 
 
 class BatchWriter:
-    """An episode is reported only once it is on disk."""
+    """Writes episodes to the store in batches, and reports each once it is on disk."""
 
     def __init__(self, store: Store, report: Callable[[Result], None]) -> None:
         self._store = store
@@ -41,6 +41,7 @@ class BatchWriter:
         self._thread.submit(int)
 
     async def add(self, played: StoredEpisode) -> None:
+        """Queue an episode. This waits for the disk only if the backlog is large."""
         batch = self._batch
         batch.episodes.append(played)
         batch.size += _RESULT_BYTES + len(played.trace) + sum(map(len, played.pictures.values()))
@@ -68,7 +69,7 @@ class BatchWriter:
         return True
 
     async def flush(self) -> None:
-        """Wait until all that was kept so far is on disk."""
+        """Wait until all that was added so far is on disk."""
         batch = self._batch
         # A write goes on to its end, and is reported, even if the run is cancelled.
         await asyncio.shield(self._write(batch))
