@@ -15,6 +15,8 @@ T = TypeVar("T")
 def _waiting(
     method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["Client", P], T]:
+    """Return the blocking form of an `AsyncClient` method."""
+
     @wraps(method)
     def wait(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._wait(method(self._client, *args, **kwargs))
@@ -23,7 +25,10 @@ def _waiting(
 
 
 class Client:
-    """`AsyncClient`'s arguments and methods, but blocking. Threads may share one."""
+    """A task-app client with `AsyncClient`'s arguments and methods, but blocking.
+
+    Threads may share one.
+    """
 
     def __init__(self, base_url: str, api_key: str | None = None, **settings: Any) -> None:
         self._client = AsyncClient(base_url, api_key, **settings)

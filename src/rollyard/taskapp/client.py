@@ -24,7 +24,10 @@ _MOST_REDIRECTS = 1000
 
 
 class TaskAppError(Fault):
-    """`cause` is the server's error code. `status` is None if it did not answer."""
+    """A request to a task app failed.
+
+    `cause` is the server's error code. `status` is None if it did not answer.
+    """
 
     def __init__(
         self, cause: str, message: str, status: int | None = None, error: JsonObject | None = None
@@ -35,7 +38,10 @@ class TaskAppError(Fault):
 
 
 class AsyncClient:
-    """A request is sent again only if it changes nothing, or the server cannot have begun it."""
+    """An asyncio client for a task app's rollouts and sessions.
+
+    A request is sent again only if it changes nothing, or the server cannot have begun it.
+    """
 
     def __init__(
         self,
@@ -61,11 +67,12 @@ class AsyncClient:
         return await self._send("GET", "/info")
 
     async def task_info(self, seeds: Sequence[int] = (), env: str | None = None) -> Any:
-        """One TaskInfo; or, for several seeds, a list."""
+        """Return one TaskInfo; or, for several seeds, a list of them."""
         query = [("seed", str(seed)) for seed in seeds] + ([("env_name", env)] if env else [])
         return await self._send("GET", "/task_info", query=query)
 
     async def initialize(self, /, env: str, seed: int = 0, **options: object) -> JsonObject:
+        """Open a session. The reply has its `env_id` and its first observation."""
         return await self._to_env(env, "initialize", env_config={"seed": seed, **options})
 
     async def step(self, env: str, env_id: str, action: object) -> JsonObject:
@@ -81,6 +88,7 @@ class AsyncClient:
         return await self._to_env(env, "terminate", env_id=env_id)
 
     async def rollout(self, request: Mapping[str, object]) -> JsonObject:
+        """Have the server play a whole rollout, and return its reply."""
         return await self._send("POST", "/rollout", request)
 
     async def close(self) -> None:
@@ -139,13 +147,14 @@ class AsyncClient:
             parsed = None
         if status == 200 and isinstance(parsed, dict | list):
             return parsed
-        raise self._refusal(url, status, parsed, raw)
+        raise self._error_from(url, status, parsed, raw)
 
     async def _fetch(
         self, http: aiohttp.ClientSession, method: str, url: URL, payload: bytes | None
     ) -> tuple[int, bytes]:
-        """A gateway such as Modal's answers a long request with a 303 that leads to its result.
+        """Send a request, and return the status and the body of its final response.
 
+        A gateway such as Modal's answers a long request with a 303 that leads to its result.
         No other redirect is followed, nor one to another server, as the key would go along.
         """
         for _ in range(_MOST_REDIRECTS):
@@ -160,7 +169,7 @@ class AsyncClient:
             method, url, payload = "GET", onward, None
         return status, raw
 
-    def _refusal(self, url: str, status: int, parsed: object, raw: bytes) -> TaskAppError:
+    def _error_from(self, url: str, status: int, parsed: object, raw: bytes) -> TaskAppError:
         error: JsonObject = {}
         match parsed:
             case {"detail": {"error": {"code": str(cause), "message": str(words)} as found}}:
@@ -176,7 +185,7 @@ class AsyncClient:
 
 
 def find_key(base_url: str, store: Path) -> str | None:
-    """The environment's key; or, for a server on this machine, the one that it made."""
+    """Return the key in the environment; or, for a server on this machine, the one it made."""
     if keys := keys_in_environment():
         return keys[0]
     return stored_key(store) if is_loopback(urlsplit(base_url).hostname or "") else None
@@ -196,6 +205,7 @@ def _may_retry(method: str, path: str, error: TaskAppError) -> bool:
 
 
 def _checked(base_url: str) -> str:
+    """Return a task app's address in normal form, or raise `UsageError`."""
     url = base_url.strip().rstrip("/")
     url = url if "://" in url else f"http://{url}"
     try:

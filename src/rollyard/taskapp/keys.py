@@ -23,7 +23,7 @@ def stored_key(store: Path) -> str | None:
 
 
 def make_key(store: Path) -> str:
-    """The key in the store's file, which is made if there is none."""
+    """Return the key in the store's file, which is made if there is none."""
     if key := stored_key(store):
         return key
     file, draft = store / KEY_FILE, store / f".{KEY_FILE}.{secrets.token_hex(4)}"
