@@ -51,6 +51,7 @@ def rollyard(
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit with its status."""
     # Episodes make many objects and few cycles. The usual pace slows a replay by a third.
     gc.set_threshold(20_000)
     try:
@@ -81,6 +82,7 @@ def _exit(status: int | None) -> NoReturn:
 
 
 def _explain(error: Exception) -> tuple[str, int] | None:
+    """Return the message and the exit status for an expected error, or None for a bug."""
     from rollyard.cli.output import one_line
     from rollyard.core.errors import RollyardError, UsageError
 

@@ -32,7 +32,7 @@ def play(
     split: SplitFlag = None,
     store: StoreFlag = None,
 ) -> None:
-    """Take the agent's seat. The episode is kept like any other."""
+    """Take the agent's seat. The episode is opened_store like any other."""
     supervise(restarts=False)
     from rollyard.cli.human import HumanPolicy, print_ending
     from rollyard.core.seeds import Seeds
@@ -46,9 +46,11 @@ def play(
 
     load_env_file()
     job = Job(EnvSpec.of(env, set_options(options), split), HumanPolicy())
-    kept, plan = Store(store), Plan(seeds=Seeds.of([seed]))
-    [result] = run_blocking(run_eval(LocalExecutor(job, scored=False), plan, kept)).results()
-    print_ending(kept.episode(result.id))
+    opened_store, plan = Store(store), Plan(seeds=Seeds.of([seed]))
+    [result] = run_blocking(
+        run_eval(LocalExecutor(job, scored=False), plan, opened_store)
+    ).results()
+    print_ending(opened_store.episode(result.id))
     raise typer.Exit(1 if result.failure else 0)
 
 
@@ -81,6 +83,7 @@ def check(
         for finding in found:
             label, style = ("warning", "yellow") if finding.warning else ("flaw", "red")
             out.print(f"{label}: {one_line(str(finding))}", style=style, soft_wrap=True)
-        verdict = f"has {flaws} flaw{'s' * (flaws > 1)}" if flaws else "passes"
+        noun = "flaws" if flaws > 1 else "flaw"
+        verdict = f"has {flaws} {noun}" if flaws else "passes"
         out.print(f"{spec.name} {verdict}, on seeds 0-{count - 1}.")
     raise typer.Exit(1 if flaws else 0)

@@ -9,7 +9,8 @@ def print_comparison(found: Comparison) -> None:
     for letter, run, failed, alone in zip(
         "ab", (found.a, found.b), found.failed, found.unpaired, strict=True
     ):
-        notes = [f"{failed:,} failed"] * bool(failed) + [f"{alone:,} unpaired"] * bool(alone)
+        counts = {"failed": failed, "unpaired": alone}
+        notes = [f"{count:,} {what}" for what, count in counts.items() if count]
         about = ", ".join((f"{run.settings.env} played by {run.settings.policy}", *notes))
         out.print(one_line(f"{letter}: {run.id}, {about}"), soft_wrap=True)
     for change in found.changes:
@@ -29,4 +30,5 @@ def print_comparison(found: Comparison) -> None:
 def _cells(contrast: Contrast) -> list[str]:
     gap = contrast.difference
     interval = " to ".join(map(number, gap.ci95 or ())) or "too few pairs"
-    return [*map(number, (contrast.a, contrast.b, gap.value)), interval, "*" * contrast.clear]
+    star = "*" if contrast.clear else ""
+    return [*map(number, (contrast.a, contrast.b, gap.value)), interval, star]

@@ -50,8 +50,9 @@ def print_remote_training(plan: JsonObject, /, as_json: bool) -> None:
 
 
 def _shared(plan: JsonObject) -> list[tuple[str, str]]:
+    """Return the rows that a deployment's plan and a training's have in common."""
     image, machine = plan["image"], plan["machine"]
-    extras = f"[{','.join(image['extras'])}]" * bool(image["extras"])
+    extras = f"[{','.join(image['extras'])}]" if image["extras"] else ""
     size = f"{machine['cpu']:g} CPU, {machine['memory']:,} MiB, {machine['gpu'] or 'no GPU'}"
     return [
         ("image", f"Python {image['python']}, and this rollyard{extras} {image['rollyard']}"),

@@ -37,7 +37,7 @@ def print_outcome(out: Console, episode: Episode) -> None:
     result = episode.result
     if episode.verdicts:
         lines = (
-            f"turn {each.turn}, " * bool(each.turn)
+            (f"turn {each.turn}, " if each.turn else "")
             + f"{each.criterion}: {each.score:g} {each.reason}"
             for each in episode.verdicts
         )
@@ -45,9 +45,12 @@ def print_outcome(out: Console, episode: Episode) -> None:
     if result.failure:
         _section(out, "failure", f"{result.failure.traceback}{result.failure.message}")
     facts = [f"{result.status} ({result.ending})", f"return {number(result.total_reward)}"]
-    facts += [f"task {result.task_id}"] * (result.task_id is not None)
-    facts += [f"final reward {number(result.final_reward)}"] * bool(result.final_reward)
-    facts += [f"{result.forfeited_turns:,} turns forfeited"] * bool(result.forfeited_turns)
+    if result.task_id is not None:
+        facts.append(f"task {result.task_id}")
+    if result.final_reward:
+        facts.append(f"final reward {number(result.final_reward)}")
+    if result.forfeited_turns:
+        facts.append(f"{result.forfeited_turns:,} turns forfeited")
     facts += [f"{name} {number(value)}" for name, value in result.metrics.items()]
     _section(out, result.id, ", ".join(facts))
 
@@ -62,8 +65,8 @@ def _print_turn(out: Console, turn: Turn) -> None:
         _text(out, move, "  > ", "cyan")
         if not position:
             _print_said(out, asked)
-        for step in turn.steps[position : position + 1]:
-            print_step(out, step)
+        if position < len(turn.steps):
+            print_step(out, turn.steps[position])
     if decision.unusable:
         _text(out, f"unusable: {decision.unusable}", "  ", "red")
     for step in turn.steps[len(moves) :]:
@@ -72,6 +75,7 @@ def _print_turn(out: Console, turn: Turn) -> None:
 
 
 def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = None) -> None:
+    """Print what each model said, unless it is just the `reply` that is printed anyway."""
     for exchange in exchanges:
         own, view = exchange.maker == "player", view_of(exchange)
         margin = "  | " if own else f"  {one_line(exchange.agent)} | "

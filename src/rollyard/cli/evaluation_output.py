@@ -13,7 +13,7 @@ _LEAST_SHARE, _MOST_SHARES = 0.02, 6
 
 def evaluation_table(given: Table) -> Rows:
     headings = (
-        ">" * all(_is_figure(row[at]) for row in given.rows) + one_line(name)
+        (">" if all(_is_number(row[at]) for row in given.rows) else "") + one_line(name)
         for at, name in enumerate(given.columns)
     )
     rows = table(*headings)
@@ -25,7 +25,7 @@ def evaluation_table(given: Table) -> Rows:
     return rows
 
 
-def _is_figure(cell: Cell) -> bool:
+def _is_number(cell: Cell) -> bool:
     return isinstance(cell, int | float | Estimate) and not isinstance(cell, bool)
 
 
@@ -42,7 +42,7 @@ def _text(cell: Cell, form: Callable[[float], str]) -> str:
         case dict():
             large = [f"{name} {share:.0%}" for name, share in cell.items() if share >= _LEAST_SHARE]
             del large[_MOST_SHARES:]
-            rest = [f"{len(cell) - len(large)} more"] * (len(cell) > len(large))
+            rest = [f"{len(cell) - len(large)} more"] if len(cell) > len(large) else []
             return ", ".join(large + rest) or "-"
     return cell or "-"
 

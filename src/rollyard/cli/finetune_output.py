@@ -15,7 +15,7 @@ _COUNTS = {
     "groups": "groups",
     "equal_groups": "groups with equal rewards",
 }
-_MISHAPS = {
+_PROBLEMS = {
     "too_long": "too long",
     "rerun": "played again after a fault",
     "crashed": "crashed a tool",
@@ -24,6 +24,8 @@ _MISHAPS = {
 
 
 class FinetuneProgress(StepBar):
+    """A progress bar that is fed a fine-tuning's events."""
+
     def add(self, event: JsonObject, planned: int) -> None:
         if event["event"] == "evaluation":
             figures = (f"{name} {number(each['value'])}" for name, each in event["figures"].items())
@@ -43,7 +45,7 @@ def print_finetuning(report: JsonObject, as_json: bool) -> None:
     out, facts = console(), table("", ">")
     facts.add_row("steps", f"{report['steps']:,}")
     facts.add_row("minutes", number(report["seconds"] / 60))
-    for name, words in (_COUNTS | _MISHAPS).items():
+    for name, words in (_COUNTS | _PROBLEMS).items():
         if report.get(name) or (name in report and name in _COUNTS):
             facts.add_row(words, f"{report[name]:,}")
     out.print(facts)

@@ -33,6 +33,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def flag(text: str, *names: str, metavar: str | None = None) -> Any:
+    """Return a Typer option with this help, whose default is not shown."""
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
@@ -104,7 +105,7 @@ JudgeParallelFlag = Annotated[
 
 
 class TakesRay(TyperCommand):
-    """Typer has no flag whose value may be left out, so `--ray` gets an empty one."""
+    """A command whose `--ray` may have no value, which Typer cannot express by itself."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = [
@@ -135,17 +136,18 @@ def supervise(**settings: Any) -> None:
 
 
 def open_store(folder: Path | None) -> "Store":
+    """Load `.env`, which may set ROLLYARD_STORE, and return the store."""
     from rollyard.store.store import Store
 
     load_env_file()
     return Store(folder)
 
 
-def pairs(flag_name: str, items: list[str] | None, marks: str, form: str) -> dict[str, str]:
-    """Split each item at the first of `marks`. A bad item is not quoted: it may hold a key."""
+def pairs(flag_name: str, items: list[str] | None, separators: str, form: str) -> dict[str, str]:
+    """Split each item at its first separator. A bad item is not quoted, as it may hold a key."""
     found = {}
     for item in items or ():
-        at = min((item.index(mark) for mark in marks if mark in item), default=0)
+        at = min((item.index(each) for each in separators if each in item), default=0)
         if not item[:at].strip():
             raise typer.BadParameter(f"write it as {form}.", param_hint=flag_name)
         found[item[:at].strip()] = item[at + 1 :]
@@ -166,7 +168,7 @@ def json_object(flag_name: str, text: str | None) -> dict[str, Any]:
 
 
 def listed(flag_name: str, text: str | None) -> Any:
-    """A list, from JSON or from words with commas between them."""
+    """Return a list, from JSON or from words with commas between them."""
     if text is None or not text.lstrip().startswith("["):
         return text and [word.strip() for word in text.split(",")]
     try:

@@ -14,10 +14,12 @@ from rollyard.core.step import Step
 from rollyard.policies.human import read_line, usage
 from rollyard.util.timeouts import Interrupted, with_watchdog
 
-_ALL_DAY = 1e6
+_INPUT_TIMEOUT_SECONDS = 1e6
 
 
 class HumanPolicy(Policy):
+    """A policy that shows each observation at the terminal, and reads a typed action."""
+
     name = "person"
 
     def start(self, seat: Seat) -> Player:
@@ -27,7 +29,8 @@ class HumanPolicy(Policy):
         forms = [f"  {usage(tool)}: {tool.description}".rstrip(": ") for tool in briefing.tools]
         if names := named_actions(briefing).keys() - {tool.name for tool in briefing.tools}:
             forms.append(f"  or one or more of: {' '.join(sorted(names))}")
-        forms += ["  any other text is your answer"] * briefing.replies
+        if briefing.replies:
+            forms.append("  any other text is your answer")
         text = "\n".join([briefing.instructions, "", "Type a move, or Ctrl-D to stop:", *forms, ""])
         console().print(printable(text), soft_wrap=True)
         return self
@@ -38,7 +41,7 @@ class HumanPolicy(Policy):
         while True:
             try:
                 # Watched, so that Ctrl-C gets through although this holds the loop.
-                line = with_watchdog(lambda: input("> "), _ALL_DAY)
+                line = with_watchdog(lambda: input("> "), _INPUT_TIMEOUT_SECONDS)
                 if not sys.stdin.isatty():
                     print(printable(line))
                 return read_line(self._briefing, line)

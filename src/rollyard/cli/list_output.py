@@ -38,9 +38,9 @@ def print_runs(store: "Store", as_json: bool) -> None:
             [
                 {"run_id": run.id, "env": run.settings.env, "policy": run.settings.policy}
                 | {"created_at": run.created_at, "planned": run.planned}
-                | {"episodes": tally.episodes, "failed": tally.failed}
-                | {"mean_return": tally.mean_return}
-                for run, tally in found
+                | {"episodes": counts.episodes, "failed": counts.failed}
+                | {"mean_return": counts.mean_return}
+                for run, counts in found
             ]
         )
         return
@@ -49,14 +49,14 @@ def print_runs(store: "Store", as_json: bool) -> None:
         return
     rows = table("run", "env", "policy", ">episodes", ">failed", ">mean", "started")
     rows.columns[0].no_wrap = rows.columns[-1].no_wrap = True
-    for run, tally in found:
+    for run, counts in found:
         rows.add_row(
             run.id,
             one_line(run.settings.env),
             one_line(run.settings.policy),
-            f"{tally.episodes:,}" + f"/{run.planned:,}" * (tally.episodes < run.planned),
-            f"{tally.failed:,}",
-            number(tally.mean_return),
+            f"{counts.episodes:,}" + (f"/{run.planned:,}" if counts.episodes < run.planned else ""),
+            f"{counts.failed:,}",
+            number(counts.mean_return),
             f"{datetime.fromisoformat(run.created_at).astimezone():%b %d %H:%M}",
         )
     console().print(rows)

@@ -23,6 +23,8 @@ def console(stderr: bool = False) -> Console:
 
 
 class _Console(Console):
+    """A console that, for a pipe, strips trailing spaces and replaces what cannot be encoded."""
+
     def print(self, *objects: object, **options: object) -> None:
         if self.is_terminal:
             super().print(*objects, **options)  # type: ignore[arg-type]
@@ -34,6 +36,7 @@ class _Console(Console):
 
 
 def printable(text: str) -> str:
+    """Return the text with its control characters escaped."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -46,7 +49,10 @@ def print_json(value: object) -> None:
 
 
 def table(*columns: str) -> Table:
-    """A column whose name starts with `>` is set to the right. With no names, no header."""
+    """Return an empty table with these columns.
+
+    A column whose name starts with `>` is set to the right. With no names, no header.
+    """
     made = Table(box=None, pad_edge=False, header_style="bold", show_header=any(columns))
     for name in columns:
         justify = "right" if name.startswith(">") else "left"

@@ -13,6 +13,8 @@ _LINE_EVERY = 5.0
 
 
 class RunProgress:
+    """Shows a run's progress, and on an interruption says how to resume it."""
+
     def __init__(self, verbose: bool = False) -> None:
         self._verbose = verbose
         self._console = console(stderr=True)
@@ -36,8 +38,10 @@ class RunProgress:
     def start(self, run: Run, before: RunCounts) -> None:
         self._run, self._scored = run, before.episodes - before.failed
         self._total = (before.mean_return or 0.0) * self._scored
-        done = f"; {self._scored:,} done before, {before.failed:,} to retry" * bool(before.episodes)
-        size = f"{run.planned:,} episode" + "s" * (run.planned != 1)
+        done = ""
+        if before.episodes:
+            done = f"; {self._scored:,} done before, {before.failed:,} to retry"
+        size = "1 episode" if run.planned == 1 else f"{run.planned:,} episodes"
         self._console.print(f"Run {run.id}: {size}{done}", soft_wrap=True)
         self._task = self._bar.add_task(self._state(), total=run.planned, completed=self._scored)
         self._next_line = time.monotonic() + _LINE_EVERY

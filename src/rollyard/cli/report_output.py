@@ -40,15 +40,17 @@ def print_report(report: Report, as_json: bool, with_episodes: bool = False) -> 
 
 
 def _print_json(report: Report) -> None:
-    """The results are written as they are read, as a run may hold millions."""
+    """Print the report, and its results as they are read, as a run may hold millions."""
     write = sys.stdout.write
     write(json.dumps(report.to_json()).removesuffix("}") + ', "results": [')
     for position, result in enumerate(report.results()):
-        write(", " * bool(position) + json.dumps(result_json(result, report.run.settings.shaping)))
+        separator = ", " if position else ""
+        write(separator + json.dumps(result_json(result, report.run.settings.shaping)))
     write("]}\n")
 
 
 def _outcome(report: Report) -> Iterator[tuple[str, str]]:
+    """Yield the summary's rows on returns and metrics."""
     run = report.run
     yield "run", run.id
     if fork := run.settings.fork:
@@ -56,7 +58,7 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
             "fork of",
             f"{fork.episode_id}, after turn {fork.turn} and {number(fork.reward)} of reward",
         )
-    planned = f" of {run.planned:,}" * (report.episodes < run.planned)
+    planned = f" of {run.planned:,}" if report.episodes < run.planned else ""
     endings = _counts(report.endings + Counter(failed=report.failed))
     yield "episodes", f"{report.episodes:,}{planned}{endings}"
     if report.retried:
@@ -78,6 +80,7 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _effort(report: Report) -> Iterator[tuple[str, str]]:
+    """Yield the summary's rows on turns, tokens and time."""
     model, seconds = report.model, report.run.wall_seconds
     talks = not report.roles.keys().isdisjoint(_PLAYING)
     if report.turns and (talks or report.unusable):
@@ -86,8 +89,8 @@ def _effort(report: Report) -> Iterator[tuple[str, str]]:
         )
         yield "usable replies" if talks else "usable turns", share + _counts(report.unusable)
     for role, used in report.roles.items():
-        whose = f" of {role}" * (role not in _PLAYING or len(report.roles) > 1)
-        calls = f", in {used.calls:,} calls" * bool(whose)
+        whose = f" of {role}" if role not in _PLAYING or len(report.roles) > 1 else ""
+        calls = f", in {used.calls:,} calls" if whose else ""
         yield f"tokens{whose}", f"{used.input_tokens:,} in, {used.output_tokens:,} out{calls}"
         if used.cut_off:
             remedy = "--max-tokens" if role in _PLAYING else "its max_tokens"
@@ -96,13 +99,13 @@ def _effort(report: Report) -> Iterator[tuple[str, str]]:
     if model.calls:
         spread = f"median {model.latency_p50:g} s, 95th percentile {model.latency_p95:g} s"
         yield "latency", f"{spread}; {model.calls:,} calls, {model.retries:,} retries"
-    timing = f" in {seconds:,.1f} s" * bool(seconds)
+    timing = f" in {seconds:,.1f} s" if seconds else ""
     yield "played", f"{report.turns:,} turns, {report.env_steps:,} steps{timing}"
 
 
 def _counts(counts: Counter[str]) -> str:
     listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-    return f"  ({one_line(listed)})" * bool(listed)
+    return f"  ({one_line(listed)})" if listed else ""
 
 
 def _achievements(report: Report) -> Table:

@@ -57,7 +57,8 @@ def replay(
         count, differences = 0, []
         async for difference in replay(open_store(store), subject, given, debug=debug):
             count += 1
-            differences += [difference] if difference else []
+            if difference:
+                differences.append(difference)
         return count, differences
 
     given = set_options(secrets)
@@ -115,13 +116,13 @@ def fork(
     }
     if not (policy or model):
         raise typer.BadParameter("say who goes on, such as random.", param_hint="--policy")
-    kept, settings = open_store(store), {k: v for k, v in given.items() if v is not None}
+    opened_store, settings = open_store(store), {k: v for k, v in given.items() if v is not None}
     with results_only():
-        point = Fork(kept, episode, turn, set_options(secrets))
-        job = point.job(find_policy(policy, point.spec, settings, kept.episode), max_turns)
+        point = Fork(opened_store, episode, turn, set_options(secrets))
+        job = point.job(find_policy(policy, point.spec, settings, opened_store.episode), max_turns)
     plan = Plan(seeds=point.seeds, repeats=repeats, parallel=parallel, run_id=run_id)
     run_and_report(
-        LocalExecutor(job, judge_of(judge, judge_url, judge_api_key)), plan, kept, as_json
+        LocalExecutor(job, judge_of(judge, judge_url, judge_api_key)), plan, opened_store, as_json
     )
 
 
@@ -143,7 +144,7 @@ def score(
     from rollyard.runs.plan import Plan, as_run_id
     from rollyard.runs.rescore import StoredExecutor, load_rubric
 
-    kept = open_store(store)
+    opened_store = open_store(store)
     with results_only():
         criteria, digest = load_rubric(str(rubric))
     scorer = Scorer(criteria, judge_of(judge, judge_url, judge_api_key, judge_parallel))
@@ -153,4 +154,9 @@ def score(
             f"{run}.{rubric.name.replace('.py:', '.') if ':' in rubric.name else rubric.stem}"
         )
     )
-    run_and_report(StoredExecutor(kept, kept.run(run), scorer, digest), plan, kept, as_json)
+    run_and_report(
+        StoredExecutor(opened_store, opened_store.run(run), scorer, digest),
+        plan,
+        opened_store,
+        as_json,
+    )

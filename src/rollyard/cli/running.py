@@ -26,6 +26,7 @@ _LOST_TURNS = "It was stuck in C code, so its turns are lost; --isolation proces
 def run_and_report(
     executor: Executor, plan: Plan, store: Store, as_json: bool, verbose: bool = False
 ) -> NoReturn:
+    """Play a run with a progress bar, print its report, and exit with 1 if any episode failed."""
     given_up = {}
     if restart := supervisor.restart:
         parallel = plan.parallel and min(plan.parallel, _MOST_PROCESSES)

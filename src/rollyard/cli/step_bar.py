@@ -11,6 +11,8 @@ _LINE_EVERY = 10.0
 
 
 class StepBar:
+    """A progress bar of training steps, as a context manager."""
+
     def __init__(self) -> None:
         self._console = console(stderr=True)
         text = TextColumn("{task.description}", markup=False)

@@ -73,14 +73,14 @@ def train(
         return
     _check_amounts(max_minutes=max_minutes, price_per_hour=price_per_hour, ray_gpus=ray_gpus)
     if ray is None:
-        _refuse("it is for Ray. Add --ray.", ray_gpus=ray_gpus)
+        _reject_flags("it is for Ray. Add --ray.", ray_gpus=ray_gpus)
     else:
-        _refuse("it cannot go with --ray.", device=device, estimate=estimate, modal=modal)
+        _reject_flags("it cannot go with --ray.", device=device, estimate=estimate, modal=modal)
     if modal:
-        _refuse("with --modal, use --gpu and --dry-run.", device=device, estimate=estimate)
+        _reject_flags("with --modal, use --gpu and --dry-run.", device=device, estimate=estimate)
     else:
         own = {"gpu": gpu, "secret": secret, "pip": pip, "detach": detach, "dry_run": dry_run}
-        _refuse("it is for Modal. Add --modal.", **own)
+        _reject_flags("it is for Modal. Add --modal.", **own)
     remote = _on_modal(gpu, threads, secret or [], pip or [], detach) if modal else None
     with results_only():
         members = swept(recipe, set_options(changes), pairs("--sweep", sweep, "=", "KEY=A,B"))
@@ -133,10 +133,11 @@ def train(
 
 def _check_amounts(**amounts: float | None) -> None:
     wrong = {name: not 0 <= (value or 0) < math.inf for name, value in amounts.items()}
-    _refuse("give a number, 0 or more.", **wrong)
+    _reject_flags("give a number, 0 or more.", **wrong)
 
 
-def _refuse(why: str, **flags: object) -> None:
+def _reject_flags(why: str, **flags: object) -> None:
+    """Raise a usage error, for that reason, if any of these flags was given."""
     for name, given in flags.items():
         if given:
             raise typer.BadParameter(why, param_hint=f"--{name.replace('_', '-')}")

@@ -33,7 +33,7 @@ def print_training(report: JsonObject, as_json: bool) -> None:
         out.print(one_line(title), style="bold")
         out.print(rows)
         out.print()
-    policy = report["folder"] + f"/{members[0]['name']}" * (len(members) > 1)
+    policy = report["folder"] + (f"/{members[0]['name']}" if len(members) > 1 else "")
     playing = shlex.join(["rollyard", "eval", members[0]["env"], "--policy", policy])
     then = f"To play it: {playing}" if report["finished"] else "To go on, run the same command."
     out.print(f"The report is {report['folder']}/report.md. {then}", soft_wrap=True)
@@ -55,34 +55,36 @@ def print_estimate(found: JsonObject, as_json: bool) -> None:
 
 
 class TrainingProgress(StepBar):
+    """A progress bar that is fed a training's events."""
+
     def __init__(self, *, detached: bool = False) -> None:
         super().__init__()
         self._detached = detached
         self._returns: deque[tuple[float, int]] = deque(maxlen=20)
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        """Ctrl-C does not stop a training that goes on without this process."""
+        """Stop the bar. A detached training goes on after Ctrl-C, so is not said to stop."""
         super().__exit__(None if self._detached else kind, *rest)
 
-    def add(self, member: Trial, event: JsonObject) -> None:
+    def add(self, trial: Trial, event: JsonObject) -> None:
         if event["event"] == "evaluation":
             self._returns.clear()
             if "observations" in event:
-                self.say(f"{member.name} reads {event['observations']}")
+                self.say(f"{trial.name} reads {event['observations']}")
             figures = (
                 f"{k} {number(v['value'])}" for k, v in event["figures"].items() if "/" not in k
             )
-            self.say(f"{member.name}, {event['after']}: {', '.join(figures)}")
+            self.say(f"{trial.name}, {event['after']}: {', '.join(figures)}")
             return
-        state = f"{member.name}: {self._state(member, event)}"
-        self.advance(state, event["steps"], member.recipe.planned_steps or None)
+        state = f"{trial.name}: {self._state(trial, event)}"
+        self.advance(state, event["steps"], trial.recipe.planned_steps or None)
 
-    def _state(self, member: Trial, event: JsonObject) -> str:
+    def _state(self, trial: Trial, event: JsonObject) -> str:
         if event["event"] == "cloning":
             return f"cloning, epoch {event['epoch']}, {event['accuracy']:.0%} of actions right"
         if event["episodes"]:
             self._returns.append((event["return"] * event["episodes"], event["episodes"]))
-        recipe, sums = member.recipe, [*map(sum, zip(*self._returns, strict=True))]
+        recipe, sums = trial.recipe, [*map(sum, zip(*self._returns, strict=True))]
         pace = recipe.envs * recipe.rollout / sum(event["split"].values())
         mean = number(sums[0] / sums[1]) if sums else "-"
         return f"{event['steps']:,}/{recipe.planned_steps:,} steps, {pace:,.0f}/s, return {mean}"

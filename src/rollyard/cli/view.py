@@ -19,11 +19,11 @@ def view(
     from rollyard.util.sockets import address_of, bind
     from rollyard.viewer.app import listen
 
-    kept = open_store(store)
-    kept.tallies(most=1)  # A damaged store is told of here, and not on each page.
+    opened_store = open_store(store)
+    opened_store.tallies(most=1)  # A damaged store is told of here, and not on each page.
     with bind(host, port) as listener:
         local = is_loopback(listener.getsockname()[0])
-        typer.echo(f"Showing {kept.folder} at {address_of(listener)}", err=True)
+        typer.echo(f"Showing {opened_store.folder} at {address_of(listener)}", err=True)
         if not local:
             typer.echo("It asks for no key: whoever reaches that port can read it all.", err=True)
-        listen(kept, listener, local_only=local)
+        listen(opened_store, listener, local_only=local)
