@@ -30,11 +30,13 @@ _HEADERS = {
 
 
 def create_viewer(store: Store, *, local_only: bool = True) -> FastAPI:
+    """Return the viewer's application. With `local_only`, it answers only a loopback `Host`."""
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.library = ViewerCache(store)
+        app.state.cache = ViewerCache(store)
         yield
-        await app.state.library.close()
+        await app.state.cache.close()
 
     # Some Windows registries call scripts plain text, and a browser then refuses them.
     mimetypes.add_type("text/javascript", ".js")
@@ -60,7 +62,7 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # First, or a request that waits on a frame would be cancelled, with a traceback.
         assert isinstance(self.config.app, FastAPI)
-        await self.config.app.state.library.close()
+        await self.config.app.state.cache.close()
         await super().shutdown(sockets)
 
 
@@ -69,6 +71,7 @@ async def _index() -> FileResponse:
 
 
 async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    """Reject requests from other sites, and add the security headers."""
     # Another site could point its own name at this machine, and so read the store.
     if request.app.state.local_only and not is_loopback(request.url.hostname or ""):
         return routes.as_json({"error": "open the viewer as 127.0.0.1 or localhost."}, 403)

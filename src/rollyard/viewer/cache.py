@@ -17,37 +17,43 @@ from rollyard.viewer.summaries import FIRST_LOOK, SummaryWorker, overview, pairi
 from rollyard.viewer.worker import BackgroundWorker
 
 _KEPT_SUMMARIES = 256
-_KEPT_PROJECTORS = 3
+_KEPT_FRAME_WORKERS = 3
 
 
 class ViewerCache:
+    """The store, with the summaries, episodes and frames that were lately asked for."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._accountant = BackgroundWorker(SummaryWorker, store.folder)
-        self._projectors: dict[str, BackgroundWorker] = {}
+        self._summary_worker = BackgroundWorker(SummaryWorker, store.folder)
+        self._frame_workers: dict[str, BackgroundWorker] = {}
         self._summaries: dict[tuple[str, ...], tuple[str, Any]] = {}
         self._under_way: dict[tuple[str, ...], asyncio.Task[Any]] = {}
         self._trusted: set[str] = set()
         self._episode = lru_cache(8)(lambda episode_id, stamp: store.episode(episode_id))
 
-    async def overview(self, run: Run, tally: RunCounts) -> tuple[JsonObject, bool]:
-        """A run's figures, and whether they cover all its episodes."""
-        revision, key = revision_of(run, tally), (run.id,)
+    async def overview(self, run: Run, counts: RunCounts) -> tuple[JsonObject, bool]:
+        """Return a run's overview, and whether it covers all the episodes yet."""
+        revision, key = revision_of(run, counts), (run.id,)
         stored = self.store.overview(run.id)
         if stored and stored[0] == revision:
             return stored[1], True
-        return await self._summary(overview, key, revision, tally.episodes)
+        return await self._summary(overview, key, revision, counts.episodes)
 
     async def pairing(self, *sides: tuple[Run, RunCounts]) -> tuple[JsonObject | None, bool]:
+        """Return two runs' comparison, and whether it covers all the episodes yet."""
         revision = " ".join(revision_of(*side) for side in sides)
-        size = max(tally.episodes for _, tally in sides)
+        size = max(counts.episodes for _, counts in sides)
         return await self._summary(pairing, tuple(run.id for run, _ in sides), revision, size)
 
     def episode(self, episode_id: str) -> Episode:
         return self._episode(episode_id, self._stamp(episode_id))
 
     def frames_of(self, run: Run) -> Literal["none", "ask", "drawn"]:
-        """Drawing plays the calls again. A store could name any code, so the user must agree."""
+        """Return whether a run's frames are drawn, cannot be, or need the user's consent.
+
+        Drawing plays the calls again, and a store could name any code.
+        """
         if not (run.draws and run.exact and run.env_address):
             return "none"
         return "drawn" if is_builtin(run) or run.id in self._trusted else "ask"
@@ -60,11 +66,11 @@ class ViewerCache:
         if self.frames_of(run) != "drawn":
             raise UsageError("this run's frames are not drawn. Its episode's page says why.")
         # One for each run, so that an environment that hangs holds up no other.
-        kept = self._projectors
+        kept = self._frame_workers
         frame_cache = kept[run.id] = kept.pop(
             run.id, BackgroundWorker(FrameCache, self.store.folder)
         )
-        if len(kept) > _KEPT_PROJECTORS:
+        if len(kept) > _KEPT_FRAME_WORKERS:
             await kept.pop(next(iter(kept))).close()
         return await frame_cache.call("frame", episode_id, self._stamp(episode_id), number)
 
@@ -72,18 +78,22 @@ class ViewerCache:
         for task in self._under_way.values():
             task.cancel()
         await asyncio.gather(
-            *(each.close() for each in (self._accountant, *self._projectors.values()))
+            *(each.close() for each in (self._summary_worker, *self._frame_workers.values()))
         )
 
     def _stamp(self, episode_id: str) -> str:
-        """A failed episode may have been played or scored again since it was last read."""
+        """Return a cache key that changes when a failed episode is played or scored again."""
         result = self.store.played(episode_id).result
         return f"{result.attempt} {result.status} {result.seconds}"
 
     async def _summary(
         self, work: Callable[..., Any], key: tuple[str, ...], revision: str, size: int
     ) -> tuple[Any, bool]:
-        """Never waits on more than a first look. Another process then works out the whole."""
+        """Return a summary, and whether it is complete.
+
+        This waits only for the first `FIRST_LOOK` episodes. Another process then works out the
+        whole.
+        """
         if (task := self._under_way.get(key)) and task.done():
             self._remember(key, *self._under_way.pop(key).result())
         known = self._summaries.get(key)
@@ -100,7 +110,7 @@ class ViewerCache:
     async def _work_out(
         self, work: Callable[..., Any], key: tuple[str, ...], revision: str
     ) -> tuple[str, Any]:
-        return revision, await self._accountant.call("work_out", work, *key)
+        return revision, await self._summary_worker.call("work_out", work, *key)
 
     def _remember(self, key: tuple[str, ...], revision: str, value: object) -> tuple[str, Any]:
         self._summaries.pop(key, None)

@@ -16,6 +16,8 @@ _KEPT_EPISODES = 3
 
 @dataclass
 class _EpisodeFrames:
+    """One episode's cached PNGs by turn, and its paused replay."""
+
     kept: dict[int, bytes] = field(default_factory=dict)
     replay: AsyncGenerator[tuple[int, Frame], None] | None = None
     wanted: int = 0
@@ -28,14 +30,14 @@ class _EpisodeFrames:
 
 
 class FrameCache:
-    """Lives in a process of its own, as an environment may hang, crash or print."""
+    """Draws and caches frames, in a process of its own, as an environment may hang or crash."""
 
     def __init__(self, folder: Path) -> None:
         self._store = Store(folder)
         self._episodes: dict[tuple[str, str], _EpisodeFrames] = {}
 
     async def frame(self, episode_id: str, stamp: str, number: int) -> bytes | None:
-        """The PNG of the state after that turn, or None if there is none."""
+        """Return the PNG of the state after that turn, or None if there is none."""
         key = episode_id, stamp
         cached = self._episodes[key] = self._episodes.pop(key, _EpisodeFrames())
         if len(self._episodes) > _KEPT_EPISODES:
@@ -53,10 +55,11 @@ class FrameCache:
             cached.replay = frames(run, episode, lambda turn: turn >= cached.wanted - _BEHIND)
         if sum(map(len, cached.kept.values())) > _KEPT_BYTES:
             cached.kept.clear()
-        # Until it is there, so that an error or the film's end leaves it to be started again.
+        # Until it is there, so that an error or the episode's end leaves it to be started again.
         replay, cached.replay, cached.wanted = cached.replay, None, number
-        async for cached.reached, frame in replay:
-            cached.kept[cached.reached] = cached.kept.get(cached.reached) or png_of(frame)
-            if cached.reached >= number:
+        async for turn, frame in replay:
+            cached.reached = turn
+            cached.kept[turn] = cached.kept.get(turn) or png_of(frame)
+            if turn >= number:
                 cached.replay = replay
                 return

@@ -29,11 +29,11 @@ _UNSET: tuple[object, ...] = (None, "", {})
 router = APIRouter(prefix="/api")
 
 
-async def _library(request: Request) -> ViewerCache:
-    return request.app.state.library
+async def _cache(request: Request) -> ViewerCache:
+    return request.app.state.cache
 
 
-Shelves = Annotated[ViewerCache, Depends(_library)]
+Cache = Annotated[ViewerCache, Depends(_cache)]
 Count = Annotated[int, Query(ge=0, le=_MOST)]
 
 
@@ -43,36 +43,36 @@ def as_json(value: object, status: int = 200) -> Response:
 
 
 @router.get("/runs")
-def runs(library: Shelves, skip: Count = 0, find: str = "") -> Response:
-    found = library.store.tallies(skip, PAGE_ROWS + 1, find)
+def runs(cache: Cache, skip: Count = 0, find: str = "") -> Response:
+    found = cache.store.tallies(skip, PAGE_ROWS + 1, find)
     rows = [_heading(run, tally) for run, tally in found[:PAGE_ROWS]]
     more = skip + PAGE_ROWS if len(found) > PAGE_ROWS else None
-    trainings = [*islice(_trainings(library, find), PAGE_ROWS)]
+    trainings = [*islice(_trainings(cache, find), PAGE_ROWS)]
     return as_json(
-        {"store": str(library.store.folder), "runs": rows, "next": more, "trainings": trainings}
+        {"store": str(cache.store.folder), "runs": rows, "next": more, "trainings": trainings}
     )
 
 
 @router.get("/trainings/{number}")
-def training(library: Shelves, number: int) -> Response:
-    if (folder := library.store.trainings().get(number)) is None:
+def training(cache: Cache, number: int) -> Response:
+    if (folder := cache.store.trainings().get(number)) is None:
         raise UsageError(f"there is no training {number}. The list of runs shows them.")
     return as_json(read_training(folder))
 
 
 @router.get("/runs/{run_id}")
-async def run(library: Shelves, run_id: str) -> Response:
-    found, tally = library.store.run(run_id), library.store.tally(run_id)
-    overview, settled = await library.overview(found, tally)
+async def run(cache: Cache, run_id: str) -> Response:
+    found, tally = cache.store.run(run_id), cache.store.tally(run_id)
+    overview, settled = await cache.overview(found, tally)
     given = asdict(found.settings).items()
     settings = {name: turns.as_text(value, None) for name, value in given if value not in _UNSET}
-    figures = {"overview": overview, "settled": settled, "tags": library.store.tags(run_id)}
-    return as_json(_heading(found, tally) | figures | {"settings": settings})
+    summary = {"overview": overview, "settled": settled, "tags": cache.store.tags(run_id)}
+    return as_json(_heading(found, tally) | summary | {"settings": settings})
 
 
 @router.get("/runs/{run_id}/episodes")
 def episodes(
-    library: Shelves,
+    cache: Cache,
     run_id: str,
     tag: str = ALL,
     sort: Order = "seed",
@@ -95,51 +95,51 @@ def episodes(
         )
     except ValueError:
         raise UsageError("this address has a bound that is not a number. Clear it.") from None
-    found = library.store.select(run_id, wanted)
+    found = cache.store.select(run_id, wanted)
     more = " ".join(map(str, wanted.place(found[-2]))) if len(found) > PAGE_ROWS else None
     return as_json({"episodes": [*map(result_json, found[:PAGE_ROWS])], "next": more})
 
 
 @router.get("/compare/{a}/{b}")
-async def compare(library: Shelves, a: str, b: str) -> Response:
-    sides = [(library.store.run(each), library.store.tally(each)) for each in (a, b)]
-    paired, settled = await library.pairing(*sides)
+async def compare(cache: Cache, a: str, b: str) -> Response:
+    sides = [(cache.store.run(each), cache.store.tally(each)) for each in (a, b)]
+    paired, settled = await cache.pairing(*sides)
     shown = []
     for side in sides:
-        overview, whole = await library.overview(*side)
+        overview, whole = await cache.overview(*side)
         shown.append(_heading(*side) | {"overview": overview})
         settled &= whole
     return as_json({"runs": shown, "paired": paired, "settled": settled})
 
 
 @router.get("/episode")
-def episode(library: Shelves, id: str) -> Response:
-    found = library.episode(id)
-    of_run = library.store.run(found.result.run_id)
-    frames = {"frames": library.frames_of(of_run), "env_address": of_run.env_address}
+def episode(cache: Cache, id: str) -> Response:
+    found = cache.episode(id)
+    of_run = cache.store.run(found.result.run_id)
+    frames = {"frames": cache.frames_of(of_run), "env_address": of_run.env_address}
     return as_json(turns.outline(of_run, found) | frames)
 
 
 @router.get("/turn")
-def turn(library: Shelves, id: str, number: Count) -> Response:
-    return as_json(turns.detail(library.episode(id), number))
+def turn(cache: Cache, id: str, number: Count) -> Response:
+    return as_json(turns.detail(cache.episode(id), number))
 
 
 @router.get("/frame")
-async def frame(library: Shelves, id: str, number: Count) -> Response:
-    png = await library.frame(id, number)
+async def frame(cache: Cache, id: str, number: Count) -> Response:
+    png = await cache.frame(id, number)
     return Response(png, 200 if png else 204, media_type="image/png")
 
 
 @router.post("/runs/{run_id}/trust")
-def trust(library: Shelves, run_id: str) -> Response:
-    library.trust(library.store.run(run_id))
+def trust(cache: Cache, run_id: str) -> Response:
+    cache.trust(cache.store.run(run_id))
     return as_json({})
 
 
-def _trainings(library: ViewerCache, containing: str) -> Iterator[JsonObject]:
-    """A folder that was moved or deleted is left out."""
-    for number, folder in library.store.trainings().items():
+def _trainings(cache: ViewerCache, containing: str) -> Iterator[JsonObject]:
+    """Yield the trainings that match the text, less any whose folder was moved or deleted."""
+    for number, folder in cache.store.trainings().items():
         with suppress(UsageError):
             recipe = read_plan(folder)["recipe"]
             if containing.lower() in f"{recipe} {folder}".lower():
@@ -147,6 +147,7 @@ def _trainings(library: ViewerCache, containing: str) -> Iterator[JsonObject]:
 
 
 def _heading(run: Run, tally: RunCounts) -> JsonObject:
+    """Return what the page shows of a run in a list, or above its report."""
     last = tally.written_at or datetime.fromisoformat(run.created_at).timestamp()
     open_ended = not run.planned or tally.episodes < run.planned
     return asdict(tally) | {
@@ -160,6 +161,6 @@ def _heading(run: Run, tally: RunCounts) -> JsonObject:
 
 
 def _bound(text: str, order: Order) -> float:
-    """A seed may have more digits than a float."""
+    """Parse a bound on the sort key. A seed stays an integer, as it may not fit a float."""
     exact = order == "seed" and text.isdecimal() and int(text) <= _MOST
     return int(text) if exact else float(text)

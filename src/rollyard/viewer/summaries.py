@@ -1,4 +1,4 @@
-"""The figures that take a pass over a run: of its first episodes, or of them all."""
+"""The summaries that take a pass over a run: of its first episodes, or of them all."""
 
 import heapq
 import os
@@ -20,6 +20,7 @@ _WIDEST_GAPS = 10
 
 
 def overview(store: Store, run_id: str, most: int | None = None) -> JsonObject:
+    """Return the overview of a run, or of its first `most` episodes."""
     if most is None:
         return overview_of(store.report(run_id))
     first = [*islice(store.results(run_id), most)]
@@ -31,13 +32,14 @@ def overview(store: Store, run_id: str, most: int | None = None) -> JsonObject:
 
 
 def pairing(store: Store, a: str, b: str, most: int | None = None) -> JsonObject | None:
+    """Return the comparison of two runs, or None if they have no scored seed in common."""
     sides = [[*islice(store.results(each), most)] for each in (a, b)]
     found = set_against((store.run(a), store.run(b)), sides)
     return found.to_json() | {"gaps": _widest_gaps(*sides)} if found else None
 
 
 def _widest_gaps(a: list[Result], b: list[Result]) -> list[JsonObject]:
-    """The pairs of episodes whose returns differ most, which are the ones worth reading."""
+    """Return the pairs of episodes whose returns differ most, which are worth reading."""
     firsts = {(each.seed, each.repeat, each.task_id): each for each in a if not each.failure}
     gaps = (
         ((second.total_reward or 0.0) - (first.total_reward or 0.0), first, second)
@@ -53,7 +55,7 @@ def _widest_gaps(a: list[Result], b: list[Result]) -> list[JsonObject]:
 
 
 class SummaryWorker:
-    """Lives in a process of its own, and gives way to the pages and to any run."""
+    """Computes summaries in a low-priority process, so that pages and runs come first."""
 
     def __init__(self, folder: Path) -> None:
         self._store = Store(folder)

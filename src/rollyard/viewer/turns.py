@@ -19,6 +19,7 @@ _GIST = 120
 
 
 def outline(run: Run, episode: Episode) -> JsonObject:
+    """Return an episode's result, with one short line for each turn."""
     result = episode.result
     return result_json(result) | {
         "run_id": run.id,
@@ -32,7 +33,7 @@ def outline(run: Run, episode: Episode) -> JsonObject:
 
 
 def detail(episode: Episode, number: int) -> JsonObject:
-    """Turn 0 is the opening. The last also has all that came after it."""
+    """Return one turn in full. Turn 0 is the opening, and the last has all that came after it."""
     last = len(episode.turns)
     if number > last:
         raise UsageError(f"{episode.result.id} has {last:,} turns. Choose one of those.")
@@ -52,7 +53,7 @@ def detail(episode: Episode, number: int) -> JsonObject:
 
 
 def as_text(value: object, indent: int | None = 2) -> str:
-    """A browser's JSON would round a long integer, and reorder keys that are digits."""
+    """Return a value as text, as a browser's JSON would round long integers and reorder keys."""
     return value if isinstance(value, str) else json.dumps(value, indent=indent, ensure_ascii=False)
 
 
@@ -103,10 +104,9 @@ def _in_brief(turn: Turn) -> JsonObject:
         f"{call.tool}({json.dumps([*call.arguments.values()], ensure_ascii=False)[1:-1]})"
         for call in decision.calls
     )
+    gist = " ".join(calls) or decision.reply or f"no usable call: {decision.unusable}"
     return {
-        "gist": (" ".join(calls) or decision.reply or f"no usable call: {decision.unusable}")[
-            :_GIST
-        ],
+        "gist": gist[:_GIST],
         "reward": turn.reward,
         "achievements": [name for step in turn.steps for name in step.achievements],
         "refused": all(step.refused for step in turn.steps),

@@ -9,7 +9,10 @@ from rollyard.rollout.rpc import WorkerProcess
 
 
 class BackgroundWorker:
-    """The process starts when first called, and again if it has died. It takes calls in turn."""
+    """An object in a child process, which takes one call at a time.
+
+    The process starts when it is first called, and again if it has died.
+    """
 
     def __init__(self, factory: Callable[..., object], *args: object) -> None:
         self._recipe = factory, args
