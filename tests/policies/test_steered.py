@@ -56,9 +56,9 @@ def test_its_greedy_form_leaves_a_shared_body_open():
 
     policy = SteeredPolicy(language_model("m", inference_url="http://127.0.0.1:1"), Body())
     asyncio.run(policy.greedy().close())
-    assert policy.body.closed == 0
+    assert policy.controller.closed == 0
     asyncio.run(policy.close())
-    assert policy.body.closed == 1
+    assert policy.controller.closed == 1
 
 
 @pytest.mark.usefixtures("one_thread")

@@ -46,7 +46,7 @@ class _Turn:
 
 
 class Conversation:
-    """Alternate `add_observations` and `add_reply`, starting with `add_observations`.
+    """One episode's chat history. Call `add_observations` and `add_reply` by turns, in that order.
 
     A message is never changed once it is made, and each request holds the same objects as the
     last. A window keeps the instructions, the opening observation (which may hold the task), and
@@ -117,14 +117,14 @@ class Conversation:
         )
 
     def messages(self) -> list[JsonObject]:
-        """The messages of the next request."""
+        """Return the messages of the next request."""
         messages = [*self._system, self._lead()]
         for turn in self._turns:
             messages += turn.messages
         return messages
 
     def said(self) -> JsonObject:
-        """The assistant's message for the last `add_reply`, as later requests hold it."""
+        """Return the assistant's message for the last `add_reply`, as later requests hold it."""
         return self._assistant
 
     def drop_pictures(self) -> bool:
@@ -144,6 +144,7 @@ class Conversation:
         self._first_with_gap = _user(_joined([opening, _Shown(_GAP)]))
 
     def _lead(self) -> JsonObject:
+        """Return the first user message: the opening, and a note if turns were left out."""
         if self._count == len(self._turns):
             return self._first
         if any(turn.news for turn in self._turns):
@@ -170,6 +171,7 @@ class Conversation:
     def _tool_messages(
         self, reply: Reply, results: list[_Shown], shown: _Shown
     ) -> list[JsonObject]:
+        """Return a `tool` message for each call, and a user message for any pictures."""
         remaining = iter(results)
         error = f"Error: {self._correction(reply.unusable or 'broken_call')}"
         texts = [
@@ -187,6 +189,7 @@ class Conversation:
         return [*messages, _user(_Shown(_PICTURES, shown.pictures))] if shown.pictures else messages
 
     def _correction(self, cause: str) -> str:
+        """Return what the model is told after an unusable reply."""
         problem = _PROBLEMS.get(cause, "Your reply could not be used.")
         if not self._briefing.tools:
             return f"{problem} Give your answer."
@@ -196,6 +199,7 @@ class Conversation:
         return f"{problem} {ask}, such as:\n{example_call(self._briefing.tools)}"
 
     def _id_for(self, attempt: ParsedToolCall, index: int) -> str:
+        """Return the call's own id, or a new one if that is missing or taken."""
         chosen = attempt.id
         while not chosen or chosen in self._ids:
             # Nine letters and digits, which is all that Mistral's templates accept.
@@ -216,7 +220,7 @@ def _has_broken(reply: Reply) -> bool:
 
 
 def _tool_call(attempt: ParsedToolCall) -> JsonObject:
-    """A server would refuse a name or arguments that it could not have produced itself."""
+    """Return a call in the API's form, with a name and arguments that a server will accept."""
     function = {
         "name": re.sub(r"[^A-Za-z0-9_-]", "_", attempt.tool[:64]),
         "arguments": json.dumps(attempt.arguments or {}, ensure_ascii=False),

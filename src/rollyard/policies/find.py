@@ -22,9 +22,12 @@ def find_policy(
     settings: Mapping[str, object],
     stored: Callable[[str], Episode] | None = None,
 ) -> Policy:
-    """`settings` are a language model's. With no name and no model, the policy is random."""
+    """Return the policy of that name. With no name and no model, it is the random one.
+
+    `settings` are a language model's. `stored` fetches an episode, for `replay:EPISODE`.
+    """
     if model := named_model(name, settings):
-        return _language_policy(model, lambda body: find_policy(body, env, {}))
+        return _language_policy(model, lambda controller: find_policy(controller, env, {}))
     if stored and name and name.startswith("replay:") and not settings:
         return ReplayPolicy(stored(name.removeprefix("replay:")))
     players = players_of(env.cls)
@@ -45,6 +48,7 @@ def find_policy(
 
 
 def network_policy(path: str) -> Policy:
+    """Return the policy that plays a trained checkpoint."""
     with needing("train", "a checkpoint"):
         from rollyard.policies.network.policy import NetworkPolicy
     return NetworkPolicy(path)
@@ -53,7 +57,10 @@ def network_policy(path: str) -> Policy:
 def spec_for(
     env: str | type[Env], options: Mapping[str, object], split: str | None, policy: object
 ) -> EnvSpec:
-    """A checkpoint brings the options that shaped its observations, unless others are given."""
+    """Return the environment as this policy should play it.
+
+    A checkpoint brings the options that shaped its observations, unless others are given.
+    """
     spec = EnvSpec.of(env, options, split)
     if not (isinstance(policy, str) and _is_checkpoint(policy, players_of(spec.cls))):
         return spec
@@ -64,7 +71,7 @@ def spec_for(
 
 
 def _is_checkpoint(name: str, players: Iterable[str] = ()) -> bool:
-    """A policy's name wins over a folder of that name."""
+    """Return whether a name is a checkpoint's path. A policy's name wins over a folder's."""
     if name.lower() in map(str.lower, ("random", *players)):
         return False
     looks = os.sep in name or os.path.exists(name)  # noqa: PTH110  (any text, however long)
@@ -72,21 +79,21 @@ def _is_checkpoint(name: str, players: Iterable[str] = ()) -> bool:
 
 
 def language_model(model: str, **settings: object) -> Policy:
-    """A policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or a model at `inference_url`."""
+    """Return a policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or one at `inference_url`."""
     return _language_policy(model_settings(model, settings), _unchecked)
 
 
 def _unchecked(name: str) -> Policy:
-    """With no environment at hand, a name that is no other policy's is taken for its player's."""
+    """Return the policy of that name, and take an unknown one for a scripted player's."""
     if _is_checkpoint(name):
         return network_policy(name)
     return RandomPolicy() if name.lower() == "random" else ScriptedPolicy(name)
 
 
-def _language_policy(settings: ModelSettings, find_body: Callable[[str], Policy]) -> Policy:
+def _language_policy(settings: ModelSettings, find_controller: Callable[[str], Policy]) -> Policy:
     # Imported here, as aiohttp would add a fifth of a second to every other policy's start.
     from rollyard.policies.language import LanguagePolicy
     from rollyard.policies.steered import SteeredPolicy
 
     policy = LanguagePolicy(settings)
-    return SteeredPolicy(policy, find_body(settings.steer)) if settings.steer else policy
+    return SteeredPolicy(policy, find_controller(settings.steer)) if settings.steer else policy

@@ -11,7 +11,7 @@ from rollyard.util.json import JsonObject
 
 
 def read_line(briefing: EnvPrompt, line: str) -> Decision:
-    """`tool value name=value`, `tool {JSON}`, names of actions, or an answer.
+    """Parse a typed line: `tool value name=value`, `tool {JSON}`, names of actions, or an answer.
 
     Raises `ValueError`, with what to type instead.
     """
@@ -34,6 +34,7 @@ def read_line(briefing: EnvPrompt, line: str) -> Decision:
 
 
 def usage(tool: ToolSchema) -> str:
+    """Return how a call of the tool is typed, such as `guess NUMBER [hint=...]`."""
     required = tool.parameters.get("required", ())
     shown = (n.upper() if n in required else f"[{n}=...]" for n in tool.parameters["properties"])
     return " ".join((tool.name, *shown))

@@ -72,6 +72,7 @@ class LanguagePolicy(Policy):
         return _LanguagePlayer(self, seat, conversation, fields)
 
     async def ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
+        """Send the conversation to the model. If it rejects pictures, retry without them."""
         if "seed" not in self.model_settings.extra_body:
             fields = {**fields, "seed": seed}
         try:
@@ -87,6 +88,8 @@ class LanguagePolicy(Policy):
 
 
 class _LanguagePlayer:
+    """One episode's conversation with the model."""
+
     def __init__(
         self, policy: LanguagePolicy, seat: Seat, conversation: Conversation, fields: JsonObject
     ) -> None:
@@ -108,5 +111,8 @@ class _LanguagePlayer:
 
 
 def turn_seed(seed: int, turn: int) -> int:
-    """Hashed, so that episodes share no run of seeds; and below 2**31, as some servers ask."""
+    """Return the sampling seed of one turn.
+
+    It is hashed, so that episodes share no run of seeds, and below 2**31, as some servers ask.
+    """
     return int.from_bytes(blake2b(f"{seed}:{turn}".encode(), digest_size=4).digest()) >> 1

@@ -19,6 +19,8 @@ LONGEST_WORD = 8
 
 
 class RandomPolicy(Policy):
+    """A policy that calls a random tool with random arguments, and quits only if it must."""
+
     name = "random"
     cheap = True
 
@@ -45,7 +47,7 @@ class _RandomPlayer:
 
 
 def drawing(schema: JsonObject) -> Draw:
-    """A function that draws values of a JSON Schema. Optional properties are left out."""
+    """Return a function that draws values of a JSON Schema. Optional properties are left out."""
     if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
         return lambda rng: rng.choice(choices)
     if alternatives := schema.get("anyOf") or schema.get("oneOf"):

@@ -9,6 +9,8 @@ from rollyard.core.step import Step
 
 
 class ReplayPolicy(Policy):
+    """A policy that repeats a stored episode's decisions."""
+
     cheap = True
 
     def __init__(self, episode: Episode) -> None:

@@ -8,6 +8,8 @@ from rollyard.core.step import Step
 
 
 class ScriptedPolicy(Policy):
+    """A policy that plays the environment's own `@player` method of that name."""
+
     cheap = True
 
     def __init__(self, name: str) -> None:

@@ -12,6 +12,7 @@ _EXAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "null": No
 
 
 def tool_prompt(tools: Sequence[ToolSchema], *, replies: bool) -> str:
+    """Return the part of the system prompt that lists the tools, and shows how to call one."""
     lines = ["Tools:"]
     for tool in tools:
         description = " ".join(tool.description.split())
@@ -25,13 +26,13 @@ def tool_prompt(tools: Sequence[ToolSchema], *, replies: bool) -> str:
 
 
 def example_call(tools: Sequence[ToolSchema]) -> str:
-    """A real call, as a small model copies a placeholder just as it stands."""
+    """Return a real call to show, as a small model copies a placeholder just as it stands."""
     tool = min(tools, key=lambda each: each.quits)
     return written_call(tool.name, _example_object(tool.parameters))
 
 
 def written_call(tool: str, arguments: JsonObject) -> str:
-    """A call in the form that the prompt asks for."""
+    """Return a call in the form that the prompt asks for."""
     return _json({"name": tool, "arguments": arguments})
 
 
@@ -58,7 +59,7 @@ def _fields(schema: JsonObject, *, described: bool = False) -> str:
     for name, each in schema.get("properties", {}).items():
         details = each if isinstance(each, dict) else {}
         optional = name not in schema.get("required", ()) and "default" not in details
-        field = f"{name}{'?' * optional}: {_type(details)}"
+        field = f"{name}{'?' if optional else ''}: {_type(details)}"
         if "default" in details:
             field += f" = {_json(details['default'])}"
         if described and details.get("description"):
@@ -68,6 +69,7 @@ def _fields(schema: JsonObject, *, described: bool = False) -> str:
 
 
 def _type(schema: object) -> str:
+    """Return a JSON Schema as a short type, such as `list[integer]`."""
     if not isinstance(schema, dict):
         return "any"
     if "enum" in schema or "const" in schema:
