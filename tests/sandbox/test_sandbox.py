@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from rollyard import CodeError, Fault, Sandbox, UsageError
 from rollyard.sandbox.python import launch
-from rollyard.sandbox.python.guest.plain import decoded, encoded
+from rollyard.sandbox.python.child.plain import decoded, encoded
 from tests.support import environment, until
 
 

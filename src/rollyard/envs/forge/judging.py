@@ -10,7 +10,7 @@ from rollyard.core.errors import Fault
 from rollyard.envs.forge.family import Family
 from rollyard.envs.forge.layout import sources_of, unfenced
 from rollyard.envs.forge.written import Division, Written, divided
-from rollyard.sandbox.python.guest.plain import NOT_PLAIN
+from rollyard.sandbox.python.child.plain import NOT_PLAIN
 from rollyard.sandbox.python.launch import Isolation
 from rollyard.sandbox.python.sandbox import CodeError, Sandbox
 

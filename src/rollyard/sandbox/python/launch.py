@@ -17,9 +17,9 @@ from rollyard.core.errors import Fault, UsageError
 
 Isolation: TypeAlias = Literal["auto", "bubblewrap", "landlock", "unsafe"]
 
-_GUEST = Path(__file__).with_name("guest")
+_GUEST = Path(__file__).with_name("child")
 _BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); from guest.warden import main; "
+    "import sys; sys.path.append(sys.argv[1]); from child.fork_server import main; "
     "sys.path.pop(); settings = sys.argv[2]; del sys.argv[1:]; main(settings)"
 )
 _SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
@@ -106,5 +106,5 @@ def _bubblewrap(python: Path, library: Path) -> list[str]:
         command += ["--ro-bind-try", path, path]
     for packages in (*library.glob("*-packages"), *Path("/usr/lib").glob("python3*/*-packages")):
         command += ["--tmpfs", str(packages)]
-    command += ["--ro-bind", str(_GUEST), "/guest", "--dev-bind", os.devnull, os.devnull]
+    command += ["--ro-bind", str(_GUEST), "/child", "--dev-bind", os.devnull, os.devnull]
     return [*command, "--remount-ro", "/", "--chdir", "/"]

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self, get_args
 
 from rollyard.core.errors import Fault, UsageError
-from rollyard.sandbox.python.guest.line import LINKED, sized
-from rollyard.sandbox.python.guest.plain import MOST_BYTES, decoded, encoded, framed
+from rollyard.sandbox.python.child.channel import LINKED, sized
+from rollyard.sandbox.python.child.plain import MOST_BYTES, decoded, encoded, framed
 from rollyard.sandbox.python.launch import Isolation, warden
 from rollyard.util.machine import cores
 from rollyard.util.text import encodable

@@ -15,9 +15,9 @@ from functools import cache
 from itertools import chain
 from typing import Any, NoReturn
 
+from .channel import LINKED, receive, send, sized
 from .forms import pairs
 from .heap import Heap
-from .line import LINKED, receive, send, sized
 from .proxies import OPERATORS, ProxyType
 
 _INPUTS = frozenset(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, MappingView
 from itertools import islice
 from typing import Any
 
-from .line import sized
+from .channel import sized
 
 NOT_PLAIN = "is not plain data"
 MOST_BYTES = 1 << 20

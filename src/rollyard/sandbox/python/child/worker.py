@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from .channel import LINKED, receive, send
 from .checker import Checker
-from .line import LINKED, receive, send
 from .link import Link
 from .plain import decoded, encoded, framed
 

@@ -21,8 +21,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
-from . import cell
-from .line import LINE, send
+from . import worker
+from .channel import LINE, send
 
 READY, TOO_SLOW = b"R", b"T"
 _WARM = (
@@ -111,7 +111,7 @@ class Warden:
                 if self.kernel:
                     self.filter.apply()
                 send(READY)
-                cell.serve()
+                worker.serve()
         finally:
             os._exit(1)
 
