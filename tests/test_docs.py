@@ -1,5 +1,7 @@
+import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,16 +10,29 @@ from fastapi.testclient import TestClient
 
 import rollyard
 from rollyard.runs.config import eval_config
-from tests.model_server import ModelServer, calls
+from tests.model_server import ModelServer, calls, says
 from tests.peers import run_with
 from tests.serving import KEY, serving
-from tests.support import COMMAND, GUESS, ROOT
+from tests.support import COMMAND, GUESS, ROOT, cli_json
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+def example(page, holding):
+    return next(block for block in blocks(page, "python") if holding in block)
+
+
+def shell(script, **variables):
+    script = re.sub(r"\brollyard ", f"{shlex.join(COMMAND)} ", script)
+    done = subprocess.run(
+        ["bash", "-ec", script], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def test_the_guess_example_is_played_at_random():
@@ -59,17 +74,53 @@ def test_each_client_of_the_serving_page_works(tmp_path):
                 assert words in run_with(
                     peer, "-c", program, URL=server.url, ENVIRONMENT_API_KEY=KEY
                 )
+            if shutil.which("curl"):
+                request = blocks("task-app.md", "sh")[0]
+                assert "mean_return" in shell(request, URL=server.url, ENVIRONMENT_API_KEY=KEY)
     exec(mounted, names := {})
     assert TestClient(names["app"]).get("/games/health").json()["ok"]
 
 
 def test_the_tutorials_commands_run_in_order():
-    script = "".join(blocks("tutorial.md", "sh")).replace("rollyard ", f"{shlex.join(COMMAND)} ")
-    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    said = shell("".join(blocks("tutorial.md", "sh")))
     for words in ("Treasure passes", "pass@4", "200 of 200 episodes replay", "Wrote 50 lines"):
-        assert words in done.stdout
-    assert re.search(r"(?m)^return .*\*$", done.stdout)
+        assert words in said
+    assert re.search(r"(?m)^return .*\*$", said)
+    excerpt, program = blocks("tutorial.md", "python")
+    assert {*excerpt.splitlines()} <= {*Path("treasure.py").read_text().splitlines()}
+    Path("sweep.py").write_text(program)
+    assert re.match(r"(?s)mean return: 0\.[12].*Treasure!", run_with(None, "sweep.py"))
+
+
+@pytest.mark.parametrize(("page", "words"), [("reuse.md", "Wrote"), ("checking.md", "passes")])
+def test_a_pages_opening_commands_run(page, words):
+    Path("examples").symlink_to(ROOT / "examples")
+    assert words in shell(blocks(page, "sh")[0])
+
+
+def test_the_manuals_environment_asks_its_model():
+    Path("haggle.py").write_text(example("environments.md", "class Haggle"))
+    with ModelServer(says("No."), says("DEAL")) as model, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", model.url)
+        patch.setenv("OPENAI_API_KEY", "sk-Pv93Xw1LmQa8")
+        report = rollyard.evaluate("haggle.py", "random", seeds=[0], run_id="r")
+    assert (report.mean_return, report.turns) == (1, 2)
+    exchanges = rollyard.Store().episode("r/0").exchanges
+    assert [len(each.request["messages"]) for each in exchanges] == [2, 4]
+    assert cli_json("replay", "r")["same"] == 1
+
+
+def test_the_manuals_environment_carries_over(store):
+    Path("sums.py").write_text(example("environments.md", "class Sums"))
+    assert rollyard.evaluate("sums.py", "scripted", seeds="0-3", run_id="r").mean_return == 1
+    assert [store.episode(f"r/{seed}").inherited for seed in range(4)] == [2, 3, 4, 5]
+
+
+def test_each_file_that_the_architecture_names_is_there():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    named = re.findall(r"`(\w+/[\w/]*\w+\.py)`", page)
+    assert named
+    assert [each for each in named if not (ROOT / "src/rollyard" / each).exists()] == []
 
 
 def test_the_api_page_lists_every_public_name():

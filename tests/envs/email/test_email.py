@@ -211,7 +211,12 @@ def test_the_pages_toml_runs_as_it_stands_against_a_server(tmp_path, monkeypatch
             report = cli_json("eval", file, "--base-url", server.url)
     assert [each["return"] for each in report["results"]] == [1, 1, 1]
     sent = {key: groq.requests[0][key] for key in ("model", "temperature", "top_p", "max_tokens")}
-    assert sent == {"model": "qwen/qwen3-32b", "temperature": 0.2, "top_p": 0.8, "max_tokens": 1024}
+    assert sent == {
+        "model": "openai/gpt-oss-120b",
+        "temperature": 0.2,
+        "top_p": 0.8,
+        "max_tokens": 1024,
+    }
 
 
 def test_changed_mail_is_noticed_on_resume_and_on_replay():
