@@ -32,7 +32,7 @@ def play(
     split: SplitFlag = None,
     store: StoreFlag = None,
 ) -> None:
-    """Take the agent's seat. The episode is opened_store like any other."""
+    """Take the agent's seat. The episode is kept like any other."""
     supervise(restarts=False)
     from rollyard.cli.human import HumanPolicy, print_ending
     from rollyard.core.seeds import Seeds
