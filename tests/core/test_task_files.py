@@ -241,3 +241,12 @@ def test_text_that_must_be_held_at_once_has_a_limit_and_a_file_of_lines_has_none
 def test_the_line_that_is_not_utf8_is_named_however_far_down_it_is():
     with pytest.raises(UsageError, match="line 5001: this is not UTF-8"):
         load("t.jsonl", (json.dumps(ONE) + "\n").encode() * 5000 + b'{"question": "\xe9"}\n')
+
+
+@pytest.mark.parametrize("name", ["t.txt", "t.gz", "t.xz"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_is_read_by_its_content_whatever_its_name(name, encoding):
+    for content, expected in (("\ufeffé\r\nb\rc", ["é\n", "b\n", "c"]), ("\ufeff", [])):
+        for pack in (bytes, gzip.compress):
+            Path(name).write_bytes(pack(content.encode(encoding)))
+            assert [*text.read_lines(Path(name))] == expected

@@ -45,7 +45,7 @@ def read_rows(
     With `broken`, a line of JSONL that is not a row is no error: its place is passed to that.
     With `as_written`, a float keeps its spelling, and an empty cell is `EMPTY` and not left out.
     """
-    match Path(path.name.lower().removesuffix(".gz")).suffix:
+    match format_of(path):
         case ".jsonl" | ".ndjson" | ".json":
             rows = _json(path, broken, _SPELLING if as_written else _PLAIN)
         case ".csv" | ".tsv":
@@ -55,6 +55,11 @@ def read_rows(
         case _:
             raise UsageError(f"{path} is not named .jsonl, .json, .csv, .tsv or .parquet.")
     yield from renamed(rows, columns)
+
+
+def format_of(path: Path) -> str:
+    """Return the suffix that names a file's format, such as `.csv` for `Tasks.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def renamed(rows: Rows, columns: Collection[str]) -> Rows:

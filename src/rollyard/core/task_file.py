@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from rollyard.core.coercion import Spelled, spelled, validate_leniently
 from rollyard.core.errors import UsageError, complaints
-from rollyard.core.rows import EMPTY, Rows, listed, read_rows, renamed
+from rollyard.core.rows import EMPTY, Rows, format_of, listed, read_rows, renamed
 from rollyard.util.json import JsonObject
 
 M = TypeVar("M", bound=BaseModel)
@@ -23,7 +23,7 @@ def read_models(path: Path, model: type[M], common: Collection[str]) -> list[M]:
     columns = _columns(model)
     rows = read_rows(path, columns, as_written=True)
     first = [*islice(rows, 2)]
-    if not first and path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+    if not first and format_of(path) in (".csv", ".tsv"):
         raise UsageError(f"{path} holds no tasks. Give it a header, and at least one row under it.")
     try:
         return _models(path, model, common, chain(first, rows))

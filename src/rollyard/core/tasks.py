@@ -6,7 +6,6 @@ import hashlib
 import json
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.task_file import read_models
+from rollyard.util.file_stamp import file_stamp
 from rollyard.util.files import expanded
 
 
@@ -52,12 +52,8 @@ class Tasks(Generic[T]):
     def load(path: str | Path, row: type[T]) -> Tasks[T]:
         """Read a JSONL, JSON, CSV or Parquet file. A process reads it once, until it changes."""
         path = expanded(path).absolute()
-        stamp = None
-        with suppress(OSError):
-            stat = path.stat()
-            stamp = stat.st_mtime_ns, stat.st_size
         with _loading:
-            return _load(path, row, stamp)
+            return _load(path, row, file_stamp(path))
 
     def pick(self, seed: int) -> T:
         """Seed `s` is task `s`. Seeds past the last task start again from the first."""

@@ -1,12 +1,10 @@
 """Text from outside: a user's file, however it was saved, and strings that UTF-8 cannot hold."""
 
-import codecs
-import gzip
 import io
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rollyard.util.compression import DamagedFile, Decompressing
 from rollyard.util.errors import UsageError
 
 LONGEST_TEXT = 512 << 20
@@ -22,21 +20,24 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> Iterator[str]:
     """Yield the lines of a UTF-8 or UTF-16 file, gzipped or not, less BOM and carriage returns."""
+    import webencodings
+
     number = 1
     try:
         with path.open("rb") as file:
-            packed = file.peek(2).startswith(b"\x1f\x8b")
-            data = io.BufferedReader(_Unpacking(file, path)) if packed else file
-            wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            with io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig") as text:
-                while line := text.readline(LONGEST_TEXT + 1):
+            data = io.BufferedReader(_Limited(file, path))
+            _, encoding = webencodings.decode(data.peek(3)[:3], "utf-8")
+            with io.TextIOWrapper(data, encoding.codec_info.name) as text:
+                line = text.readline(LONGEST_TEXT + 2).removeprefix("\ufeff")
+                while line:
                     if len(line) > LONGEST_TEXT:
                         raise _too_long(f"{path}, line {number}")
                     yield line
                     number += 1
+                    line = text.readline(LONGEST_TEXT + 1)
     except FileNotFoundError:
         raise UsageError(f"there is no file {path}. Check the path.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except DamagedFile:
         raise UsageError(f"{path} is a damaged gzip file. Fetch or compress it again.") from None
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
@@ -68,20 +69,17 @@ def _too_long(place: str) -> UsageError:
     )
 
 
-class _Unpacking(io.RawIOBase):
-    """The bytes of a gzip file, up to the point where it has grown more than real data does."""
+class _Limited(Decompressing):
+    """A file's decompressed bytes, refused once they have grown more than real data does."""
 
     def __init__(self, file: io.BufferedReader, path: Path) -> None:
-        self._data = gzip.GzipFile(fileobj=file)
+        super().__init__(file)
         self._path = path
         self._packed = file if file.seekable() else None
         self._size = 0
 
-    def readable(self) -> bool:
-        return True
-
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        count = self._data.readinto(buffer)
+        count = super().readinto(buffer)
         self._size += count
         if (
             self._size > FREELY_UNPACKED

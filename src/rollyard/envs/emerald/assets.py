@@ -9,6 +9,7 @@ from rollyard.core.errors import UsageError
 from rollyard.envs.emerald import savestate
 from rollyard.envs.emerald.savestate import Savestate
 from rollyard.envs.emerald.scenarios import Scenario
+from rollyard.util.file_stamp import file_stamp
 from rollyard.util.files import expanded
 
 CARTRIDGE = Path(__file__).with_name("cartridge") / "practice.gba"
@@ -36,7 +37,7 @@ def assets_of(scenario: Scenario) -> Assets:
     try:
         file = _find_savestate(scenario.savestate, folders)
         folders.insert(0, file.parent)
-        state = _read(file, file.stat().st_mtime_ns)
+        state = _read(file, file_stamp(file))
     except UsageError as error:
         problems.append(str(error))
     if not (state and state.code == savestate.PRACTICE):
@@ -68,7 +69,7 @@ def _find_savestate(name: str, folders: list[Path]) -> Path:
 
 
 @lru_cache(maxsize=16)
-def _read(file: Path, stamp: int) -> Savestate:
+def _read(file: Path, stamp: object) -> Savestate:
     try:
         return Savestate.read(file)
     except UsageError as error:

@@ -14,6 +14,7 @@ from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.tasks import Task, Tasks
 from rollyard.envs.emerald.conditions import Condition
 from rollyard.util.files import expanded
+from rollyard.util.text import read_text
 
 PRACTICE = "practice"
 _BUILT_IN = Path(__file__).with_name("scenarios.toml")
@@ -80,16 +81,17 @@ def load(file: Path | None) -> Scenarios:
     """The built-in scenarios, and those of the file, which replace any of the same name."""
     if file is None:
         return _load(None, "")
+    file = expanded(file).absolute()
     try:
-        return _load(file := expanded(file).absolute(), file.read_text("utf-8-sig"))
-    except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", "it is not UTF-8")
-        raise UsageError(f"cannot read {file}: {reason}. Set scenarios to a TOML file.") from None
+        text = read_text(file)
+    except UsageError as error:
+        raise UsageError(f"cannot read the scenarios: {error}") from None
+    return _load(file, text)
 
 
 @lru_cache(maxsize=8)
 def _load(file: Path | None, text: str) -> Scenarios:
-    found = _parse(_BUILT_IN, _BUILT_IN.read_text("utf-8"), None)
+    found = _parse(_BUILT_IN, read_text(_BUILT_IN), None)
     if file:
         found |= _parse(file, text, file.parent)
     return Scenarios(found.values(), file)

@@ -1,6 +1,5 @@
 """Forge's tasks: the built-in families, or those of a file."""
 
-from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from rollyard.core.tasks import Task, Tasks
 from rollyard.envs.forge.families import FAMILIES
 from rollyard.envs.forge.formats import COLUMNS, FORMATS, task_of
 from rollyard.envs.forge.written import Written
+from rollyard.util.file_stamp import file_stamp
 from rollyard.util.files import expanded
 
 
@@ -21,10 +21,8 @@ def built_in() -> Tasks[Task]:
 
 
 def from_file(path: Path) -> Tasks[Written]:
-    path, stamp = expanded(path).absolute(), None
-    with suppress(OSError):
-        stamp = path.stat().st_mtime_ns, path.stat().st_size
-    return _read(path, stamp)
+    path = expanded(path).absolute()
+    return _read(path, file_stamp(path))
 
 
 @lru_cache(maxsize=8)
