@@ -143,6 +143,11 @@ def test_each_of_cpythons_sample_messages_is_indexed_or_skipped_with_a_reason():
     assert "Hi there,\n\nThis is the dingus fish.\n\n[attachment: dingusfish.gif]" in bodies
 
 
+def test_a_subject_may_mix_encoded_words_and_raw_text():
+    subject = b"=?iso-8859-1?q?it=92s?=\n =?utf-8?b?5p2x?= \xc3\xa0"
+    assert parsed(HEAD + b"Subject: " + subject).subject == "it\u2019s東 à"
+
+
 def test_the_quirks_of_enrons_headers_are_read():
     message = parsed(
         b"Message-ID: <1.JavaMail.evans@thyme>\r\nDate: Wed, 3 Jan 0001 16:39:00 -0800 (PST)\r\n"
@@ -183,6 +188,8 @@ def test_the_quirks_of_enrons_headers_are_read():
             b"Content-Type: text/html\n\n<b>rich</b>\n--B--",
             "rich",
         ),
+        (b"Content-Type : text/html\n\n<![if x]>a<![odd]><title>no</title> R&D", "a R&D"),
+        (b"Content-Transfer-Encoding: base64 \n\n" + b64encode(b"spaced"), "spaced"),
         (b"Content-Type: message/rfc822\n\nSubject: Old\n\ninner", "Subject: Old\n\ninner"),
         (b"Content-Type: multipart/mixed; boundary=lost\n\nstill here", "still here"),
     ],

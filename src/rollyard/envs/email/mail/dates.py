@@ -8,11 +8,6 @@ from email.utils import parsedate_tz
 DAY = 86_400
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_USUAL = re.compile(
-    rf"\w+, +(\d\d?) ({'|'.join(_MONTHS)}) ([12]\d{{3}}) (\d\d:\d\d:[0-5]\d) ([+-][01]\d{{3}})\b"
-)
-"""Nearly every header's form, which is read in a third of the time that the others take."""
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
 _COUNT = re.compile(r"(\d{9,19})(?:\.\d*)?")
 _CLOCK = re.compile(r"\d:\d\d")
@@ -22,10 +17,6 @@ _HALF_DAY = re.compile(r"\b(\d\d?)(:\d\d(?::\d\d)?) ?([ap])m\b", re.I)
 def seconds(value: object) -> int | None:
     """Since 1970. None for what is no date, or could be either of two, as 01/02/2001 could."""
     with suppress(ValueError, OverflowError, IndexError):
-        if isinstance(value, str) and (usual := _USUAL.match(value)):
-            day, month, year, clock, zone = usual.groups()
-            iso = f"{year}-{_MONTHS.index(month) + 1:02}-{day:0>2}T{clock}{zone}"
-            value = datetime.fromisoformat(iso)
         moment = value if isinstance(value, datetime) else _read(str(value).strip())
         if moment:
             moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
 from rollyard.core.errors import UsageError
 from rollyard.envs.email.mail import layout
+from rollyard.util.file_stamp import file_stamp
 from rollyard.util.files import expanded
 
 _SMALL_INBOXES_KEPT = 64
@@ -67,17 +69,15 @@ class MailIndex:
 def is_index(path: Path) -> bool:
     with path.open("rb") as file:
         header = file.read(72)
-    return header.startswith(b"SQLite format 3\0") and header[
-        68:
-    ] == layout.APPLICATION_ID.to_bytes(4)
+    is_ours = header[68:] == layout.APPLICATION_ID.to_bytes(4)
+    return header.startswith(b"SQLite format 3\0") and is_ours
 
 
 def open_index(path: Path) -> MailIndex:
     """A process opens a file once, until it changes."""
     path = expanded(path).absolute()
     try:
-        stat = path.stat()
-        return _opened(path, (stat.st_ino, stat.st_mtime_ns, stat.st_size))
+        return _opened(path, file_stamp(path))
     except FileNotFoundError:
         raise UsageError(f"there is no mail index {path}. {_REMEDY}") from None
     except OSError as error:
@@ -86,7 +86,7 @@ def open_index(path: Path) -> MailIndex:
 
 @lru_cache(maxsize=4)
 def _opened(path: Path, stamp: object) -> MailIndex:
-    if not (path.is_file() and is_index(path)):
+    if not (S_ISREG(path.stat().st_mode) and is_index(path)):
         raise UsageError(f"{path} is not a mail index. {_REMEDY}")
     # An index is replaced whole and never edited, so it needs no locks, nor a writable folder.
     address = f"{path.as_uri()}?mode=ro&immutable=1"

@@ -1,5 +1,6 @@
 """Messages, one at a time, from the folders, archives and tables that hold them."""
 
+import codecs
 import gzip
 import lzma
 import os
@@ -9,16 +10,16 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from rollyard.core.errors import UsageError
 from rollyard.core.rows import read_rows
 from rollyard.envs.email.mail.dates import seconds
 from rollyard.envs.email.mail.message import Message, Unusable, message_of
 from rollyard.envs.email.mail.mime import HEADER, parsed
+from rollyard.util.compression import DamagedFile, decompressed
 from rollyard.util.json import JsonObject
 
 COLUMNS = ("message_id", "subject", "from", "to", "cc", "bcc", "date", "body")
@@ -26,8 +27,9 @@ COLUMNS = ("message_id", "subject", "from", "to", "cc", "bcc", "date", "body")
 _TABLE = re.compile(r"\.(?:(?:jsonl|ndjson|json|csv|tsv)(?:\.gz)?|parquet)$", re.I)
 _ARCHIVE = re.compile(r"\.(?:tar(?:\.gz|\.bz2|\.xz)?|tgz)$", re.I)
 # Not every writer escapes a body's `From `, so one parts messages only if a header follows it.
-_POSTMARK = re.compile(rb"\nFrom (?:(?=.*\d:\d\d).*|\S*[ \r]*)\n(?=%b)" % HEADER.pattern)
+_FROM_LINE = re.compile(rb"\nFrom (?:(?=.*\d:\d\d).*|\S*[ \r]*)\n(?=%b)" % HEADER.pattern)
 _ESCAPED = re.compile(rb"^>(?=>*From )", re.M)
+_DAMAGED = DamagedFile, tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError
 _FIRST_BYTES, _SMALL_BLOCK, _BLOCK = 1000, 2**16, 2**20
 LARGEST_MESSAGE = 256 << 20
 """In bytes, with its attachments. Mail servers stop at well under this."""
@@ -99,7 +101,7 @@ def _file(path: Path, skipped: Skipped) -> Iterator[Message]:
                 yield from _archive(file, str(path), skipped)
             else:
                 yield from _plain(file, str(path), skipped)
-        except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError):
+        except _DAMAGED:
             raise UsageError(f"{path} is damaged or cut short. Fetch it again.") from None
 
 
@@ -116,9 +118,8 @@ def _archive(file: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]
 
 def _plain(source: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]:
     """One message, or an mbox of them, gzipped or not."""
-    packed = cast("BufferedReader", source).peek(2).startswith(b"\x1f\x8b")
-    file = gzip.GzipFile(fileobj=source) if packed else source
-    first = file.readline(_FIRST_BYTES).removeprefix(b"\xef\xbb\xbf")
+    file = decompressed(source)
+    first = file.readline(_FIRST_BYTES).removeprefix(codecs.BOM_UTF8)
     while first.isspace():
         first = file.readline(_FIRST_BYTES)
     found: Iterable[tuple[str, bytes]]
@@ -137,16 +138,16 @@ def _plain(source: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]
             skipped.add(reason, where)
 
 
-def _up_to_limit(file: IO[bytes] | gzip.GzipFile) -> bytes:
+def _up_to_limit(file: IO[bytes]) -> bytes:
     # In blocks, as one read would set the whole limit aside for each message.
     blocks = iter(lambda: file.read(_SMALL_BLOCK), b"")
     return b"".join(islice(blocks, LARGEST_MESSAGE // _SMALL_BLOCK + 1))
 
 
-def _mbox(file: IO[bytes] | gzip.GzipFile, place: str) -> Iterator[bytes]:
+def _mbox(file: IO[bytes], place: str) -> Iterator[bytes]:
     rest = b""
     while block := file.read(max(_BLOCK, min(len(rest), LARGEST_MESSAGE - len(rest)))):
-        *whole, rest = _POSTMARK.split(rest + block)
+        *whole, rest = _FROM_LINE.split(rest + block)
         if len(rest) > LARGEST_MESSAGE:
             raise UsageError(
                 f"{place} holds a message over the limit of {LARGEST_MESSAGE >> 20} MiB. Remove it."
