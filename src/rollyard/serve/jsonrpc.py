@@ -1,18 +1,27 @@
 """JSON-RPC's answers, and the error codes that it and MCP define."""
 
+import mcp_types
+
 from rollyard.util.json import JsonObject
 
-PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602
-SERVER_ERROR, HEADER_MISMATCH, UNSUPPORTED_VERSION = -32000, -32020, -32022
+INVALID_REQUEST, INVALID_PARAMS = mcp_types.INVALID_REQUEST, mcp_types.INVALID_PARAMS
+PARSE_ERROR, NO_METHOD = mcp_types.PARSE_ERROR, mcp_types.METHOD_NOT_FOUND
+SERVER_ERROR = -32000
+"""The first of the codes that JSON-RPC leaves to each server."""
 
 
 def success(request_id: object, result: JsonObject) -> JsonObject:
+    """Return the answer that carries a result.
+
+    The id goes back as it came. `mcp_types`'s envelope would refuse the null that OpenEnv allows.
+    """
     return {"jsonrpc": "2.0", "id": request_id, "result": result}
 
 
 def failure(request_id: object, code: int, message: str, **data: object) -> JsonObject:
-    error = {"code": code, "message": message, **({"data": data} if data else {})}
-    return {"jsonrpc": "2.0", "id": request_id, "error": error}
+    """Return the answer that carries an error."""
+    error = mcp_types.ErrorData(code=code, message=message, data=data or None)
+    return {"jsonrpc": "2.0", "id": request_id, "error": error.model_dump(exclude_none=True)}
 
 
 def params_of(message: object) -> JsonObject:

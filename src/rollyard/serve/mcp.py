@@ -3,7 +3,8 @@
 import secrets
 from typing import Any
 
-from pydantic import ValidationError
+import mcp_types as types
+from pydantic import BaseModel, ValidationError
 
 from rollyard.core.errors import RollyardError
 from rollyard.core.pictures import data_url
@@ -29,8 +30,9 @@ from rollyard.taskapp.messages import EnvConfig
 from rollyard.util.json import JsonObject
 
 _LARGEST_BATCH = 100
-_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_UNCACHED: JsonObject = {"ttl_ms": 0, "cache_scope": "private"}
 """The tools and the instructions may change with each reset."""
+_CAPABILITIES = types.ServerCapabilities(tools=types.ToolsCapability())
 
 RESET = ToolSchema(
     "reset",
@@ -83,22 +85,31 @@ async def respond(
 ) -> JsonObject:
     """Return the answer to one request that has an id and a method, in that request's revision."""
     params, stateless = params_of(request), is_stateless(request)
+    instructions = client_session.briefing.instructions
+    result: types.Result
     match request["method"], params:
         case "initialize", _:
             asked = params.get("protocolVersion")
-            version = asked if asked in WITH_SESSIONS else WITH_SESSIONS[0]
-            result = {
-                "protocolVersion": version,
-                "serverInfo": _server(client_session.env),
-                **_offer(client_session),
-            }
+            result = types.InitializeResult(
+                protocol_version=str(asked) if asked in WITH_SESSIONS else WITH_SESSIONS[0],
+                server_info=_server(client_session.env),
+                capabilities=_CAPABILITIES,
+                instructions=instructions,
+            )
         case "server/discover", _:
-            result = {"supportedVersions": VERSIONS, **_offer(client_session), **_UNCACHED}
+            result = types.DiscoverResult(
+                supported_versions=[*VERSIONS],
+                capabilities=_CAPABILITIES,
+                instructions=instructions,
+                **_UNCACHED,
+            )
         case "ping", _:
-            result = {}
+            result = types.EmptyResult()
         case "tools/list", _:
-            tools = (*(RESET,) * resets, *tools_of(client_session.briefing))
-            result = {"tools": [*map(_tool_json, tools)], **(_UNCACHED if stateless else {})}
+            tools = [RESET] if resets else []
+            tools += tools_of(client_session.briefing)
+            caching = _UNCACHED if stateless else {}
+            result = types.ListToolsResult(tools=[*map(_tool, tools)], **caching)
         case "tools/call", {"name": str(name)} if isinstance(params.get("arguments") or {}, dict):
             result = await _call(
                 service, client_session, Call(name, params.get("arguments") or {}), resets
@@ -108,55 +119,63 @@ async def respond(
             return failure(request["id"], INVALID_PARAMS, said)
         case _:
             return failure(request["id"], NO_METHOD, "this server offers only tools.")
-    return success(request["id"], complete(client_session.env, result) if stateless else result)
+    fields = _json(result)
+    return success(request["id"], complete(client_session.env, fields) if stateless else fields)
 
 
 def complete(env: EnvInfo, result: JsonObject) -> JsonObject:
     """Return a result with the fields that the stateless revision asks of each."""
-    meta = {"io.modelcontextprotocol/serverInfo": _server(env)}
+    meta = {types.SERVER_INFO_META_KEY: _json(_server(env))}
     return result | {"resultType": "complete", "_meta": meta}
 
 
 def error_result(service: Service, error: RollyardError | ValidationError) -> JsonObject:
-    """Return a refusal as a tool's result, which the model gets to read."""
+    """Return an error as a tool's result, which the model gets to read."""
+    return _json(_error_result(service, error))
+
+
+def _error_result(service: Service, error: RollyardError | ValidationError) -> types.CallToolResult:
     api_error = ApiError.of(error)
     said = Observation(f"Error: {service.keys.redact(str(api_error))}")
-    return _result(said, {"error": api_error.code}) | {"isError": True}
+    return _result(said, {"error": api_error.code}, is_error=True)
 
 
-def _server(env: EnvInfo) -> JsonObject:
-    return {"name": f"rollyard {env.spec.name}", "version": __version__}
+def _json(message: BaseModel) -> JsonObject:
+    """Return only the fields that were set, as the defaults are those of the latest revision."""
+    return message.model_dump(by_alias=True, exclude_unset=True)
 
 
-def _offer(client_session: ClientSession) -> JsonObject:
-    return {"capabilities": {"tools": {}}, "instructions": client_session.briefing.instructions}
+def _server(env: EnvInfo) -> types.Implementation:
+    return types.Implementation(name=f"rollyard {env.spec.name}", version=__version__)
 
 
-def _tool_json(tool: ToolSchema) -> JsonObject:
-    return {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
+def _tool(tool: ToolSchema) -> types.Tool:
+    return types.Tool(name=tool.name, description=tool.description, input_schema=tool.parameters)
 
 
 async def _call(
     service: Service, client_session: ClientSession, call: Call, resets: bool
-) -> JsonObject:
+) -> types.CallToolResult:
+    """Run a tool call, or a reset, and return its result. An error is a result too."""
     try:
         if resets and call.tool == RESET.name:
             seen, seed = await reset(service, client_session, call.arguments)
             return _result(seen, {"reward": None, "done": False, "info": {"seed": seed}})
         outcome = await client_session.act(decision_for(client_session.briefing, call))
     except (RollyardError, ValidationError) as error:
-        return error_result(service, error)
+        return _error_result(service, error)
     facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info}
-    result = _result(outcome.last.observation, facts)
+    result = _result(outcome.last.observation, facts, is_error=outcome.last.refused is not None)
     if outcome.done:
-        result["content"].append({"type": "text", "text": "The episode is over."})
-    return result | {"isError": outcome.last.refused is not None}
+        result.content.append(types.TextContent(type="text", text="The episode is over."))
+    return result
 
 
-def _result(seen: Observation, facts: JsonObject) -> JsonObject:
-    content: list[JsonObject] = [{"type": "text", "text": seen.text}]
+def _result(seen: Observation, facts: JsonObject, **fields: Any) -> types.CallToolResult:
+    """Return an observation as a tool's result, with `facts` beside it as structured content."""
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=seen.text)]
     for picture in seen.pictures:
         kind, _, data = data_url(picture).removeprefix("data:").partition(";base64,")
-        content.append({"type": "image", "data": data, "mimeType": kind})
-    observation = {**(seen.data or {}), "text": seen.text}
-    return {"content": content, "structuredContent": {"observation": observation, **facts}}
+        content.append(types.ImageContent(type="image", data=data, mime_type=kind))
+    structured = {"observation": {**(seen.data or {}), "text": seen.text}, **facts}
+    return types.CallToolResult(content=content, structured_content=structured, **fields)

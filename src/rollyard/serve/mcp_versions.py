@@ -4,21 +4,23 @@ import base64
 import re
 from collections.abc import Mapping
 
-from rollyard.serve.jsonrpc import (
+from mcp_types import (
+    CLIENT_CAPABILITIES_META_KEY,
     HEADER_MISMATCH,
     INVALID_PARAMS,
-    UNSUPPORTED_VERSION,
-    failure,
-    params_of,
+    PROTOCOL_VERSION_META_KEY,
+    UNSUPPORTED_PROTOCOL_VERSION,
 )
+
+from rollyard.serve.jsonrpc import failure, params_of
 from rollyard.util.json import JsonObject
 
 STATELESS = "2026-07-28"
 WITH_SESSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 VERSIONS = (STATELESS, *WITH_SESSIONS)
+"""Those that this server implements, which a later `mcp_types` must not add to."""
 
-_VERSION = "io.modelcontextprotocol/protocolVersion"
-_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
+_VERSION, _CAPABILITIES = PROTOCOL_VERSION_META_KEY, CLIENT_CAPABILITIES_META_KEY
 
 
 def is_stateless(message: JsonObject, header: str = "") -> bool:
@@ -45,7 +47,9 @@ def refusal_of(request: JsonObject, headers: Mapping[str, str] | None = None) ->
             return failure(request_id, HEADER_MISMATCH, said)
     if version != STATELESS:
         said = f"that version is not supported. Use {STATELESS}, or send initialize."
-        return failure(request_id, UNSUPPORTED_VERSION, said, supported=VERSIONS, requested=version)
+        return failure(
+            request_id, UNSUPPORTED_PROTOCOL_VERSION, said, supported=VERSIONS, requested=version
+        )
     return None
 
 
