@@ -5,42 +5,45 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from html import escape
 from pathlib import Path
 
+from rollyard.core.errors import needing
 from rollyard.stats.intervals import Mean
-from rollyard.store.training_log import read_training
+from rollyard.store.training_log import read_events, read_training
 from rollyard.util.files import replace_text
 from rollyard.util.json import JsonObject
 
-_COLOURS = ("#0f766e", "#b45309", "#4f46e5", "#be185d", "#4d7c0f", "#0369a1")
-_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 640, 280, 56, 28, 30
-
 
 def write_report(out: Path) -> JsonObject:
+    """Write `report.json`, `report.md` and `curves.svg` in a folder, and return the report."""
     training = read_training(out)
     members = [{k: v for k, v in each.items() if k != "curves"} for each in training["members"]]
-    report = training | {"members": members, "arms": _arms(members)}
+    report = training | {"members": members, "arms": _arms(out, members)}
     replace_text(out / "report.json", json.dumps(report, indent=1))
-    replace_text(out / "curves.svg", _curves(training["members"]))
     replace_text(out / "report.md", _markdown(report))
+    with needing("train", "Drawing a training's curves"):
+        from rollyard.train.curves import curves_svg
+    returns = {each["name"]: each["curves"].get("return") for each in training["members"]}
+    replace_text(out / "curves.svg", curves_svg({k: v for k, v in returns.items() if v}))
     return report
 
 
-def _arms(members: list[JsonObject]) -> list[JsonObject]:
-    """The last figures of the finished members, with an interval over their seeds."""
+def _arms(out: Path, members: list[JsonObject]) -> list[JsonObject]:
+    """Return each arm's final metrics, as means over its finished seeds, with intervals."""
     by_arm: defaultdict[str, list[JsonObject]] = defaultdict(list)
     for member in members:
         if member["finished"]:
-            by_arm[member["arm"]].append(member["evaluations"][-1]["figures"])
+            events = read_events(out / Path(member["name"]).name)
+            *_, final = (each for each in events if each["event"] == "evaluation")
+            by_arm[member["arm"]].append(final)
     rows = []
     for arm, finals in by_arm.items():
         means: defaultdict[str, Mean] = defaultdict(lambda: Mean(may_be_rate=False))
-        unbounded = set()
-        for name, figure in (item for figures in finals for item in figures.items()):
-            means[name].add([figure["value"]])
-            if not _is_rate(figure):
-                unbounded.add(name)
+        unbounded: set[str] = set()
+        for final in finals:
+            for name, figure in final["figures"].items():
+                means[name].add([figure["value"]])
+            unbounded |= final["figures"].keys() - _rates(final)
         figures = {
             name: asdict(found if name in unbounded else found.within(0.0, 1.0))
             for name, mean in means.items()
@@ -50,11 +53,16 @@ def _arms(members: list[JsonObject]) -> list[JsonObject]:
     return rows
 
 
-def _is_rate(figure: JsonObject) -> bool:
-    """Whether its interval is Wilson's, which alone is symmetric in log odds.
+def _rates(evaluation: JsonObject) -> list[str]:
+    """Return the names of an evaluation's metrics that are rates, and so lie from 0 to 1."""
+    if "rates" in evaluation:
+        return evaluation["rates"]
+    # Release 0.1.0 did not list them, but gave Wilson's interval to them alone.
+    return [name for name, each in evaluation["figures"].items() if _has_wilson_interval(each)]
 
-    To lie between 0 and 1 is not enough, as a small return may.
-    """
+
+def _has_wilson_interval(figure: JsonObject) -> bool:
+    """Return whether an interval is symmetric in log odds, as only Wilson's is."""
     value, (low, high) = figure["value"], figure["ci95"] or (0, 0)
     return 0 <= low < high <= 1 and math.isclose(
         value**2 * (1 - low) * (1 - high), (1 - value) ** 2 * low * high
@@ -104,48 +112,3 @@ def _markdown(report: JsonObject) -> str:
         lines += ["", f"## {plain(title)}", "", line(headings), "|---" * len(headings) + "|"]
         lines += map(line, rows)
     return "\n".join(lines) + "\n"
-
-
-def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers between the two, seven at most."""
-    least = (high - low) / 6 or 1
-    unit = 10 ** math.floor(math.log10(least))
-    gap = next(unit * each for each in (1, 2, 5, 10) if unit * each >= least)
-    return [gap * n for n in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
-
-
-def _curves(members: list[JsonObject]) -> str:
-    curves = {each["name"]: points for each in members if (points := each["curves"].get("return"))}
-    steps, returns = zip(
-        *(point for each in curves.values() for point in each), (0, 0), strict=True
-    )
-    last, low, high = max(steps) or 1, min(returns), max(returns)
-
-    def place(step: float, value: float) -> tuple[int, int]:
-        rise = (value - low) / (high - low or 1) * (_HEIGHT - _TOP - _BOTTOM)
-        return round(_LEFT + step / last * (_WIDTH - _LEFT - 130)), round(_HEIGHT - _BOTTOM - rise)
-
-    parts = [
-        '<rect width="100%" height="100%" fill="#fff"/><text x="8" y="16">return, by steps</text>'
-    ]
-    for value in _ticks(low, high):
-        right, y = place(last, value)
-        parts.append(
-            f'<path d="M{_LEFT} {y}H{right}" stroke="#e1e1da"/>'
-            f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{value:,g}</text>'
-        )
-    for step in _ticks(0, last):
-        x = place(step, 0)[0]
-        parts.append(f'<text x="{x}" y="{_HEIGHT - 10}" text-anchor="middle">{step:,.0f}</text>')
-    for number, (name, points) in enumerate(curves.items()):
-        colour = _COLOURS[number % len(_COLOURS)]
-        path = " ".join("{},{}".format(*place(*point)) for point in points)
-        height = _TOP + 16 * number + 4
-        parts.append(
-            f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
-            f'<text x="{_WIDTH - 124}" y="{height}" fill="{colour}">{escape(name)}</text>'
-        )
-    size = (
-        f'width="{_WIDTH}" height="{_HEIGHT}" font-family="sans-serif" font-size="11" fill="#555"'
-    )
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>\n' + "\n".join(parts) + "\n</svg>\n"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from rollyard import UsageError
-from rollyard.train.rl.recipe_loader import members_of, shipped
+from rollyard.train.rl.recipe_loader import members_of, shipped, swept
 from tests.support import GUESS, cli, cli_json
 from tests.train.support import BRIEF, TINY, flags, own, train, training
 
@@ -129,9 +129,42 @@ def test_arms_and_seeds_are_compared_in_a_table():
         "| return | 2.50 (2.50 to 2.50) | 25.00 (25.00 to 25.00) |"
         in Path("out/report.md").read_text()
     )
-    assert Path("out/curves.svg").read_text().count("<polyline") == 4
+    assert Path("out/curves.svg").read_text().count('id="curve-') == 4
     assert ">20</text>" in Path("out/curves.svg").read_text()
     assert b"update/entropy" in next(Path("out/low-seed0/tensorboard").iterdir()).read_bytes()
+
+
+def test_the_usual_names_of_keys_give_the_same_recipe_as_the_stored_ones():
+    def recipes(rate, batch, envs, norm):
+        Path("r.toml").write_text(
+            f'env = "terrarium"\n{rate} = 0.1\n{batch} = 8\n{envs} = 2\n{norm} = 3\n'
+            f"cloning.{rate} = 0.2\nstages = [{{steps = 1, {rate} = 0.3}}]\n"
+            f"arms.a = {{}}\narms.b = {{{envs} = 4, cloning.{rate} = 0.4}}"
+        )
+        found = members_of("r.toml", {})
+        found += members_of("r.toml", {rate: "0.5", batch: "9", envs: "3", norm: "1"})
+        found += members_of("r.toml", {f"stages.0.{rate}": "0.6", f"cloning.{rate}": "0.7"})
+        found += members_of("r.toml", {"stages": json.dumps([{"steps": 2, rate: 0.8}])})
+        found += swept("r.toml", {}, {batch: "16,32"})
+        return [each.recipe.model_dump() for each in found]
+
+    stored = recipes("rate", "batch", "envs", "max_norm")
+    assert recipes("learning_rate", "minibatch_size", "num_envs", "max_grad_norm") == stored
+    assert (stored[0]["stages"][0]["rate"], stored[2]["stages"][0]["rate"]) == (0.3, None)
+
+
+def test_a_key_under_both_of_its_names_is_refused_but_may_override_a_base():
+    Path("r.toml").write_text('base = "terrarium"\nrate = 0.5')
+    assert members_of("r.toml", {})[0].recipe.rate == 0.5
+    Path("r.toml").write_text('base = "terrarium"\nrate = 0.5\nlearning_rate = 0.1')
+    with pytest.raises(UsageError, match="sets both learning_rate and rate"):
+        members_of("r.toml", {})
+    with pytest.raises(UsageError, match="cannot be swept"):
+        swept("smoke", {"envs": "2"}, {"num_envs": "3,4"})
+    with pytest.raises(UsageError, match="Did you mean 'minibatch_size'"):
+        members_of("smoke", {"minibatch_sise": "2"})
+    with pytest.raises(UsageError, match=r"\(envs is num_envs\)"):
+        members_of("smoke", {"num_envs": "0"})
 
 
 def test_the_recipes_are_listed():

@@ -118,8 +118,7 @@ class Groups:
         if played.fatal:
             raise played.fatal
         if (failure := played.result.failure) and failure.cause == "prompt_too_long":
-            sizes = failure.message.partition(" The first request")[0]
-            raise UsageError(f"{sizes} Lower max_completion_length, or raise the limit.")
+            raise UsageError(f"{policy.overflow} Lower max_completion_length, or raise the limit.")
         return played
 
 

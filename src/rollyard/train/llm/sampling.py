@@ -85,6 +85,8 @@ class Sampled(LanguagePolicy):
         super().__init__(sampler.settings.model_copy(update={"history": sys.maxsize}))
         self._sampler, self._lane, self._native = sampler, lane, sampler.native
         self._tokens: list[int] = []
+        self.overflow: ContextOverflow | None = None
+        """Set once the conversation has outgrown the limit on tokens."""
 
     async def ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
         sampler, request = self._sampler, {**fields, "messages": conversation.messages()}
@@ -96,10 +98,11 @@ class Sampled(LanguagePolicy):
             template.check_calls(request)
             prompt = template.tokens(request)
         if len(prompt) + sampler.reply_length > sampler.max_length:
-            raise ContextOverflow(
+            self.overflow = ContextOverflow(
                 f"the conversation has {len(prompt):,} tokens and a reply may add "
                 f"{sampler.reply_length:,}, and the limit is {sampler.max_length:,}."
             )
+            raise self.overflow
         began = time.perf_counter()
         response = await sampler.complete(self._lane, prompt)
         exchange = Exchange(request, response, time.perf_counter() - began)

@@ -10,6 +10,7 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 from safetensors.torch import load, save
 
+from rollyard.core.errors import UsageError
 from rollyard.policies.network import checkpoint
 from rollyard.policies.network.checkpoint import TRAINING, WEIGHTS, Checkpoint, Manifest
 from rollyard.policies.network.weights import network_of
@@ -52,8 +53,8 @@ def add(folder: Path, serial: int, manifest: Manifest, data: Mapping[str, bytes]
     earlier = checkpoint.checkpoints_in(folder)
     written = checkpoint.write(folder, serial, manifest, data)
     for old in earlier[:-1]:
-        with suppress(OSError):  # A damaged one is no reason to stop training.
-            if b'"lasting": false' in (old / checkpoint.MANIFEST).read_bytes():
+        with suppress(OSError, UsageError):  # A damaged one is no reason to stop training.
+            if Checkpoint.read(old).manifest.progress.get("lasting") is False:
                 checkpoint.remove(old)
     return written
 

@@ -1,19 +1,27 @@
 """How a network does on seeds that no training plays."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
 from rollyard.core.record import Estimate, Result
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.network.network import Network
-from rollyard.stats.intervals import Mean
+from rollyard.stats.intervals import Mean, nearly
 from rollyard.stats.run_metrics import run_metrics
 from rollyard.train.rl.collector import Collector
 from rollyard.train.rl.vec_env import VecEnv, last_info
 
 _HELD_OUT = range(1_200_000_000, 1_200_065_536)
 """Training draws its seeds from above 2**32."""
+
+
+class Evaluation(NamedTuple):
+    """A network's metrics. `rates` names those that were 0 or 1 in every episode."""
+
+    metrics: dict[str, Estimate]
+    rates: list[str]
 
 
 def is_held_out(seed: int) -> bool:
@@ -28,7 +36,7 @@ def training_seeds(rng: np.random.Generator, count: int) -> list[int]:
 
 def evaluate_network(
     network: Network, spec: EnvSpec, episodes: int, longest: int = 0
-) -> dict[str, Estimate]:
+) -> Evaluation:
     """One sampled episode on each seed, truncated where `eval` would, or after `longest` steps."""
     actor, rng = Collector(network, VecEnv(spec, episodes)), np.random.default_rng(0)
     actor.vec_env.reset([*_HELD_OUT[:episodes]])
@@ -48,12 +56,21 @@ def evaluate_network(
             break
     results += [_result(actor, world) for world in going.nonzero()[0].tolist()]
     actor.vec_env.close()
+    return _summary(spec, results)
+
+
+def _summary(spec: EnvSpec, results: list[Result]) -> Evaluation:
+    """Return the mean of each of the episodes' metrics, and the environment's run metrics."""
     means: defaultdict[str, Mean] = defaultdict(Mean)
+    not_rates = set()
     for result in sorted(results, key=lambda each: each.seed):
         for name, value in result.metrics.items():
             means[name].add([float(value)])
-    figures = {name: estimate for name, mean in means.items() if (estimate := mean.estimate())}
-    return figures | run_metrics(spec.cls, results)
+            if not (nearly(value, 0) or nearly(value, 1)):
+                not_rates.add(name)
+    metrics = {name: estimate for name, mean in means.items() if (estimate := mean.estimate())}
+    of_run = run_metrics(spec.cls, results)
+    return Evaluation(metrics | of_run, sorted(metrics.keys() - not_rates - of_run.keys()))
 
 
 def _result(actor: Collector, world: int) -> Result:

@@ -160,14 +160,14 @@ class Learner:
 
     def _evaluate(self, after: str) -> Iterator[JsonObject]:
         if after not in self.progress.appraised:
-            figures = evaluate_network(
+            metrics, rates = evaluate_network(
                 self.network, self.specs[self.stage], self.recipe.eval_episodes
             )
             self.progress.appraised.append(after)
-            shown = {name: asdict(estimate) for name, estimate in figures.items()}
+            shown = {name: asdict(estimate) for name, estimate in metrics.items()}
             first = len(self.progress.appraised) == 1
             plan = {"observations": str(self.network.layout)} if first else {}
-            yield {"event": "evaluation", "after": after, "figures": shown, **plan}
+            yield {"event": "evaluation", "after": after, "figures": shown, "rates": rates, **plan}
 
     def _first_network(self, parent: Checkpoint | None) -> Network:
         recipe, vec_envs = self.recipe, [VecEnv(spec, 1) for spec in self.specs]

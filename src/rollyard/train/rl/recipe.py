@@ -15,6 +15,14 @@ Rate = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,60}$")]
 
+ALIASES = {
+    "learning_rate": "rate",
+    "minibatch_size": "batch",
+    "num_envs": "envs",
+    "max_grad_norm": "max_norm",
+}
+"""The usual names of some keys. The loader turns each into the name under which it is stored."""
+
 _MOST_SEEDS = 1000
 _LARGEST_ROLLOUT = 2**24
 
@@ -85,7 +93,7 @@ class Recipe(_Table):
     @model_validator(mode="after")
     def _is_feasible(self) -> Self:
         if self.envs * self.rollout > _LARGEST_ROLLOUT:
-            raise ValueError(f"envs × rollout may be at most {_LARGEST_ROLLOUT:,}")
+            raise ValueError(f"num_envs × rollout may be at most {_LARGEST_ROLLOUT:,}")
         if self.steps == 0 and not self.cloning:
             raise ValueError("with no steps and no cloning there is nothing to learn")
         if len({*self.seeds}) < len(self.seeds):

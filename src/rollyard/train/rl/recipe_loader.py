@@ -17,7 +17,7 @@ from rollyard.core.builtins import BUILTINS
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.options import signature_of
 from rollyard.core.spec import class_of
-from rollyard.train.rl.recipe import Cloning, Recipe, Stage
+from rollyard.train.rl.recipe import ALIASES, Cloning, Recipe, Stage
 from rollyard.util.files import expanded
 from rollyard.util.json import JsonObject
 from rollyard.util.text import read_text
@@ -73,8 +73,12 @@ def swept(name: str, changes: Mapping[str, object], sweeps: Mapping[str, str]) -
     choices = [[(key, each) for each in _values(key, text)] for key, text in sweeps.items()]
     if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
         raise UsageError(f"a sweep has at most {_MOST_COMBINATIONS:,} combinations. Use fewer.")
-    for key in sweeps.keys() & {*changes, "seeds", "arms"}:
-        raise UsageError(f"'{key}' cannot be swept here. Give it to --set alone.")
+    taken = {*map(_stored_key, changes), "seeds", "arms"}
+    for key in sweeps:
+        if _stored_key(key) in taken:
+            raise UsageError(f"'{key}' cannot be swept here. Give it to --set alone.")
+    if len({*map(_stored_key, sweeps)}) < len(sweeps):
+        raise UsageError("one setting is swept under both of its names. Keep one.")
     members = []
     for chosen in itertools.product(*choices):
         words = [f"{key}-{value}" for key, value in chosen]
@@ -114,7 +118,7 @@ def _load(name: str, folder: Path, depth: int) -> JsonObject:
         table["env"] = str(path.parent.absolute() / env)
     if depth > _MOST_BASES:
         raise UsageError(f"{path} is its own base. Break the circle.")
-    base = table.pop("base", None)
+    base, table = table.pop("base", None), _unaliased(table, str(path))
     return _merged(_load(str(base), path.parent, depth + 1) if base else {}, table)
 
 
@@ -128,6 +132,36 @@ def _for_environment(name: str) -> JsonObject:
 
 def _lowered(table: JsonObject) -> JsonObject:
     return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+def _stored_key(key: str) -> str:
+    """Return a dotted key with any alias replaced by the stored name."""
+    *above, last = key.split(".")
+    return key if "options" in above else ".".join([*above, ALIASES.get(last, last)])
+
+
+def _unaliased(table: Any, source: str, model: type[BaseModel] = Recipe) -> Any:
+    """Return a table with stored names for aliases, in its stages, cloning and arms too.
+
+    Anything that is not a table is left for validation to refuse.
+    """
+    if not isinstance(table, dict):
+        return table
+    table = dict(table)
+    for alias, stored in ALIASES.items():
+        if alias in table and stored in model.model_fields:
+            if stored in table:
+                raise UsageError(
+                    f"{source} sets both {alias} and {stored}, its older name. Keep one."
+                )
+            table[stored] = table.pop(alias)
+    if "cloning" in table:
+        table["cloning"] = _unaliased(table["cloning"], source, Cloning)
+    if isinstance(table.get("stages"), list):
+        table["stages"] = [_unaliased(each, source, Stage) for each in table["stages"]]
+    if isinstance(table.get("arms"), dict):
+        table["arms"] = {arm: _unaliased(each, source) for arm, each in table["arms"].items()}
+    return table
 
 
 def _merged(under: JsonObject, over: JsonObject) -> JsonObject:
@@ -150,18 +184,23 @@ def _change(table: JsonObject, key: str, value: object) -> None:
         raise UsageError(f"--set cannot reach '{key}'. Edit the recipe, or choose: arms=NAME.")
     if first == "stages" and rest[1:2] == ["options"]:
         rest[2:] = key.split(".")[3:]  # An option's name is the environment's to spell.
+    elif first in ("stages", "cloning") and rest[-1:] == ["learning_rate"]:
+        rest[-1] = "rate"
+    elif first in ALIASES and first not in signature_of(class_of(table["env"])).names:
+        first = ALIASES[first]  # An environment's own option of that name comes first.
     if first == "options" and len(rest) == 1:
         first, rest = key.partition(".")[2], []
     elif first in Recipe.model_fields:
         path = [first, *rest]
         _put(table, path, value if path in _TEXTS and _read(value) else _read(value), key)
+        table |= _unaliased(table, f"--set {key}")  # The value may be a whole table.
         if first in ("rate", "entropy"):
             for stage in table.get("stages", ()):
                 stage.pop(first, None)
         return
     known = signature_of(class_of(table["env"]))
     if rest or (first not in known.names and not (known.takes_any and key.startswith("options."))):
-        hint = did_you_mean(key, [*Recipe.model_fields, *known.names])
+        hint = did_you_mean(key, [*_keys(Recipe), *known.names])
         own = f" An option for Gymnasium is options.{key}." * known.takes_any
         raise UsageError(f"there is no setting or option '{key}'.{hint}{own}")
     table.setdefault("options", {})[first] = value
@@ -204,7 +243,15 @@ def _checked(table: JsonObject, name: str) -> Recipe:
         first = error.errors()[0]
         if first["type"] == "extra_forbidden":
             raise UsageError(f"{name} has {_unknown([*map(str, first['loc'])])}") from None
-        raise UsageError(f"bad setting in {name}: {complaints(error, most=1)}.") from None
+        notes = (f" ({key} is {alias})" for alias, key in ALIASES.items() if key in first["loc"])
+        said = complaints(error, most=1) + next(notes, "")
+        raise UsageError(f"bad setting in {name}: {said}.") from None
+
+
+def _keys(model: type[BaseModel]) -> list[str]:
+    """Return the keys that a table takes, aliases included."""
+    aliases = [alias for alias, stored in ALIASES.items() if stored in model.model_fields]
+    return [*model.model_fields, *aliases]
 
 
 def _unknown(place: list[str]) -> str:
@@ -213,11 +260,11 @@ def _unknown(place: list[str]) -> str:
     forms = {"": "{}", "cloning": "cloning.{}", "stages": "stages.0.{}"}
     *above, key = place
     here = above[0] if above and above[0] in tables else ""
-    own, said = [*tables[here].model_fields], f"an unknown key '{'.'.join(place)}'."
+    own, said = _keys(tables[here]), f"an unknown key '{'.'.join(place)}'."
     for table, model in tables.items():
-        if key in model.model_fields:
+        if key in _keys(model):
             listed = f" Here it takes: {', '.join(own)}." if here else ""
             return f"{said} That is set as {forms[table].format(key)}.{listed}"
-    known = [name for model in tables.values() for name in model.model_fields]
+    known = [name for model in tables.values() for name in _keys(model)]
     hint = did_you_mean(key, own) or did_you_mean(key, known)
     return said + (hint or " An environment's own options go under [options].")

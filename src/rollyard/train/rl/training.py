@@ -30,7 +30,7 @@ from rollyard.util.json import JsonObject
 OnEvent: TypeAlias = Callable[[Trial, JsonObject], None]
 Launcher: TypeAlias = Callable[["Training", Path, float, bool, OnEvent], None]
 
-SMALLER = "Lower envs, rollout, batch, chunk, eval_episodes or the network's sizes."
+SMALLER = "Lower num_envs, rollout, minibatch_size, chunk, eval_episodes or the network's sizes."
 _FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
 
 
@@ -133,7 +133,7 @@ def advance(
         except NotFinite as error:
             raise NotFinite(
                 f"{error}, so training has stopped. The last good checkpoint is {last}. Check "
-                "the rewards and observations, or go on --from it with a lower rate."
+                "the rewards and observations, or go on --from it with a lower learning_rate."
             ) from None
     return True
 
