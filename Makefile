@@ -10,7 +10,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.base
 	$(eval RUN := demo-$(shell date +%Y%m%d-%H%M%S))
 	$(BIN)/rollyard eval crafter --policy scripted --count 20 --run-id $(RUN)
-	$(BIN)/rollyard export $(RUN) --format gif --out demo.gif
+	@# Seed 4 unlocks every achievement in the fewest turns, which keeps the GIF small.
+	$(BIN)/rollyard export $(RUN)/4 --format gif --out demo.gif
 
 test:
 	$(MAKE) --jobs 3 setup lint

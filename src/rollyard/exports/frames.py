@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from rollyard.core.errors import UsageError
@@ -15,6 +16,9 @@ from rollyard.rollout.replay import replay_turns, replaying, spec_of, version_ch
 FRAME_MILLISECONDS = 100
 MOST_FRAMES = 1500
 """A longer episode's GIF skips frames evenly, as every frame is held in memory."""
+_TOLERANCE = 6
+"""A pixel is not drawn again while each of its channels is within this much, out of 255."""
+_TRANSPARENT, _LEAVE_IN_PLACE = 255, 1
 
 
 async def frames(
@@ -35,14 +39,44 @@ async def frames(
 
 
 async def save_gif(run: Run, episode: Episode, path: Path) -> int:
-    """Gives the number of frames."""
-    images: list[Image.Image] = []
-    stride = len(episode.turns) // MOST_FRAMES + 1
+    """Write an episode as an animated GIF, and return the number of frames."""
+    stride, gif = len(episode.turns) // MOST_FRAMES + 1, GifEncoder()
     async with aclosing(frames(run, episode, lambda turn: turn % stride == 0)) as drawn:
         async for _, frame in drawn:
-            images.append(Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE))
-    if not images:
+            gif.add(frame)
+    if not gif.images:
         raise UsageError(f"{run.settings.env} draws no frames. Give it a render method.")
-    first, *rest = images
-    first.save(path, "GIF", save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0)
-    return len(images)
+    gif.save(path)
+    return len(gif.images)
+
+
+class GifEncoder:
+    """An animation in which each frame holds only the pixels that have visibly changed.
+
+    The others are transparent, which compresses to almost nothing.
+    """
+
+    def __init__(self) -> None:
+        self.images: list[Image.Image] = []
+        self._shown = np.zeros((0, 0, 3), np.int16)
+
+    def add(self, frame: Frame) -> None:
+        """Add a frame. It is compared with what the GIF shows, so small errors never add up."""
+        picture = Image.fromarray(frame).convert("RGB")
+        image = picture.quantize(_TRANSPARENT, Image.Quantize.FASTOCTREE)
+        wanted, drawn = (np.array(each, np.int16) for each in (picture, image.convert("RGB")))
+        if self._shown.shape == wanted.shape:
+            error = abs(self._shown - wanted).max(2)
+            kept = error <= np.maximum(abs(drawn - wanted).max(2), _TOLERANCE)
+            image.paste(_TRANSPARENT, mask=Image.fromarray(kept))
+            image.putpalette((image.getpalette() or []) + [0, 0, 0])
+            image.info["transparency"] = _TRANSPARENT
+            drawn[kept] = self._shown[kept]
+        self._shown = drawn
+        self.images.append(image)
+
+    def save(self, path: Path) -> None:
+        """Write the frames as a GIF that loops."""
+        first, *rest = self.images
+        timing = {"duration": FRAME_MILLISECONDS, "loop": 0, "disposal": _LEAVE_IN_PLACE}
+        first.save(path, "GIF", save_all=True, append_images=rest, **timing)
