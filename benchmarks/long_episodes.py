@@ -31,10 +31,11 @@ def peak_of_command(*args: object) -> float:
 
 
 def peak_of_server(server: psutil.Process) -> float:
-    """Return the peaks of its processes, added up."""
-    states = (Path(f"/proc/{each.pid}/status") for each in (server, *server.children(True)))
-    peaks = (int(re.findall(r"VmHWM:\s*(\d+)", each.read_text())[0]) for each in states)
-    return sum(peaks) * 1024 / 1e6
+    """Return the peak of its worker, plus the pages that a supervisor does not share with it."""
+    workers = server.children(recursive=True)
+    states = (Path(f"/proc/{each.pid}/status").read_text() for each in workers or [server])
+    peak = sum(int(re.findall(r"VmHWM:\s*(\d+)", each)[0]) for each in states) * 1024
+    return (peak + (server.memory_full_info().uss if workers else 0)) / 1e6
 
 
 def fetch(url: str, body: str | None = None) -> int:
