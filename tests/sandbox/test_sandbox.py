@@ -141,7 +141,7 @@ def test_no_process_is_left_when_rollyard_is_killed(isolation):
     until(lambda: not any(map(lives, family)))
 
 
-def test_a_warden_that_dies_is_the_machinerys_fault_and_is_replaced():
+def test_a_fork_server_that_dies_is_the_machinerys_fault_and_is_replaced():
     with Sandbox(isolation="unsafe") as box:
         box.run("import os")
         with pytest.raises(Fault, match="from outside"):

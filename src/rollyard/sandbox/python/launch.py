@@ -1,4 +1,4 @@
-"""Starting the warm process, in the strongest isolation that this system has."""
+"""Starting the fork server, in the strongest isolation that this system has."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from rollyard.core.errors import Fault, UsageError
 
 Isolation: TypeAlias = Literal["auto", "bubblewrap", "landlock", "unsafe"]
 
-_GUEST = Path(__file__).with_name("child")
+_CHILD = Path(__file__).with_name("child")
 _BOOT = (
     "import sys; sys.path.append(sys.argv[1]); from child.fork_server import main; "
     "sys.path.pop(); settings = sys.argv[2]; del sys.argv[1:]; main(settings)"
@@ -30,8 +30,8 @@ _lock = threading.Lock()
 _running: dict[tuple[int, Isolation], tuple[subprocess.Popen[bytes], socket.socket]] = {}
 
 
-def warden(isolation: Isolation) -> socket.socket:
-    """The way to this process's warden, which is started if it is not running."""
+def fork_server(isolation: Isolation) -> socket.socket:
+    """Return the socket to this process's fork server, which is started if it is not running."""
     with _lock:
         known = _running.get(key := (os.getpid(), isolation))
         if known is None or known[0].poll() is not None:
@@ -60,7 +60,7 @@ def _start(isolation: str) -> tuple[subprocess.Popen[bytes], socket.socket]:
     library, jailed = Path(sysconfig.get_path("stdlib")), isolation == "bubblewrap"
     readable = [*map(str, _readable(library))]
     settings = {"confined": isolation != "unsafe", "jailed": jailed, "readable": readable}
-    folder = "/" if jailed else str(_GUEST.parent)
+    folder = "/" if jailed else str(_CHILD.parent)
     arguments = ("-c", _BOOT, folder, json.dumps(settings | {"library": str(library)}))
     jail = _bubblewrap(python, library) if jailed else []
     ours, theirs = socket.socketpair()
@@ -88,7 +88,10 @@ def _start(isolation: str) -> tuple[subprocess.Popen[bytes], socket.socket]:
 
 
 def _readable(library: Path) -> Iterator[Path]:
-    """The standard library and shared objects. Installed packages may hold tasks' answers."""
+    """Yield the paths that a worker may read: the standard library and shared objects.
+
+    Installed packages are left out, as they may hold tasks' answers.
+    """
     yield from (each for each in library.iterdir() if not each.name.endswith("-packages"))
     yield from Path(sys.base_prefix, "lib").glob("*.so*")
     yield from map(Path, ("/etc/ld.so.cache", *_TIME_ZONES))
@@ -97,7 +100,10 @@ def _readable(library: Path) -> Iterator[Path]:
 
 
 def _bubblewrap(python: Path, library: Path) -> list[str]:
-    """No --die-with-parent, which goes by the thread: the warden leaves when its socket closes."""
+    """Return the bwrap command that jails the fork server.
+
+    It has no --die-with-parent, which goes by the thread. The server exits when its socket closes.
+    """
     if (program := shutil.which("bwrap")) is None:
         raise OSError("bwrap is not installed")
     command = [program, "--unshare-all", "--cap-drop", "ALL", "--hostname", "sandbox"]
@@ -106,5 +112,5 @@ def _bubblewrap(python: Path, library: Path) -> list[str]:
         command += ["--ro-bind-try", path, path]
     for packages in (*library.glob("*-packages"), *Path("/usr/lib").glob("python3*/*-packages")):
         command += ["--tmpfs", str(packages)]
-    command += ["--ro-bind", str(_GUEST), "/child", "--dev-bind", os.devnull, os.devnull]
+    command += ["--ro-bind", str(_CHILD), "/child", "--dev-bind", os.devnull, os.devnull]
     return [*command, "--remount-ro", "/", "--chdir", "/"]

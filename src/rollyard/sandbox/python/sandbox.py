@@ -14,18 +14,18 @@ from typing import Any, Self, get_args
 from rollyard.core.errors import Fault, UsageError
 from rollyard.sandbox.python.child.channel import LINKED, sized
 from rollyard.sandbox.python.child.plain import MOST_BYTES, decoded, encoded, framed
-from rollyard.sandbox.python.launch import Isolation, warden
+from rollyard.sandbox.python.launch import Isolation, fork_server
 from rollyard.util.machine import cores
 from rollyard.util.text import encodable
 
 _GRACE = 0.02
-"""Most calls are over within these seconds, and the warden is never asked to time them."""
-_TIMEOUT_S, _LEAST_PATIENCE = 6, 2.0
+"""Most calls are over within these seconds, and the fork server is never asked to time them."""
+_WALL_CLOCK_FACTOR, _WALL_CLOCK_MARGIN_S = 6, 2.0
 """Code that only waits is stopped after this many times its limit, plus those seconds."""
 _START_SECONDS = 120
 _MOST_LINKED_BYTES = 32 << 20
 
-_places = threading.Semaphore(cores())
+_slots = threading.Semaphore(cores())
 _held = threading.local()
 
 
@@ -60,20 +60,21 @@ class Sandbox:
                 f"{', '.join(get_args(Isolation))}."
             )
         self._seconds, self._memory, self._isolation = seconds, memory_mb << 20, isolation
-        self._line: socket.socket | None = None
+        self._channel: socket.socket | None = None
         self._waited: float | None = None
         self._timed = False
-        warden(isolation)
+        fork_server(isolation)
 
     @property
     def is_running(self) -> bool:
-        return self._line is not None
+        return self._channel is not None
 
     def run(self, code: str, functions: Mapping[str, Callable[..., object]] = {}) -> None:
         """Run statements, whose names stay. They may call `functions`, which run out here."""
         self._ask(["run", code, [*functions]], functions)
 
     def call(self, name: str, /, *arguments: object, **keywords: object) -> Any:
+        """Call a function that `run` defined, and return its value. Raises `CodeError`."""
         return self._ask(["call", name, encoded([arguments, keywords])], {})
 
     def run_checker(self, tested: "Sandbox", method: str, *arguments: object) -> Any:
@@ -84,13 +85,13 @@ class Sandbox:
         data, failure = framed(["check", method, arguments], _MOST_LINKED_BYTES), None
         with self.one_limit(), tested.one_limit():
             try:
-                while (body := self._trade(data, _MOST_LINKED_BYTES)).startswith(LINKED):
+                while (body := self._exchange(data, _MOST_LINKED_BYTES)).startswith(LINKED):
                     try:
                         data = sized(LINKED if failure else tested._answer_to(body))
                     except CodeError as error:
                         data, failure = sized(LINKED), error
                         tested.close()
-                verb, value = _understood(body, {})
+                verb, value = _parse_answer(body, {})
             except BaseException:
                 self.close()
                 tested.close()
@@ -100,30 +101,33 @@ class Sandbox:
         return value
 
     def _answer_to(self, body: bytes) -> bytes:
-        if not (answer := self._trade(sized(body), _MOST_LINKED_BYTES)).startswith(LINKED):
+        if not (answer := self._exchange(sized(body), _MOST_LINKED_BYTES)).startswith(LINKED):
             raise _garbled()
         return answer
 
     @contextmanager
     def one_limit(self) -> Iterator[None]:
-        """All that is done inside shares one time limit. Otherwise each use has its own."""
+        """Make all that is done in the block share one time limit.
+
+        Otherwise each use has its own.
+        """
         if self._waited is not None:
             yield
             return
         self._waited = 0.0
         try:
-            with _place():
+            with _slot():
                 yield
         finally:
             self._waited = None
             if self._timed:
-                self._allow(0)
+                self._set_cpu_limit(0)
 
     def close(self) -> None:
-        if self._line:
-            self._line.close()
-            self._leash.close()
-        self._line, self._timed = None, False
+        if self._channel:
+            self._channel.close()
+            self._timer.close()
+        self._channel, self._timed = None, False
 
     def __enter__(self) -> Self:
         return self
@@ -135,11 +139,11 @@ class Sandbox:
         data = framed(request)
         with self.one_limit():
             try:
-                verb, value = _understood(self._trade(data), functions)
+                verb, value = _parse_answer(self._exchange(data), functions)
                 while verb == "call":
                     name, arguments, keywords = value
                     answer = framed(encoded(functions[name](*arguments, **keywords)))
-                    verb, value = _understood(self._trade(answer), functions)
+                    verb, value = _parse_answer(self._exchange(answer), functions)
             except BaseException:
                 self.close()
                 raise
@@ -147,69 +151,73 @@ class Sandbox:
             raise value
         return value
 
-    def _trade(self, data: bytes, most: int = MOST_BYTES) -> bytes:
+    def _exchange(self, data: bytes, most: int = MOST_BYTES) -> bytes:
         """Send one message, and return the next that comes."""
-        line = self._line or self._start()
+        channel = self._channel or self._start()
         try:
-            line.settimeout(self._seconds * _TIMEOUT_S + _LEAST_PATIENCE)
-            line.sendall(data)
-            if (size := int.from_bytes(self._read(line, 4))) <= most:
-                return self._read(line, size)
+            channel.settimeout(self._seconds * _WALL_CLOCK_FACTOR + _WALL_CLOCK_MARGIN_S)
+            channel.sendall(data)
+            if (size := int.from_bytes(self._read(channel, 4))) <= most:
+                return self._read(channel, size)
         except TimeoutError:
             raise self._too_slow() from None
         except (OSError, EOFError):
             with suppress(OSError):
-                if self._leash.recv(1, socket.MSG_DONTWAIT):
+                if self._timer.recv(1, socket.MSG_DONTWAIT):
                     raise self._too_slow() from None
-                # Only a warden that has died lets go of the leash without a word.
+                # Only a fork server that has died lets go of the timer without a word.
                 raise Fault(
                     "sandbox_down", "the sandbox was ended from outside. Try again."
                 ) from None
             raise CodeError("crash", "its process ended") from None
         raise _garbled()
 
-    def _read(self, line: socket.socket, size: int) -> bytes:
+    def _read(self, channel: socket.socket, size: int) -> bytes:
         data = bytearray()
         while len(data) < size:
             waited = self._waited or 0.0
             if waited >= _GRACE and not self._timed:
-                self._allow(self._seconds)
+                self._set_cpu_limit(self._seconds)
             left = (
-                self._seconds * _TIMEOUT_S + _LEAST_PATIENCE if self._timed else _GRACE
+                self._seconds * _WALL_CLOCK_FACTOR + _WALL_CLOCK_MARGIN_S if self._timed else _GRACE
             ) - waited
             if left <= 0:
                 raise TimeoutError
-            line.settimeout(left)
+            channel.settimeout(left)
             began = time.monotonic()
             with suppress(TimeoutError):
-                if not (more := line.recv(min(size - len(data), MOST_BYTES))):
+                if not (more := channel.recv(min(size - len(data), MOST_BYTES))):
                     raise EOFError
                 data += more
             self._waited = waited + time.monotonic() - began
         return bytes(data)
 
-    def _allow(self, seconds: float) -> None:
+    def _set_cpu_limit(self, seconds: float) -> None:
         self._timed = bool(seconds)
         with suppress(OSError):
-            self._leash.send(struct.pack("d", seconds))
+            self._timer.send(struct.pack("d", seconds))
 
     def _start(self) -> socket.socket:
-        (line, their_line), (self._leash, their_leash) = socket.socketpair(), socket.socketpair()
-        self._line, handles = line, [their_line.fileno(), their_leash.fileno()]
+        """Have the fork server start a worker, and return the channel to it."""
+        (channel, their_channel), (self._timer, their_timer) = (
+            socket.socketpair(),
+            socket.socketpair(),
+        )
+        self._channel, handles = channel, [their_channel.fileno(), their_timer.fileno()]
         with suppress(OSError):
-            with their_line, their_leash:
-                socket.send_fds(warden(self._isolation), [self._memory.to_bytes(8)], handles)
-            line.settimeout(_START_SECONDS)
-            if line.recv(1):
-                return line
+            with their_channel, their_timer:
+                socket.send_fds(fork_server(self._isolation), [self._memory.to_bytes(8)], handles)
+            channel.settimeout(_START_SECONDS)
+            if channel.recv(1):
+                return channel
         raise Fault("sandbox_down", "a sandboxed process could not be started. Try again.")
 
     def _too_slow(self) -> CodeError:
         return CodeError("timeout", f"it took over {self._seconds:g} s")
 
 
-def _understood(body: bytes, functions: Mapping[str, object]) -> tuple[str, Any]:
-    """The code could have written anything on the line, so nothing about it is trusted."""
+def _parse_answer(body: bytes, functions: Mapping[str, object]) -> tuple[str, Any]:
+    """Return the kind and the value of a worker's message. Nothing about it is trusted."""
     with suppress(ValueError, TypeError, LookupError, OverflowError, RecursionError):
         match json.loads(body):
             case ["value", value]:
@@ -229,14 +237,14 @@ def _garbled() -> CodeError:
 
 
 @contextmanager
-def _place() -> Iterator[None]:
-    """No more run at once than there are cores, so that the wall clock is a fair backstop."""
-    if getattr(_held, "place", False):
+def _slot() -> Iterator[None]:
+    """Hold one of as many slots as there are cores, so that the wall clock is a fair backstop."""
+    if getattr(_held, "slot", False):
         yield
         return
-    with _places:
-        _held.place = True
+    with _slots:
+        _held.slot = True
         try:
             yield
         finally:
-            _held.place = False
+            _held.slot = False

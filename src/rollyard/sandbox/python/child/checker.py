@@ -1,4 +1,4 @@
-"""Tests, run in one cell, that use by name what another cell has defined."""
+"""Tests, run in one worker, that use by name what another worker has defined."""
 
 import builtins
 import sys

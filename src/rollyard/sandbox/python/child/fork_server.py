@@ -1,8 +1,8 @@
-"""The warm process. It forks a cell for each request, times it by its CPU, and ends it.
+"""The fork server: a warm process that forks a worker for each request, times it, and kills it.
 
-It never sees any code or data, so no cell can find another's in its memory. A request brings two
-sockets: the cell's line, and a leash. On the leash comes the CPU time that the cell may use from
-now, or 0 for no limit. The cell is killed when that is spent, or when the leash closes.
+It never sees any code or data, so no worker can find another's in its memory. A request brings two
+sockets: the worker's channel, and a timer. On the timer comes the CPU time that the worker may use
+from now, or 0 for no limit. The worker is killed when that is spent, or when the timer closes.
 """
 
 import gc
@@ -22,10 +22,10 @@ from importlib import import_module
 from typing import NoReturn
 
 from . import worker
-from .channel import LINE, send
+from .channel import CHANNEL_FD, send
 
 READY, TOO_SLOW = b"R", b"T"
-_WARM = (
+_PRELOADED = (
     "bisect",
     "collections",
     "copy",
@@ -36,17 +36,19 @@ _WARM = (
     "string",
     "typing",
 )
-_PATROL_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 
 
-class Warden:
+class ForkServer:
+    """The server's state: its control socket, its workers, and their CPU deadlines."""
+
     def __init__(self, confined: bool, jailed: bool, readable: list[str], library: str) -> None:
-        for name in _WARM:
+        for name in _PRELOADED:
             import_module(name)
         self.control = socket.socket(fileno=os.dup(0))
         self.nowhere = os.open(os.devnull, os.O_RDWR)
-        self.cells: dict[int, int] = {}
-        """Each cell's process, by its leash."""
+        self.workers: dict[int, int] = {}
+        """Each worker's process, by its timer."""
         self.deadlines: dict[int, float] = {}
         self.dying: list[int] = []
         """Killed, and not waited for: taking one down costs as much as forking the next."""
@@ -67,41 +69,45 @@ class Warden:
         while True:
             self.dying = [each for each in self.dying if not os.waitpid(each, os.WNOHANG)[0]]
             busy = self.deadlines or self.dying
-            for handle, _ in self.poller.poll(1000 * _PATROL_SECONDS if busy else None):
-                if handle in self.cells:
-                    self.heed(handle)
+            for handle, _ in self.poller.poll(1000 * _POLL_SECONDS if busy else None):
+                if handle in self.workers:
+                    self.set_deadline(handle)
                 elif handle == self.control.fileno():
-                    self.admit()
-            for leash in [each for each, due in self.deadlines.items() if self.used(each) > due]:
+                    self.fork_worker()
+            for timer in [
+                each for each, due in self.deadlines.items() if self.cpu_time(each) > due
+            ]:
                 with suppress(OSError):
-                    os.write(leash, TOO_SLOW)
-                self.end(leash)
+                    os.write(timer, TOO_SLOW)
+                self.kill_worker(timer)
 
-    def admit(self) -> None:
+    def fork_worker(self) -> None:
+        """Fork a worker for the next request; or exit, if the host has gone."""
         request, handles, _, _ = socket.recv_fds(self.control, 8, 2)
         if not request:  # However rollyard ended, its end of this socket has closed.
-            for leash in [*self.cells]:
-                self.end(leash)
+            for timer in [*self.workers]:
+                self.kill_worker(timer)
             for process in self.dying:
                 os.waitpid(process, 0)
             os._exit(0)
-        line, leash = handles
+        channel, timer = handles
         parent = os.getpid()
         if not (process := os.fork()):
-            self.become_cell(line, leash, int.from_bytes(request), parent)
-        os.close(line)
-        self.cells[leash] = process
-        self.poller.register(leash, select.POLLIN)
+            self.become_worker(channel, timer, int.from_bytes(request), parent)
+        os.close(channel)
+        self.workers[timer] = process
+        self.poller.register(timer, select.POLLIN)
 
-    def become_cell(self, line: int, leash: int, memory: int, parent: int) -> NoReturn:
+    def become_worker(self, channel: int, timer: int, memory: int, parent: int) -> NoReturn:
+        """In the fork: close all other files, apply the limits and the filter, and serve."""
         try:
             os.setsid()
-            for number in range(LINE):
+            for number in range(CHANNEL_FD):
                 os.dup2(self.nowhere, number)
-            os.dup2(line, LINE)
+            os.dup2(channel, CHANNEL_FD)
             # No further than need be: some builds of Python close each number in turn.
-            highest = max(self.control.fileno(), self.nowhere, line, leash, *self.cells)
-            os.closerange(LINE + 1, highest + 1)
+            highest = max(self.control.fileno(), self.nowhere, channel, timer, *self.workers)
+            os.closerange(CHANNEL_FD + 1, highest + 1)
             limits = {"AS": memory, "FSIZE": 0, "CORE": 0, "NOFILE": 16, "NPROC": 0}
             for name, most in limits.items():
                 resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (most, most))
@@ -115,37 +121,38 @@ class Warden:
         finally:
             os._exit(1)
 
-    def heed(self, leash: int) -> None:
+    def set_deadline(self, timer: int) -> None:
+        """Read a worker's new allowance from its timer, or kill it if that has closed."""
         try:
-            [seconds] = struct.unpack("d", os.read(leash, 8))
+            [seconds] = struct.unpack("d", os.read(timer, 8))
         except (OSError, struct.error):
-            self.end(leash)
+            self.kill_worker(timer)
             return
-        self.deadlines.pop(leash, None)
+        self.deadlines.pop(timer, None)
         if seconds:
-            self.deadlines[leash] = self.used(leash) + seconds
+            self.deadlines[timer] = self.cpu_time(timer) + seconds
 
-    def used(self, leash: int) -> float:
+    def cpu_time(self, timer: int) -> float:
         if sys.platform != "linux":
             return time.monotonic()
         with suppress(OSError):
-            return time.clock_gettime(~self.cells[leash] << 3 | 2)  # That process's CPU clock.
+            return time.clock_gettime(~self.workers[timer] << 3 | 2)  # That process's CPU clock.
         return 0.0
 
-    def end(self, leash: int) -> None:
-        process = self.cells.pop(leash)
-        self.deadlines.pop(leash, None)
-        self.poller.unregister(leash)
+    def kill_worker(self, timer: int) -> None:
+        process = self.workers.pop(timer)
+        self.deadlines.pop(timer, None)
+        self.poller.unregister(timer)
         for kill in (os.kill, os.killpg):
             with suppress(OSError):
                 kill(process, signal.SIGKILL)
         self.dying.append(process)
-        os.close(leash)
+        os.close(timer)
 
 
 def main(settings: str) -> None:
     try:
-        warden = Warden(**json.loads(settings))
+        server = ForkServer(**json.loads(settings))
     except OSError as error:
         sys.exit(str(error))
-    warden.serve()
+    server.serve()

@@ -17,7 +17,7 @@ Name = tuple[str, str]
 
 
 def _construct(base: Any, kind: type, *parts: object) -> object:
-    """Runs only the standard class's constructor, as a subclass's may take other arguments."""
+    """Build a value with the standard class's constructor, as a subclass's may differ."""
     made = base.__new__(kind, *parts)
     if base.__init__ is not object.__init__:
         base.__init__(made, *parts)
@@ -187,6 +187,7 @@ def form_of(kind: type) -> tuple[type, Form] | None:
 
 
 def own_form(kind: type) -> Form | None:
+    """Return how this very class is copied, or None if it is not a listed standard class."""
     if (name := name_of(kind)) is None:
         return None
     if name[0] == "builtins" and issubclass(kind, BaseException):

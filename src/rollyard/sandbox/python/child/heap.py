@@ -1,4 +1,4 @@
-"""The objects that two cells share, and the messages that keep both sides' copies alike.
+"""The objects that two workers share, and the messages that keep both sides' copies alike.
 
 Each shared object has a number, so identity and cycles survive. A message is a list of steps that
 make or refill objects, then the values that it is about, then the numbers that are forgotten.

@@ -65,7 +65,7 @@ def read_only(paths: Iterable[str], listed: str) -> bool:
 
 
 class Filter:
-    """Made once, and applied in each child."""
+    """A seccomp filter of system calls, which is built once and applied in each worker."""
 
     def __init__(self) -> None:
         if (machine := os.uname().machine) not in _MACHINES:

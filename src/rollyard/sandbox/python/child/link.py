@@ -1,7 +1,7 @@
-"""The link between a cell that runs tests and the cell that runs the code under test.
+"""The link between a worker that runs tests and the worker that runs the code under test.
 
-Either side may ask the other to operate on an object that it lent. The tests' side is guarded:
-it lends no way into its own frames, and keeps back operands that may be expected answers.
+Either side may ask the other to operate on an object that it lent. The tests' side is guarded: it
+lends no way into its own frames, and keeps back operands that may be expected answers.
 """
 
 import copy
@@ -101,6 +101,7 @@ class Link:
         return method
 
     def next_of(self, iterator: object) -> Any:
+        """Return a remote iterator's next item. A long run of them is fetched in batches."""
         streak = self._streak if iterator is self._iterator else 0
         if not self._ahead.get(id(iterator)) and streak >= _ONE_BY_ONE:
             items, error = self.ask("take", iterator, streak // 8)
@@ -153,6 +154,7 @@ class Link:
         self._send(*answer)
 
     def _work(self, verb: str, target: Any, arguments: list[Any]) -> Callable[..., object]:
+        """Return the function that carries out a request, or raise if it is not allowed."""
         if self._guarded:
             if not self.heap.is_lent(target):
                 raise TypeError("that object was not lent")
@@ -184,6 +186,7 @@ def came_across(error: BaseException) -> bool:
 
 
 def _may_touch(verb: str, target: object, name: object) -> bool:
+    """Return whether the code under test may use this attribute of a test's object."""
     if type(name) is not str:
         return False
     readable = name in _DESCRIPTIVE or (name == "__dict__" and not callable(target))

@@ -19,6 +19,7 @@ class Match:
 
 
 def framed(message: object, most: int = MOST_BYTES) -> bytes:
+    """Return a message as JSON behind its length. Raises `ValueError` over `most` bytes."""
     body = json.dumps(message, separators=(",", ":")).encode()
     if len(body) > most:
         raise ValueError(f"the value takes over {most:,} bytes")
@@ -26,7 +27,7 @@ def framed(message: object, most: int = MOST_BYTES) -> bytes:
 
 
 def encoded(value: Any) -> Any:
-    """A subclass goes as the built-in value that it holds."""
+    """Return plain data as JSON. A subclass goes as the built-in value that it holds."""
     kind = type(value)
     if value is None or kind in (bool, str, float) or (kind is int and -(2**63) < value < 2**63):
         return value
@@ -39,7 +40,10 @@ def encoded(value: Any) -> Any:
 
 
 def decoded(value: Any) -> Any:
-    """Raises `ValueError`, `TypeError` or `RecursionError` for what `encoded` never gave."""
+    """Return the value that `encoded` was given.
+
+    Anything else raises `ValueError`, `TypeError` or `RecursionError`.
+    """
     if type(value) is list:
         return [decoded(each) if type(each) in (list, dict) else each for each in value]
     if type(value) is not dict:

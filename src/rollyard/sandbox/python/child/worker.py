@@ -1,4 +1,4 @@
-"""A confined process: it runs what it is sent, and answers with plain data."""
+"""A sandboxed worker process: it runs what it is sent, and answers with plain data."""
 
 import builtins
 import json
@@ -16,6 +16,7 @@ _LONGEST_MESSAGE = 300
 
 
 def serve() -> None:
+    """Answer requests from the host, and from a linked worker, until the channel closes."""
     # A real module, as dataclasses and pickle look a class's module up by its name.
     names = vars(sys.modules.setdefault("submission", ModuleType("submission")))
     link, checker = None, None
@@ -45,7 +46,7 @@ def serve() -> None:
 
 
 def _borrowed(name: str) -> Callable[..., Any]:
-    """A function that runs on the other side."""
+    """Return a stub that calls the host's function of that name."""
 
     def call(*arguments: object, **keywords: object) -> Any:
         send(framed(["call", [name, encoded([arguments, keywords])]]))
