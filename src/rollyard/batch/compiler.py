@@ -24,7 +24,10 @@ def rule(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """A rule that is always copied into its callers. For small ones, as it slows compilation."""
+    """Compile a rule that is always copied into its callers.
+
+    Keep it small, as it slows compilation.
+    """
     return _register(function, forceinline=True)
 
 

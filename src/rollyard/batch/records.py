@@ -18,7 +18,7 @@ Array = np.ndarray[Any, np.dtype[Any]]
 
 
 class Record:
-    """A subclass names the fields of one structured `dtype`, and is never instantiated.
+    """A structured `dtype`, declared as a class's fields. A subclass is never instantiated.
 
     A field is a scalar from above, another record, or `Annotated[Array, dtype, shape]`. Compiled
     code reads an element of an array of that dtype as if it were an instance. A subclass's fields
@@ -91,7 +91,7 @@ def _prefetch(_context: Any, array: Any, _offset: Any) -> Any:
 
 
 def _stack(_context: Any, count: Any, dtype: Any) -> Any:
-    """An unset array of a constant length, which lasts until the rule that asked for it returns."""
+    """Make an unset array of a constant length, which lasts until the calling rule returns."""
     if not isinstance(count, types.IntegerLiteral):
         return None
     kind = types.Array(dtype.dtype, 1, "C")

@@ -13,11 +13,12 @@ MAGIC = b"rollyard worlds\n"
 
 
 def pack(version: str, *arrays: Array) -> bytes:
+    """Return the arrays as compressed bytes, behind a hash of the version and their layout."""
     return _header(version, arrays) + zlib.compress(b"".join(map(np.ndarray.tobytes, arrays)), 1)
 
 
 def unpack(snapshot: bytes, version: str, *like: Array) -> list[Array]:
-    """New arrays, shaped as `like`. What they hold is still to be checked by their engine."""
+    """Return a snapshot's arrays, shaped as `like`. Their engine must still check the values."""
     if not isinstance(snapshot, bytes) or not snapshot.startswith(MAGIC):
         raise UsageError("this is not a snapshot. Pass the bytes that snapshot() returned.")
     header = _header(version, like)
@@ -43,7 +44,7 @@ def unpack(snapshot: bytes, version: str, *like: Array) -> list[Array]:
 
 
 def within(values: Any, least: int, most: int) -> bool:
-    """For an engine's `is_sound`."""
+    """Return whether all the values lie from `least` to `most`, for an engine's `is_sound`."""
     values = np.asarray(values, np.int64)
     return bool(((least <= values) & (values <= most)).all())
 

@@ -20,11 +20,11 @@ from rollyard.util.machine import cores
 
 _NEXT, _END, _FINISHED = range(3)
 _COLUMNS = 16  # Keeps each thread's counters in cache lines of their own.
-_TIMEOUT_S = 200_000
+_SPIN_ITERATIONS = 200_000
 
 
-class Crew:
-    """Threads that share `count` things.
+class WorkSharing:
+    """Threads that share `count` items of work, and steal from each other when they run out.
 
     Each starts on the same part every time, which its core still has in cache, and then helps with
     the others'. The calling thread starts at once, and one that wakes too late is not waited for.
@@ -49,7 +49,7 @@ class Crew:
 
 @rule
 def claim(parts: Array, thread: int, most: int) -> tuple[int, int]:
-    """The range of things that are now this thread's to do. It is empty once none are left."""
+    """Return the range of items that are now this thread's. It is empty once none are left."""
     for offset in range(len(parts)):
         part = parts[(thread + offset) % len(parts)]
         if _read_atomically(part[_NEXT:]) < part[_END]:
@@ -63,14 +63,14 @@ def claim(parts: Array, thread: int, most: int) -> tuple[int, int]:
 def finish(parts: Array, thread: int, mine: int) -> None:
     """Report this thread's work. The caller then spins a little, as a sleep would cost more."""
     _add_atomically(parts[0, _FINISHED:], mine)
-    for _ in range(_TIMEOUT_S if thread == 0 else 0):
+    for _ in range(_SPIN_ITERATIONS if thread == 0 else 0):
         if _read_atomically(parts[0, _FINISHED:]) == parts[-1, _END]:
             return
 
 
 @cache
 def _pool(_process: int) -> ThreadPoolExecutor:
-    """One pool a process, as a fork keeps none of its parent's threads."""
+    """Return this process's thread pool, as a fork keeps none of its parent's threads."""
     return ThreadPoolExecutor(max(1, cores() - 1), "rollyard-batch")
 
 

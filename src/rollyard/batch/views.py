@@ -24,7 +24,7 @@ _AUTORESETS = {
 
 
 class SingleView(Env[Any, int]):
-    """One world. It plays the same episodes as a world of `BatchView` with the same first seed."""
+    """One world as a Gymnasium `Env`. It plays as a `BatchView` world with the same seed does."""
 
     metadata = _METADATA
 
@@ -35,7 +35,7 @@ class SingleView(Env[Any, int]):
         self._worlds = Worlds(engine, 1, Autoreset.NEVER, threads=1)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        _refuse(options)
+        _reject_options(options)
         seed = None if seed is None else whole_number("seed", seed, 0, LAST_SEED)
         super().reset(seed=seed)
         results = self._worlds.reset(_first_seeds(self._worlds, [seed], self.np_random))
@@ -65,7 +65,7 @@ class SingleView(Env[Any, int]):
         self._worlds.restore(snapshot)
 
     def action_masks(self) -> Array:
-        """Under the name that sb3-contrib looks for."""
+        """Return which actions are allowed, under the name that sb3-contrib looks for."""
         engine = self._worlds.engine
         mask = (
             np.ones(engine.actions, np.bool_) if engine.action_mask is None else engine.action_mask
@@ -87,7 +87,7 @@ class SingleView(Env[Any, int]):
 
 
 class BatchView(VectorEnv[Any, Any, Array]):
-    """Many worlds. No array that it returns is ever written to again."""
+    """Many worlds as a Gymnasium `VectorEnv`. No array that it returns is written to again."""
 
     def __init__(
         self,
@@ -124,8 +124,8 @@ class BatchView(VectorEnv[Any, Any, Array]):
     def reset(
         self, *, seed: int | list[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
-        """World `i` starts on `seed + i`, or on `seed[i]`."""
-        _refuse(options)
+        """Reset every world. World `i` starts on `seed + i`, or on `seed[i]`."""
+        _reject_options(options)
         seeds: list[int | None] = [None] * self.num_envs
         if isinstance(seed, list | tuple | range | np.ndarray):
             if len(seed) != self.num_envs:
@@ -150,7 +150,7 @@ class BatchView(VectorEnv[Any, Any, Array]):
         return tuple(self._worlds.render()) if self.render_mode else None
 
     def snapshot(self) -> bytes:
-        """Every world, and the seeds of the episodes to come."""
+        """Return the state of every world, with the seeds of the episodes to come."""
         return self._worlds.snapshot()
 
     def restore(self, snapshot: bytes) -> None:
@@ -172,7 +172,7 @@ class BatchView(VectorEnv[Any, Any, Array]):
         return checked
 
     def _info(self, records: Array, mask: Array) -> Info:
-        """In Gymnasium's form, where `_key` says which worlds have a value under `key`."""
+        """Return `info` in Gymnasium's form, where `_key` says which worlds have a `key`."""
         labels = self._worlds.engine.labels
         info = dict(self._constants)
         for name in records.dtype.names or ():
@@ -187,6 +187,7 @@ class BatchView(VectorEnv[Any, Any, Array]):
         return info
 
     def _finals(self, results: Results) -> Info:
+        """Return `final_obs` and `final_info` for the worlds whose episodes just ended."""
         has_ended = results.terminated | results.truncated
         ended = has_ended.nonzero()[0]
         if len(ended) == 0:
@@ -210,7 +211,7 @@ def _observation(rows: Any) -> Any:
 def _first_seeds(
     worlds: Worlds, seeds: list[int | None], rng: np.random.Generator
 ) -> list[int | None]:
-    """Worlds that were never given a seed get one by chance."""
+    """Return the seeds, with a random one for each world that was never given any."""
     if worlds.has_begun:
         return seeds
     return [int(rng.integers(2**63)) if seed is None else seed for seed in seeds]
@@ -220,7 +221,7 @@ def _render_mode(mode: str | None) -> str | None:
     return None if mode is None else one_of("render_mode", mode, ["rgb_array"])
 
 
-def _refuse(options: Info | None) -> None:
+def _reject_options(options: Info | None) -> None:
     if options:
         raise UsageError(
             f"reset() takes no options, but got {options!r}. Give options to make() or make_vec()."

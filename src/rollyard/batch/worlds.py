@@ -13,7 +13,7 @@ from rollyard.batch import snapshots
 from rollyard.batch.compiler import kernel, rule
 from rollyard.batch.engine import Engine
 from rollyard.batch.records import Array, Bool, Int64, Record, UInt64
-from rollyard.batch.threads import Crew, claim, finish
+from rollyard.batch.threads import WorkSharing, claim, finish
 from rollyard.core.errors import UsageError
 
 _LOOK = -1
@@ -23,12 +23,16 @@ _LEAST_GRAINS = 8
 
 
 class Autoreset(IntEnum):
+    """When a world whose episode has ended is reset, as in Gymnasium's `AutoresetMode`."""
+
     NEVER = 0
     NEXT_STEP = 1
     SAME_STEP = 2
 
 
 class Episode(Record):
+    """One world's bookkeeping: its next seed and its count of steps."""
+
     next_seed: UInt64
     steps: Int64
     is_over: Bool
@@ -36,7 +40,7 @@ class Episode(Record):
 
 
 class Results(NamedTuple):
-    """One row a world. Final rows are only filled where `SAME_STEP` began a new episode."""
+    """One call's outputs, a row a world. Final rows are filled only where `SAME_STEP` reset."""
 
     observations: Array
     rewards: Array
@@ -49,7 +53,7 @@ class Results(NamedTuple):
 
 
 class Worlds:
-    """A world's episodes depend on its first seed and its actions, and on nothing else."""
+    """A batch of worlds. Each one's episodes depend only on its first seed and its actions."""
 
     def __init__(self, engine: Engine, count: int, autoreset: Autoreset, threads: int) -> None:
         self.engine = engine
@@ -57,7 +61,9 @@ class Worlds:
         self._worlds = np.zeros(count, engine.world)
         self._episodes = np.zeros(count, Episode.dtype)
         self._autoreset = autoreset
-        self._crew = Crew(count, max(1, min(threads, count // (_LEAST_GRAINS * engine.grain))))
+        self._threads = WorkSharing(
+            count, max(1, min(threads, count // (_LEAST_GRAINS * engine.grain)))
+        )
         self._observation = _dtype_of(engine.observation_space)
         self._final_observations = np.zeros(count, self._observation)
 
@@ -72,17 +78,17 @@ class Worlds:
         return results
 
     def step(self, actions: Array) -> Results:
-        """`actions` must be valid, one a world, in a writable and contiguous array of int64."""
+        """Step every world. `actions` must be valid, in a writable, contiguous int64 array."""
         self._require_reset("step")
         return self._advance(actions)
 
     def look(self) -> Results:
-        """Observations and infos of the worlds as they are, as after a `restore`."""
+        """Return the observations and infos of the worlds as they are, as after a `restore`."""
         self._require_reset("look")
         return self._advance(np.full(len(self._worlds), _LOOK, np.int64))
 
     def states(self, method: str) -> Array:
-        """The worlds themselves, for that method of a view."""
+        """Return the worlds' records. `method` names the caller, for the error before a reset."""
         self._require_reset(method)
         return self._worlds
 
@@ -121,7 +127,7 @@ class Worlds:
         advance = _compile(engine.reset, engine.step, engine.observe, engine.describe, engine.warm)
         limits = engine.max_steps, self._autoreset.value, engine.grain
         state = self._worlds, self._episodes, engine.settings
-        self._crew.run(advance, *state, *limits, actions, results)
+        self._threads.run(advance, *state, *limits, actions, results)
         return results
 
 
@@ -133,6 +139,8 @@ def _compile(
     describe: Callable[..., None],
     warm: Callable[..., None],
 ) -> Callable[..., None]:
+    """Return the kernel that steps, resets and observes a batch with these rules."""
+
     def advance(
         parts: Array,
         thread: int,
