@@ -95,6 +95,8 @@ class Gym(Env):
 
 @cache
 def _step_tool(bounds: tuple[type, tuple[tuple[float, float], ...], bool]) -> Tool:
+    """Return the `step` tool, with a schema for actions within these bounds."""
+
     def step(env: Gym, action: Any) -> Step:
         """Take one action."""
         return env.step(action)
@@ -114,7 +116,7 @@ def _step_tool(bounds: tuple[type, tuple[tuple[float, float], ...], bool]) -> To
 
 
 def _action_type(space: spaces.Space[Any]) -> tuple[type, tuple[tuple[float, float], ...], bool]:
-    """The kind of number, the limits of each, and whether an action is one number or a list."""
+    """Return the kind of number, the limits of each, and whether an action is a single number."""
     low: Any
     high: Any
     match space:
@@ -140,6 +142,7 @@ def _finite(limit: float) -> float | None:
 
 
 def _observe(seen: object) -> Observation:
+    """Return a Gymnasium observation as JSON text, with its RGB arrays as pictures."""
     pictures: list[Picture] = []
 
     def plain(value: Any) -> Any:

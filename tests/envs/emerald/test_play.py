@@ -19,7 +19,7 @@ from rollyard.envs.emerald.emulator import RIGHT, A
 from rollyard.envs.emerald.env import EmeraldEnv
 from rollyard.envs.emerald.game import Game
 from rollyard.envs.emerald.macros import Macro, keys_of
-from rollyard.envs.emerald.picture import Camera, Screen, decode
+from rollyard.envs.emerald.picture import PngEncoder, Screen, decode
 from tests.envs.emerald.support import (
     DATA,
     finish,
@@ -310,14 +310,14 @@ PATCH = st.tuples(st.integers(0, 159), st.integers(1, 160), st.sampled_from([1, 
 @settings(max_examples=25)
 @given(st.lists(PATCH, min_size=1, max_size=5))
 def test_a_png_holds_its_pixels_and_does_not_depend_on_those_before(patches):
-    padded, camera = np.full((160, 256), 7, np.uint16), Camera()
+    padded, encoder = np.full((160, 256), 7, np.uint16), PngEncoder()
     pixels, screen = padded[:, :240], Screen(padded.data.cast("B"), 512)
     pixels[:] = 0
     for top, rows, colours in patches:
         patch = pixels[top : top + rows]
         patch[:] = np.arange(patch.size).reshape(patch.shape) % colours * 64
-        png = camera.png(screen)
-        assert png == Camera().png(screen)
+        png = encoder.png(screen)
+        assert png == PngEncoder().png(screen)
         red, green, _ = decode(png).transpose(2, 0, 1).astype(np.uint16) >> 3
         assert (red << 11 | green << 6 == pixels).all()
 

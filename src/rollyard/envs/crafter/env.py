@@ -124,8 +124,8 @@ class Crafter(Env):
         reward, news = 0.0, []
         for name in actions:
             reward += game.step(action := _ACTIONS[name])
-            if setback := text.setback(game, action):
-                news.append(setback)
+            if reason_failed := text.why_failed(game, action):
+                news.append(reason_failed)
             self.unlocked = self._unlocked()
             if game.dead or game.steps >= self.max_steps or self._goal_met():
                 break

@@ -68,7 +68,7 @@ class Game:
 
     @property
     def position(self) -> tuple[int, int]:
-        """x from the west, and y from the north."""
+        """The player's x from the west, and y from the north."""
         return int(self._player["x"]), int(self._player["y"])
 
     @property
@@ -90,7 +90,7 @@ class Game:
 
     @property
     def daylight(self) -> float:
-        """From 0 at midnight to 1 at noon."""
+        """The light, from 0 at midnight to 1 at noon."""
         return float(DAYLIGHT[self.steps % DAY])
 
     @property
@@ -119,6 +119,7 @@ class Game:
         return Harm(self._player["last_harm"]) if self.dead else None
 
     def view(self, columns: int = VIEW_COLUMNS, rows: int = VIEW_ROWS) -> View:
+        """Return the cells around the player."""
         columns = whole_number("columns", columns, 1, 2 * SIZE + 1)
         rows = whole_number("rows", rows, 1, 2 * SIZE + 1)
         codes = np.empty((2, rows, columns), np.uint8)
@@ -126,13 +127,13 @@ class Game:
         return View(codes[0], codes[1])
 
     def symbols(self) -> NDArray[np.uint8]:
-        """The Gymnasium views' symbolic observation."""
+        """Return the Gymnasium views' symbolic observation."""
         codes = np.empty(len(CHOICES), np.uint8)
         symbols_of_first(self._worlds, codes)
         return codes
 
     def frame(self, size: int = 64) -> NDArray[np.uint8]:
-        """The original's picture, `size` pixels a side. The first call loads its kernel."""
+        """Return the original's picture, `size` pixels a side. The first call loads its kernel."""
         size = whole_number("size", size, textures.SMALLEST, textures.LARGEST)
         return frame_of(self._world, size)
 
@@ -149,7 +150,7 @@ class Game:
 
 @cache
 def load_kernels(*, frames: bool) -> None:
-    """Load or compile them now, so that no step of an episode waits for that."""
+    """Load or compile the kernels now, so that no step of an episode waits for that."""
     game = Game()
     game.step(Action.NOOP)
     game.view()

@@ -48,6 +48,7 @@ _WHY = {
 
 @cache
 def recipes() -> str:
+    """Return the rules for collecting, placing and making, as the instructions list them."""
     lines = ["Collect, with `do`:"]
     for material, source in SOURCES.items():
         need = f", with the {ITEM_NAMES[source.tool]}" if source.tool else ""
@@ -59,18 +60,19 @@ def recipes() -> str:
         lines.append(f"- {ACTION_NAMES[action]}: {_cost(placing.uses)}; on {ground}")
     lines.append("Make, next to a table:")
     for action, recipe in RECIPES.items():
-        furnace = "; next to a furnace too" * recipe.needs_furnace
+        furnace = "; next to a furnace too" if recipe.needs_furnace else ""
         lines.append(f"- {ACTION_NAMES[action]}: {_cost(recipe.uses)}{furnace}")
     return "\n".join(lines)
 
 
 def local_map(game: Game, size: int) -> list[list[str]]:
+    """Return the name of each cell around the player, by row and column."""
     view = game.view(size, size)
     return _CELL_NAMES[view.occupants, view.materials].tolist()
 
 
-def setback(game: Game, action: Action) -> str | None:
-    """Why the action just played did nothing, or None if it worked."""
+def why_failed(game: Game, action: Action) -> str | None:
+    """Return why the action just played did nothing, or None if it worked."""
     if (outcome := game.outcome) is Outcome.WORKED:
         return None
     material, kind = game.faced
@@ -88,7 +90,7 @@ def setback(game: Game, action: Action) -> str | None:
 
 
 def in_short(things: Iterable[str]) -> list[str]:
-    """A run of the same thing is named once, with its length."""
+    """Return the things with each run of the same one named once, with its length."""
     runs = ((thing, sum(1 for _ in run)) for thing, run in groupby(things))
     return [thing if count == 1 else f"{thing} (x{count})" for thing, count in runs]
 
@@ -96,6 +98,7 @@ def in_short(things: Iterable[str]) -> list[str]:
 def state(
     game: Game, cells: list[list[str]], unlocked: tuple[bool, ...], calls: Sequence[str]
 ) -> str:
+    """Return the text of an observation."""
     (x, y), amounts, middle = game.position, game.inventory, len(cells) // 2
     material, kind = game.faced
     held = [
@@ -107,7 +110,7 @@ def state(
     rows = "\n".join(map(" ".join, cells))
     return (
         f"Step {game.steps}, {'day' if game.daylight >= 0.5 else 'night'}. "
-        f"You are {'asleep ' * game.sleeping}at ({x}, {y}), "
+        f"You are {'asleep ' if game.sleeping else ''}at ({x}, {y}), "
         f"facing {_COMPASS[game.facing]}: {_CELL_NAMES[kind, material]}.\n"
         f"Health {health}, food {food}, drink {drink}, energy {energy}.\n"
         f"Inventory: {', '.join(held) or 'empty'}.\n"

@@ -38,7 +38,8 @@ def _engine(
     render_size: int = 512,
     **unknown: object,
 ) -> Engine:
-    for name in unknown:
+    if unknown:
+        name = next(iter(unknown))
         raise UsageError(
             f"Crafter has no option {name!r}.{did_you_mean(name, _OPTIONS)} "
             f"Its options are {', '.join(_OPTIONS)}."

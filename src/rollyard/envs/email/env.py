@@ -114,7 +114,7 @@ class EmailEnv(Env):
             raise ToolError(
                 f"give at most {MOST_KEYWORDS} keywords and {LONGEST_QUERY} characters."
             )
-        span = _moment("sent_after", sent_after), _moment("sent_before", sent_before)
+        span = _timestamp("sent_after", sent_after), _timestamp("sent_before", sent_before)
         most = min(max_results, MOST_RESULTS)
         hits = self._inbox.search(keywords, from_addr, to_addr, *span, most)
         self._met["found"] |= {hit.number for hit in hits}
@@ -128,7 +128,7 @@ class EmailEnv(Env):
             # The same words whether it is another's, later, or nobody's.
             raise ToolError("this inbox has no such email. Use an id from search_emails.")
         self._met["read"] |= messages.keys()
-        return text.letters(messages.values())
+        return text.emails(messages.values())
 
     @tool
     def answer_question(
@@ -157,23 +157,23 @@ class EmailEnv(Env):
         return self._end("abstained")
 
     def final_reward(self) -> float:
-        """To run out of turns is not to say that one does not know."""
+        """Score an episode that ran out of turns as wrong, as that is no abstention."""
         return 0.0 if self._verdict else REWARDS["wrong"]
 
     def reference(self) -> object:
         return self._question.model_dump(mode="json", include={"answer", "message_ids"})
 
     def metrics(self) -> Mapping[str, float]:
-        figures: dict[str, float] = {
+        metrics: dict[str, float] = {
             "correct": self._verdict == "right",
             "abstained": self._verdict == "abstained",
             "turns": self._turns,
         }
         if needed := [self._inbox.read(each).keys() for each in self._question.message_ids]:
-            figures["in_sight"] = sum(map(bool, needed)) / len(needed)
+            metrics["in_sight"] = sum(map(bool, needed)) / len(needed)
             for name, met in self._met.items():
-                figures[name] = sum(bool(numbers & met) for numbers in needed) / len(needed)
-        return figures
+                metrics[name] = sum(bool(numbers & met) for numbers in needed) / len(needed)
+        return metrics
 
     @player
     def scripted(self, observation: Observation, rng: Random) -> Script:
@@ -185,7 +185,7 @@ class EmailEnv(Env):
         return Step(f"{verdict.capitalize()}.", REWARDS[verdict], done=True)
 
 
-def _moment(name: str, given: str) -> int | None:
-    if (moment := seconds(given)) is None and given.strip():
+def _timestamp(name: str, given: str) -> int | None:
+    if (timestamp := seconds(given)) is None and given.strip():
         raise ToolError(f"write {name} as YYYY-MM-DD.")
-    return moment
+    return timestamp

@@ -42,6 +42,7 @@ Finding: TypeAlias = Generator[Call, Observation, tuple[str, list[str]]]
 
 
 def answering(opening: str) -> Script:
+    """Play one episode: look the answer up, and give it or terminate."""
     answer, sources = yield from _answer(opening.rpartition("Question: ")[2])
     if answer:
         yield Call("answer_question", {"answer": answer, "sources": sources})
@@ -74,8 +75,8 @@ def _look_up(name: str, subject: Subject) -> Finding:
         if not re.search(r"^Fwd:|draft", title, re.I) and "?" not in snippet
     ]
     for message_id in likely[:_MOST_READS]:
-        letter = yield Call("read_email", {"message_id": message_id})
-        if value := _value_in(letter.text.partition("\n\n")[2], name, subject):
+        email = yield Call("read_email", {"message_id": message_id})
+        if value := _value_in(email.text.partition("\n\n")[2], name, subject):
             return value, [message_id]
     return "", []
 

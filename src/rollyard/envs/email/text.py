@@ -11,7 +11,7 @@ LONGEST_READ, MOST_ADDRESSES, LONGEST_IN_A_HIT = 20_000, 20, 120
 
 
 def opening(question: Question, synthetic: bool) -> str:
-    label = " (synthetic mail)" * synthetic
+    label = " (synthetic mail)" if synthetic else ""
     return (
         f"Inbox: {question.inbox_address}{label}\nToday: {question.query_date}\n"
         f"Question: {question.question}"
@@ -19,6 +19,7 @@ def opening(question: Question, synthetic: bool) -> str:
 
 
 def listing(hits: Sequence[Hit]) -> str:
+    """Return a line for each search result."""
     lines = (
         f"{hit.id} {day_of(hit.sent)} {hit.sender} | {_brief(hit.subject)} | {_brief(hit.snippet)}"
         for hit in hits
@@ -26,11 +27,12 @@ def listing(hits: Sequence[Hit]) -> str:
     return "\n".join(lines) or "No emails match."
 
 
-def letters(messages: Iterable[Message]) -> str:
-    return "\n\n".join(map(_letter, messages))
+def emails(messages: Iterable[Message]) -> str:
+    """Return the messages with their headers, as `read_email` shows them."""
+    return "\n\n".join(map(_email, messages))
 
 
-def _letter(message: Message) -> str:
+def _email(message: Message) -> str:
     headers = {
         "Date": minute_of(message.sent),
         "From": message.sender,
@@ -41,12 +43,13 @@ def _letter(message: Message) -> str:
     }
     head = "".join(f"{name}: {value}\n" for name, value in headers.items() if value)
     more = len(message.body) - LONGEST_READ
-    return f"{head}\n{message.body[:LONGEST_READ]}" + f"\n[{more:,} more characters]" * (more > 0)
+    note = f"\n[{more:,} more characters]" if more > 0 else ""
+    return f"{head}\n{message.body[:LONGEST_READ]}{note}"
 
 
 def _people(people: Sequence[str]) -> str:
     more = len(people) - MOST_ADDRESSES
-    return ", ".join(people[:MOST_ADDRESSES]) + f" and {more} more" * (more > 0)
+    return ", ".join(people[:MOST_ADDRESSES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _brief(text: str) -> str:

@@ -13,6 +13,8 @@ from rollyard.util.json import JsonObject
 
 
 class EmeraldAdditions(Additions):
+    """The extra fields in the task app's replies for Emerald."""
+
     def observation(self, shown: JsonObject) -> JsonObject:
         if not isinstance(player := shown.get("player_state"), dict):
             return shown

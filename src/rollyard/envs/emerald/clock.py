@@ -18,7 +18,7 @@ _SECTION = struct.Struct("<4xI16xQQI20x")
 
 
 class Clock:
-    """`stopped` is False where the core is not a 64-bit ELF library that we can reach into."""
+    """The fixed time that a core sees. `stopped` is False unless it is a 64-bit ELF library."""
 
     def __init__(self, library: ctypes.CDLL, path: Path) -> None:
         self.time = ctypes.c_int64(0)
@@ -43,7 +43,7 @@ def _address(function: Any) -> int:
 
 
 def _linkage(elf: bytes) -> tuple[dict[bytes, int], dict[bytes, int]]:
-    """By name: where the library keeps each address that it imports, and each symbol's own."""
+    """Return, by name, the slot of each address that the library imports, and each symbol's own."""
     if not elf.startswith(b"\x7fELF\x02\x01"):
         return {}, {}
     first, count = struct.unpack_from("<40xQ12xH", elf)

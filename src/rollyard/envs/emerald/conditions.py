@@ -30,7 +30,7 @@ def _listed(value: Any) -> Any:
 
 
 def _number(key: Any) -> Any:
-    """A key in TOML is text."""
+    """Parse a variable's number, as a key in TOML is text."""
     return int(key, 0) if isinstance(key, str) else key
 
 

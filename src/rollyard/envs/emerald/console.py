@@ -11,13 +11,13 @@ from rollyard.core.errors import UsageError
 from rollyard.envs.emerald.assets import CARTRIDGE, ROM, Assets
 from rollyard.envs.emerald.emulator import Emulator
 from rollyard.envs.emerald.game import Game, read_game
-from rollyard.envs.emerald.picture import Camera
+from rollyard.envs.emerald.picture import PngEncoder
 from rollyard.envs.emerald.savestate import SIZE, Savestate, version_of
 
 _BOOT_FRAMES = 20
 
 
-class Moment(BaseModel):
+class ConsoleSnapshot(BaseModel):
     """`game` is kept too, as memory alone cannot tell it while the save blocks are moving."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -29,6 +29,8 @@ class Moment(BaseModel):
 
 
 class Console:
+    """An emulator with a scenario loaded, and the game's state and picture after each input."""
+
     png: bytes
 
     def __init__(self, core: Path, assets: Assets) -> None:
@@ -43,30 +45,31 @@ class Console:
                 "with, or set core to the mgba_libretro of the version that saved it."
             )
         self.game = read_game(*self.emulator.memory)
-        self._camera = Camera()
+        self._encoder = PngEncoder()
 
     def play(self, keys: Sequence[int]) -> None:
+        """Run a frame for each set of keys, and then read the game and the screen."""
         self.emulator.run(keys)
         self.game = read_game(*self.emulator.memory, self.game)
-        self.png = self._camera.png(self.emulator.screen())
+        self.png = self._encoder.png(self.emulator.screen())
 
-    def moment(self) -> Moment:
+    def snapshot(self) -> ConsoleSnapshot:
         state, flash = self.emulator.state(), bytes(self.emulator.flash())
-        return Moment(
+        return ConsoleSnapshot(
             state=zlib.compress(state, 1),
             flash=zlib.compress(flash, 1),
             png=self.png,
             game=self.game,
         )
 
-    def go_to(self, moment: Moment) -> None:
-        """Raises `ValueError` or `zlib.error` if it is not one of this cartridge's, and stays."""
-        state, saved = zlib.decompress(moment.state), zlib.decompress(moment.flash)
+    def restore(self, snapshot: ConsoleSnapshot) -> None:
+        """Load a snapshot. A bad one raises `ValueError` or `zlib.error`, and changes nothing."""
+        state, saved = zlib.decompress(snapshot.state), zlib.decompress(snapshot.flash)
         here = self.emulator.state(), bytes(self.emulator.flash())
         if len(state) < SIZE or not self._load(state, saved):
             self._load(*here)
             raise ValueError("the core refused it")
-        self.game, self.png = moment.game, moment.png
+        self.game, self.png = snapshot.game, snapshot.png
 
     def _load(self, state: bytes, saved: bytes) -> bool:
         # After a load, mGBA 0.7 draws only the lines that it thinks have changed, and misses some.
@@ -79,7 +82,7 @@ class Console:
 
 @cache
 def _booted(core: Path) -> Savestate:
-    """The start of the practice course. It also tells which version of state this core writes."""
+    """Return the start of the practice course, which also shows the core's savestate version."""
     emulator = Emulator.open(core, CARTRIDGE.read_bytes())
     emulator.run([0] * _BOOT_FRAMES)
     state = Savestate(emulator.state()[:SIZE])

@@ -58,7 +58,7 @@ _idle: dict[Path, list[Emulator]] = {}
 
 
 def find_core() -> Path:
-    """The one that stable-retro ships. Importing that package would load a window system."""
+    """Return the path of stable-retro's core, without importing that and its window system."""
     spec = find_spec("stable_retro")
     for folder in (spec and spec.submodule_search_locations) or ():
         for core in sorted(Path(folder, "cores").glob("mgba_libretro.*")):
@@ -67,13 +67,19 @@ def find_core() -> Path:
 
 
 class Emulator:
-    """A console. `memory` is its work RAM and internal RAM, and is good until `close`."""
+    """One Game Boy Advance.
+
+    `memory` is its work RAM and internal RAM, and is good until `close`.
+    """
 
     memory: tuple[memoryview, memoryview]
 
     @staticmethod
     def open(core: Path, rom: bytes) -> Emulator:
-        """A core's state is global, so each further one in a process is a copy of its file."""
+        """Return an emulator with this ROM in it.
+
+        A core's state is global, so each further one in a process loads a copy of its file.
+        """
         with _lock:
             if core not in _idle:
                 emulator, _idle[core] = Emulator(core, core), []
@@ -112,13 +118,14 @@ class Emulator:
         self.clock = Clock(self.core, file)
 
     def run(self, keys: Iterable[int]) -> None:
-        """A frame for each set of keys."""
+        """Run a frame for each set of keys."""
         run = self.core.retro_run
-        for self._keys in keys:
+        for held in keys:
+            self._keys = held
             run()
 
     def screen(self) -> Screen:
-        """The last frame, in the core's own memory."""
+        """Return the last frame, as a view of the core's own memory."""
         return _screen_at(self._screen, self._pitch)
 
     def state(self) -> bytes:
@@ -128,13 +135,13 @@ class Emulator:
         return buffer.raw
 
     def load(self, state: bytes) -> bool:
-        """Whether the core took it. mGBA 0.7 says so even if it did not, but its memory tells."""
+        """Load a state, and return whether memory shows it. mGBA 0.7 always claims success."""
         internal = self.memory[1]
         said = self.core.retro_unserialize(state, len(state))
         return said and bytes(internal) == bytes(Savestate(state).memory[1])
 
     def flash(self) -> memoryview:
-        """Where the game saves itself. A state leaves it out."""
+        """Return the flash memory, where the game saves itself. A state leaves it out."""
         size = self.core.retro_get_memory_size(_SAVE_RAM)
         return _view(self.core.retro_get_memory_data(_SAVE_RAM), size)
 
@@ -155,7 +162,7 @@ class Emulator:
         self.core.retro_unload_game()
 
     def _insert(self, rom: bytes) -> None:
-        """Always afresh, so that nothing of the last episode is left, not even a saved game."""
+        """Load a ROM afresh, so that nothing of the last episode is left, not even a saved game."""
         self._rom, self._regions, self._keys = rom, {}, 0
         loaded = self.core.retro_load_game(_Game(None, rom, len(rom), None))
         if not (loaded and {WORK_RAM, INTERNAL_RAM} <= self._regions.keys()):

@@ -21,7 +21,7 @@ from rollyard.core.wasted_turns import on_wasted_turn
 from rollyard.envs.emerald import picture, scenarios
 from rollyard.envs.emerald.additions import EmeraldAdditions
 from rollyard.envs.emerald.assets import CARTRIDGE, assets_of
-from rollyard.envs.emerald.console import Console, Moment
+from rollyard.envs.emerald.console import Console, ConsoleSnapshot
 from rollyard.envs.emerald.emulator import find_core
 from rollyard.envs.emerald.macros import MOST_FRAMES, USUAL_FRAMES, Macro, frames_for, keys_of
 from rollyard.envs.emerald.observation import observe
@@ -42,7 +42,7 @@ class _Snapshot(BaseModel):
     format: Literal[1]
     scenario: str
     progress: Progress
-    moment: Moment
+    moment: ConsoleSnapshot
 
 
 @dataclass(kw_only=True, eq=False)
@@ -186,7 +186,7 @@ class EmeraldEnv(Env):
         return picture.decode(self._playing().png)
 
     def snapshot(self) -> bytes:
-        moment = self._playing().moment()
+        moment = self._playing().snapshot()
         whole = _Snapshot(format=1, scenario=self._task.id, progress=self._progress, moment=moment)
         return whole.model_dump_json().encode()
 
@@ -196,7 +196,7 @@ class EmeraldEnv(Env):
             whole = _Snapshot.model_validate_json(snapshot)
             if whole.scenario != self._task.id:
                 raise ValueError("it is another scenario's")
-            console.go_to(whole.moment)
+            console.restore(whole.moment)
         except (ValueError, zlib.error):
             raise UsageError(
                 f"that is not a snapshot of {self._task.id}. Reset to its own seed first."
@@ -236,5 +236,5 @@ def _with_default(plain: Tool, frames: int) -> Tool:
 
 @cache
 def _warn(message: str) -> None:
-    """Once for each process."""
+    """Log a warning, once in each process."""
     logging.getLogger("rollyard").warning("warning: %s", message)

@@ -21,7 +21,7 @@ _TASKS = slice(0x5E00, 0x5E00 + 16 * 40)
 # In work RAM.
 _MESSAGE = slice(0x21FC4, 0x21FC4 + 1000)
 _PARTY_COUNT, _PARTY, _FOES, _MEMBER = 0x244E9, 0x244EC, 0x24744, 100
-_WALKERS, _WALKER, _OWN_WALKER = 0x37350, 0x24, 0x37595
+_OBJECT_EVENTS, _OBJECT_EVENT_SIZE, _PLAYER_OBJECT_ID = 0x37350, 0x24, 0x37595
 # In the save blocks.
 _BLOCK_1_SIZE, _BLOCK_2_SIZE = 0x3D88, 0xF2C
 _BLOCK_1 = struct.Struct("<hhBB44xH1116xI204x744s2600x300s512s")
@@ -39,6 +39,8 @@ _BAD_EGG, _EGG = 1, 4
 
 
 class Member(NamedTuple):
+    """One Pokémon of a party."""
+
     species: str
     level: int
     hp: int
@@ -69,7 +71,10 @@ class Save(NamedTuple):
 
 
 class Game(NamedTuple):
-    """`save` is None before a new game. `message` is the last that was shown outside a battle."""
+    """The game's state at one frame.
+
+    `save` is None before a new game. `message` is the last that was shown outside a battle.
+    """
 
     mode: Mode
     save: Save | None
@@ -80,7 +85,9 @@ class Game(NamedTuple):
 
 
 def read_game(work: memoryview, internal: memoryview, before: Game | None = None) -> Game:
-    """Between maps the game moves its save blocks, which takes more than a frame.
+    """Return the game's state, from its work RAM and internal RAM.
+
+    Between maps the game moves its save blocks, which takes more than a frame.
 
     It has no frame callback meanwhile, and whenever it has none, the save of `before` stands.
     """
@@ -90,12 +97,12 @@ def read_game(work: memoryview, internal: memoryview, before: Game | None = None
     if save is None:
         return Game("title", None, None, (), (), message)
     mode = _mode(internal, main) if each_frame else "loading"
-    walker = _WALKERS + _WALKER * (work[_OWN_WALKER] % 16)
+    player = _OBJECT_EVENTS + _OBJECT_EVENT_SIZE * (work[_PLAYER_OBJECT_ID] % 16)
     party = _party(bytes(work[_PARTY : _PARTY + _MEMBER * min(work[_PARTY_COUNT], 6)]))
     foes: tuple[Member, ...] = ()
     if internal[_IN_BATTLE] & 2:
         mode, foes = "battle", _party(bytes(work[_FOES : _FOES + _MEMBER * 6]))
-    return Game(mode, save, _FACINGS.get(work[walker + 0x18] & 0xF), party, foes, message)
+    return Game(mode, save, _FACINGS.get(work[player + 0x18] & 0xF), party, foes, message)
 
 
 def _mode(internal: memoryview, main: int) -> Mode:
@@ -150,7 +157,10 @@ def _party(data: bytes) -> tuple[Member, ...]:
 
 
 def _member(data: bytes) -> Member | None:
-    """Its inner 48 bytes are four parts, encrypted, in an order that its personality picks."""
+    """Decode one Pokémon, or return None for an empty slot.
+
+    Its inner 48 bytes are four parts, encrypted, in an order that its personality picks.
+    """
     personality, trainer, kind, checksum = struct.unpack_from("<2I11xB8xH", data)
     level, hp, max_hp = struct.unpack_from("<BxHH", data, 84)
     words = (word ^ personality ^ trainer for word in struct.unpack_from("<12I", data, 32))

@@ -41,7 +41,10 @@ def frames_for(asked: int | None, default: int | None) -> int:
 
 
 def keys_of(macro: Macro, frames: int) -> list[int]:
-    """A key is let go for the last frame, so a press takes two frames even if it is given one."""
+    """Return the keys held in each frame of a macro.
+
+    A key is let go for the last frame, so a press takes two frames even if it is given one.
+    """
     if macro == "noop":
         return [0] * frames
     held = range(max(frames - 1, 1))

@@ -30,7 +30,7 @@ _ARGUMENTS = {4: 3, 11: 2, 16: 2, **dict.fromkeys((0, 7, 9, 10, 15, 21, 22, 23, 
 
 
 def decoded(text: bytes) -> str:
-    """Text in the game's alphabet, on one line."""
+    """Decode text in the game's alphabet, onto one line."""
     letters, codes = [], iter(text)
     for code in codes:
         if code == _END:

@@ -14,6 +14,7 @@ _BADGES_LINE = re.compile(r"^State: .*\nBadges: (.*)\. Money: ", re.MULTILINE)
 
 
 def observe(game: Game, png: bytes | None, *notes: str) -> Observation:
+    """Return the observation of a game, with these notes after its text."""
     player = _player(game.save, game.facing) if game.save else dict.fromkeys(_PLAYER)
     inventory = game.save.inventory if game.save else ()
     data = {

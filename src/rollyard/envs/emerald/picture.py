@@ -41,8 +41,8 @@ _START = b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR", struct.pack(">2I2B3x", WIDTH, HE
 _END = _chunk(b"IEND", b"")
 
 
-class Camera:
-    """It works from its last picture, but the same pixels always give the same bytes.
+class PngEncoder:
+    """An incremental PNG encoder. The same pixels always give the same bytes.
 
     A replay compares them. So a palette is just the colours on the screen, in order.
     """
@@ -52,7 +52,7 @@ class Camera:
         self._seen = [b""] * _STRIPS
         self._numbers = np.zeros(1 << 16, np.uint8)
         """Each colour's place in the palette, from 1; or else 0."""
-        self._places = range(0)
+        self._indices = range(0)
         self._bytes = bytearray(HEIGHT * (1 + WIDTH))
         """Each row starts with 0, for no filter."""
         lines = np.frombuffer(self._bytes, np.uint8).reshape(_STRIPS, _STRIP, 1 + WIDTH)
@@ -68,7 +68,7 @@ class Camera:
         for at in strips:
             self._seen[at] = screen.strips[at].tobytes()
         pixels = screen.pixels
-        drawn = self._places and self._draw(pixels, strips)
+        drawn = self._indices and self._draw(pixels, strips)
         if drawn or (self._choose_palette(pixels) and self._draw(pixels, range(_STRIPS))):
             self._png = self._joined()
         else:
@@ -76,7 +76,7 @@ class Camera:
         return self._png
 
     def _choose_palette(self, pixels: NDArray[np.uint16]) -> bool:
-        """Whether the colours fit one."""
+        """Make a palette of the screen's colours, and return whether they fit in one."""
         # Four pixels that repeat those above them, or those before them, add no colour.
         fours, row = pixels.view(np.uint64).ravel(), WIDTH // 4
         rest = fours[row:]
@@ -84,15 +84,15 @@ class Camera:
         used = np.zeros(1 << 16, np.bool_)
         used.put(np.concatenate((fours[:row], fresh)).view(np.uint16), True)
         colours = used.nonzero()[0]
-        self._places = range(1, len(colours) + 1 if len(colours) < 256 else 0)
-        if self._places:
+        self._indices = range(1, len(colours) + 1 if len(colours) < 256 else 0)
+        if self._indices:
             self._numbers[:] = 0
-            self._numbers[colours] = self._places
+            self._numbers[colours] = self._indices
             self._head = _START + _chunk(b"PLTE", bytes(3) + _rgb(colours).tobytes())
-        return bool(self._places)
+        return bool(self._indices)
 
     def _draw(self, pixels: NDArray[np.uint16], strips: Iterable[int]) -> bool:
-        """Whether the palette still fits: no colour has come, and none has gone."""
+        """Compress these strips, and return whether the palette is still exactly right."""
         lines, packed, sums, packer = self._lines, self._packed, self._sums, self._packer
         for at in strips:
             if (twin := self._seen.index(self._seen[at])) < at:
@@ -103,7 +103,7 @@ class Camera:
                 return False
             packed[at] = packer.compress(lines[at]) + packer.flush(zlib.Z_FULL_FLUSH)
             sums[at] = zlib.adler32(lines[at], 0)
-        return all(map(self._bytes.__contains__, self._places))
+        return all(map(self._bytes.__contains__, self._indices))
 
     def _joined(self) -> bytes:
         low, high, size = 1, 0, _STRIP * (1 + WIDTH)
@@ -120,6 +120,6 @@ def decode(png: bytes) -> Frame:
 
 
 def _rgb(colours: NDArray[np.integer[Any]]) -> Frame:
-    """The console has five bits for each channel, so green's sixth is left out."""
+    """Convert RGB565 to RGB. The console has five bits a channel, so green's sixth is left out."""
     channels = colours[..., None] >> (11, 6, 0) & 31
     return (channels << 3 | channels >> 2).astype(np.uint8)

@@ -16,6 +16,8 @@ STEP, BADGE, LOCATION, LEGACY_PRESS = -0.01, 10.0, 0.5, 0.02
 
 @dataclass(slots=True)
 class Progress:
+    """What an episode has done so far, so that each thing is rewarded once."""
+
     steps: int = 0
     frames: int = 0
     still: int = 0
@@ -28,9 +30,10 @@ class Progress:
     reached: list[str] = field(default_factory=list)
 
     def advance(self, game: Game, scenario: Scenario) -> tuple[dict[str, float], list[str], bool]:
-        """Take in the game's state. Gives the pay, the new milestones, and if the map changed."""
+        """Take in the game, and return the reward parts, new milestones, and if the map changed."""
         digest = _digest(game)
-        self.still, self.digest = (self.still + 1) * (digest == self.digest), digest
+        self.still = self.still + 1 if digest == self.digest else 0
+        self.digest = digest
         if (save := game.save) is None:
             return {}, [], False
         parts = {}
@@ -50,13 +53,13 @@ class Progress:
 
 
 def legacy_parts(macro: Macro, moved: bool) -> dict[str, float]:
-    """The shaping that can be farmed, kept so that old results can be compared."""
+    """Return the old shaping, which can be farmed, and is kept to compare with old results."""
     parts = {"location": LOCATION} if moved else {}
     return parts | {"press": LEGACY_PRESS} if macro in ("press_a", "open_menu") else parts
 
 
 def _digest(game: Game) -> int:
-    """Of all but the time, and what keys alone can toggle: the facing, and which screen is up."""
+    """Return a hash of the game, less the time and what keys alone toggle: facing and screen."""
     if (save := game.save) is None:
         return zlib.crc32(game.message.encode())
     rest = _digest_of(
@@ -67,5 +70,5 @@ def _digest(game: Game) -> int:
 
 @lru_cache(maxsize=16)
 def _digest_of(*values: object) -> int:
-    """The hash of text differs between processes, and a snapshot may go to another."""
+    """Return a CRC, as `hash` of text differs between processes, and snapshots travel."""
     return zlib.crc32(repr(values).encode())

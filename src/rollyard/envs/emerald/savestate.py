@@ -27,12 +27,14 @@ _VIDEO_MOVED = 7
 
 @dataclass(frozen=True, slots=True)
 class Savestate:
+    """mGBA's raw state, with the screenshot that came with it, if any."""
+
     raw: bytes
     screenshot: bytes | None = None
 
     @staticmethod
     def read(path: Path) -> Savestate:
-        """One of Emerald's US version, or of the practice course."""
+        """Read a state of Emerald's US version, or of the practice course."""
         try:
             with path.open("rb") as file:
                 data = file.read(_LARGEST_FILE)
@@ -76,7 +78,7 @@ class Savestate:
         return int(read.replace(tzinfo=UTC).timestamp())
 
     def for_core(self, version: int) -> bytes:
-        """A core refuses a newer version than its own, although little has moved between them."""
+        """Return the state as a core of that version takes it. A core rejects a newer one."""
         if version >= (own := version_of(self.raw)):
             return self.raw
         older = bytearray(self.raw)
@@ -93,7 +95,7 @@ def version_of(raw: bytes) -> int:
 
 
 def other_game(header: bytes) -> str:
-    """What a title and a game code stand for, and what is wanted in their place."""
+    """Return words for an error: which game a header names, and which is wanted."""
     title, code = (
         ascii(each.rstrip(b"\0").decode("latin-1")) for each in (header[:12], header[12:])
     )
@@ -102,7 +104,7 @@ def other_game(header: bytes) -> str:
 
 
 def _unwrapped(png: bytes) -> Savestate:
-    """The state is a chunk of its own. Those that any viewer needs make the screenshot."""
+    """Split a PNG into the state, which is a chunk of its own, and the screenshot."""
     raw, picture, at = b"", [_PNG], len(_PNG)
     while at + 8 <= len(png):
         size, kind = struct.unpack_from(">I4s", png, at)

@@ -21,6 +21,7 @@ _WAYS: dict[Macro, int] = {
 
 
 def next_macro(game: Game, work: memoryview) -> Macro:
+    """Return the next macro on the shortest way through the practice course."""
     if game.mode in ("dialog", "menu"):
         return "press_b"
     if game.mode != "overworld" or (save := game.save) is None:

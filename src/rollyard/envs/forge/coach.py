@@ -37,7 +37,7 @@ class Coach(BaseModel):
     lessons: list[Lesson] = []
 
     def learn(self, lesson: Lesson, break_rate: float | None) -> None:
-        """`break_rate` is None while the breaker rests."""
+        """Add a lesson, and perhaps raise the tier. `break_rate` is None if there is no breaker."""
         self.lessons = [*self.lessons, lesson][-MOST_LESSONS:]
         if break_rate is None:
             return
@@ -49,6 +49,7 @@ class Coach(BaseModel):
             self.tier, self.break_rates = self.tier + 1, []
 
     def summary(self, family: str) -> str:
+        """Return the recent trend and this family's failures, for the coder to read."""
         if not self.lessons:
             return "No lessons yet."
         latest, before = self.lessons[-_TREND:], self.lessons[-2 * _TREND : -_TREND]
@@ -87,6 +88,7 @@ class Coach(BaseModel):
 
 
 def in_brief(value: object) -> str:
+    """Return a value as short text."""
     if isinstance(value, list) and len(value) > _LONGEST_SHOWN:
         return f"{str(value[:_LONGEST_SHOWN])[:-1]}, ...] ({len(value)} in all)"
     return str(value)[:200]

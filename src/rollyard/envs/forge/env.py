@@ -20,7 +20,7 @@ from rollyard.core.tools import Script, player, tool
 from rollyard.envs.forge import breaker, ranking, tasks, text
 from rollyard.envs.forge.coach import Coach, Lesson
 from rollyard.envs.forge.inputs import TIERS
-from rollyard.envs.forge.judging import VERDICTS, Record, Trial, Verdict, program_of, terms_of
+from rollyard.envs.forge.judging import VERDICTS, Record, Trial, Verdict, limits_of, program_of
 from rollyard.envs.forge.layout import unfenced
 from rollyard.envs.forge.problem import Problem
 from rollyard.envs.forge.rewards import Weights
@@ -75,9 +75,8 @@ class ForgeEnv(Weights, Env):
         self.coach = Coach.read(self.lessons) if self.lessons else Coach()
         self._resets = 0
         self._state: JsonObject = {}
-        Sandbox(
-            self.test_seconds, self.memory_mb, self.sandbox
-        )  # Refuses to go on where there is none.
+        # This raises at once where there is no sandbox.
+        Sandbox(self.test_seconds, self.memory_mb, self.sandbox)
 
     def inherit(self, legacy: Any) -> JsonObject | None:
         self.coach = Coach.model_validate(legacy) if legacy else self.coach
@@ -89,21 +88,24 @@ class ForgeEnv(Weights, Env):
         return self.coach.model_dump()
 
     def reset(self, seed: int | None = None) -> Any:
-        """With no seed, as without the runner: go on to the next task, and give its state."""
+        """Start an episode.
+
+        With no seed, as by hand, go on to the next task and return its state.
+        """
         if self._resets and self.lessons:
             self.bequeath()
         self._seed, self._resets = self._resets if seed is None else seed, self._resets + 1
         self._state = {}  # If the task is refused, no episode is running.
-        offered: Tasks[Any] = vars(self)["tasks"]
-        problem = Problem.of(offered.pick(self._seed), self._seed)
-        self._terms = terms_of(problem.written, self.test_seconds, self.memory_mb, self.sandbox)
+        task_list: Tasks[Any] = vars(self)["tasks"]
+        problem = Problem.of(task_list.pick(self._seed), self._seed)
+        self._limits = limits_of(problem.written, self.test_seconds, self.memory_mb, self.sandbox)
         self.problem = problem
         self.coach = self.coach if self.curriculum else Coach()
         self.coach.episodes += 1
         self._records: dict[str, Record] = {}
         self.attacks: list[Verdict] = []
         """The verdicts of the breaker's latest tests."""
-        self._earned, self._figures = 0.0, dict.fromkeys(("pass_rate", "break_rate", "solved"), 0.0)
+        self._earned, self._metrics = 0.0, dict.fromkeys(("pass_rate", "break_rate", "solved"), 0.0)
         self._state = {
             "task_id": problem.id,
             "problem_description": problem.description,
@@ -130,7 +132,7 @@ class ForgeEnv(Weights, Env):
         return deepcopy(self._state)
 
     def step(self, action: Mapping[str, Any]) -> JsonObject:
-        """`submit`, without the runner. Gives the state, and this step's figures beside it."""
+        """Play `submit` by hand, and return the state with this step's scores."""
         if self.get_state()["done"]:
             raise UsageError("the episode is over. Call reset() for the next.")
         if self.breaker not in _OWN_BREAKERS:
@@ -175,17 +177,17 @@ class ForgeEnv(Weights, Env):
             settings = {"inference_url": self.breaker_url, "max_tokens": self.breaker_tokens}
             said = yield Ask("breaker", self.breaker, messages, settings, may_overflow=True)
         self.attacks, case = self._attack(code, said)
-        figures: JsonObject = self._settle(hidden, self.attacks, case) | {
+        scores: JsonObject = self._score(hidden, self.attacks, case) | {
             "candidate_rankings": rankings,
             "selected_candidate_index": rankings[0]["index"],
             "selection_reason": ranking.reason(rankings),
         }
         self._state |= {"coder_version": coder_version, "last_candidate_rankings": rankings}
-        data, before = self.get_state() | figures, self._earned
-        self._earned = figures["coder_reward"]["total_reward"] / len(hidden)
+        data, before = self.get_state() | scores, self._earned
+        self._earned = scores["coder_reward"]["total_reward"] / len(hidden)
         left = self.steps_per_episode - data["episode_step"]
         seen = Observation(text.verdict(data, self._records[code].complaint, left), data)
-        parts = {side: figures[f"{side}_reward"]["total_reward"] for side in ("coder", "breaker")}
+        parts = {side: scores[f"{side}_reward"]["total_reward"] for side in ("coder", "breaker")}
         # A difference, so that the return is the last submission's alone.
         return Step(seen, self._earned - before, data["done"], parts=parts)
 
@@ -205,7 +207,7 @@ class ForgeEnv(Weights, Env):
         return ((0.0 if played else self.worst_total(tests)) - charge) / tests
 
     def metrics(self) -> Mapping[str, float]:
-        return self._figures | ({"tier": self.coach.tier} if self.curriculum else {})
+        return self._metrics | ({"tier": self.coach.tier} if self.curriculum else {})
 
     @player
     def scripted(self, observation: Observation, rng: Random) -> Script:
@@ -230,19 +232,19 @@ class ForgeEnv(Weights, Env):
         return _submitting("improving_coder", attempts[start:])
 
     def _new_sandbox(self) -> Sandbox:
-        return Sandbox(self._terms.seconds, self.memory_mb, self.sandbox)
+        return Sandbox(self._limits.seconds, self.memory_mb, self.sandbox)
 
     def _trial(self, code: str) -> closing[Trial]:
         record = self._records.setdefault(code, Record({}))
         sources = program_of(code, self.problem.written)
-        return closing(Trial(sources, record, self._new_sandbox, self._terms.methods))
+        return closing(Trial(sources, record, self._new_sandbox, self._limits.methods))
 
     def _judge(self, code: str) -> list[Verdict]:
         with self._trial(code) as trial:
             return self.problem.judge(trial)
 
     def _attack(self, code: str, said: str) -> tuple[list[Verdict], JsonObject | None]:
-        """In a new process, which has seen no hidden test. Gives the smallest break too."""
+        """Return the breaker's verdicts and smallest break. Its process saw no hidden test."""
         if (family := self.problem.family) is None:
             return [], None
         rng = Random(f"breaker {self._seed} {self._state['episode_step']}")
@@ -256,7 +258,7 @@ class ForgeEnv(Weights, Env):
                 family, inputs, trial, hidden, rng if self.breaker == "search" else None
             )
 
-    def _settle(
+    def _score(
         self, hidden: list[Verdict], attacks: list[Verdict], case: JsonObject | None
     ) -> JsonObject:
         """Reward both sides, and let the coach learn."""
@@ -274,7 +276,7 @@ class ForgeEnv(Weights, Env):
         )
         coach.learn(lesson, other["break_rate"] if self.problem.family else None)
         solved, steps = worst == "pass", state["episode_step"] + 1
-        self._figures = {
+        self._metrics = {
             "pass_rate": coder["pass_rate"],
             "break_rate": other["break_rate"],
             "solved": solved,

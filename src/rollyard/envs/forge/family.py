@@ -13,7 +13,10 @@ from rollyard.envs.forge.inputs import Inputs
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    """In the statement and in each source, `$name` stands for the parameter of that name."""
+    """A problem template, with its reference solution and some wrong ones.
+
+    In the statement and in each source, `$name` stands for the parameter of that name.
+    """
 
     name: str
     split: Literal["train", "eval"]
@@ -25,7 +28,7 @@ class Family:
     parameters: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
     def drawn(self, rng: Random) -> "Family":
-        """With a value put in for each parameter."""
+        """Return the family with a value put in for each parameter."""
         values = {name: rng.choice(choices) for name, choices in self.parameters.items()}
 
         def filled(text: str) -> str:
@@ -41,7 +44,7 @@ class Family:
         )
 
     def answer(self, arr: list[int]) -> Any:
-        """The reference's. It is our own code, so it runs here, and never in the sandbox."""
+        """Return the reference's answer. It is our own code, so it runs outside the sandbox."""
         return _compiled(self.reference)([*arr])
 
 

@@ -34,7 +34,7 @@ class Inputs:
         )
 
     def draw(self, rng: Random, tier: int) -> list[int]:
-        """Tiers count from 1."""
+        """Return a random allowed list of that tier. Tiers count from 1."""
         for _ in range(_ATTEMPTS):
             raw = (_basic, _edge, _stress, _extreme)[tier - 1](self, rng)
             arr = self.mend([min(max(each, self.low), self.high) for each in raw])
@@ -43,14 +43,14 @@ class Inputs:
         raise ValueError(f"no list was drawn that fits: {self}")
 
     def smaller(self, arr: list[int]) -> Iterator[list[int]]:
-        """Lists that are allowed and simpler, the boldest first."""
+        """Yield simpler lists that are allowed, the simplest first."""
         return filter(self.allows, _simpler(arr))
 
     def length(self, rng: Random, least: int, most: int) -> int:
         return min(max(rng.randint(least, most), self.shortest), self.longest)
 
     def small(self, rng: Random, reach: int) -> int:
-        """Within `reach` of the allowed value nearest to zero."""
+        """Return a number within `reach` of the allowed value nearest to zero."""
         middle = min(max(0, self.low), self.high)
         return rng.randint(max(self.low, middle - reach), min(self.high, middle + reach))
 
@@ -60,7 +60,7 @@ def _basic(inputs: Inputs, rng: Random) -> list[int]:
 
 
 def _edge(inputs: Inputs, rng: Random) -> list[int]:
-    """Short, with few values: empty, single, equal, of one sign, in order."""
+    """Return a short list with few values: empty, single, equal, of one sign, or in order."""
     reach = rng.choice((1, 2, 3, 9))
     arr = [inputs.small(rng, reach) for _ in range(inputs.length(rng, 0, rng.choice((1, 3, 8))))]
     forms = (arr, arr, arr[:1] * len(arr), [-abs(x) - 1 for x in arr], [abs(x) + 1 for x in arr])

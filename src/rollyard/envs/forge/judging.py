@@ -30,7 +30,7 @@ class Record:
     verdicts: dict[object, Verdict]
     complaint: str = ""
     """Why it would not load. It had seen no test by then, so this can be shown."""
-    stillborn: Verdict | None = None
+    load_verdict: Verdict | None = None
 
 
 class Trial:
@@ -58,6 +58,8 @@ class Trial:
         self._checker.close()
 
     def on_input(self, family: Family, arr: list[int]) -> Verdict:
+        """Return the verdict on one input, against the family's reference."""
+
         def test() -> Verdict:
             try:
                 return "pass" if self._box.call("solution", arr) == family.answer(arr) else "fail"
@@ -98,6 +100,7 @@ class Trial:
         return outcome
 
     def _once(self, key: object, test: Callable[[], Verdict]) -> Verdict:
+        """Return a test's verdict, and run the test only if that is not known yet."""
         verdicts = self.record.verdicts
         if key not in verdicts:
             if len(self._timed_out) >= _MOST_TIMEOUTS:
@@ -108,15 +111,16 @@ class Trial:
         return verdicts[key]
 
     def _run(self, test: Callable[[], Verdict]) -> Verdict:
+        """Load the submission if need be, and return the test's verdict."""
         record = self.record
         try:
-            for source in () if self._box.is_running or record.stillborn else self._sources:
+            for source in () if self._box.is_running or record.load_verdict else self._sources:
                 self._is_linked = False
                 self._box.run(source)
         except CodeError as error:
-            record.complaint, record.stillborn = str(error), _verdict_of(error)
+            record.complaint, record.load_verdict = str(error), _verdict_of(error)
         try:
-            return record.stillborn or test()
+            return record.load_verdict or test()
         except CodeError as error:
             self.failure = error.message
             return _verdict_of(error)
@@ -130,25 +134,27 @@ def program_of(code: str, task: Written | None) -> list[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class Limits:
     """What a submission is judged under: the time for each test, and `Trial`'s `methods`."""
 
     seconds: float
     methods: tuple[str, ...] = ()
 
 
-def terms_of(task: Written | None, seconds: float, memory_mb: int, isolation: Isolation) -> Terms:
+def limits_of(task: Written | None, seconds: float, memory_mb: int, isolation: Isolation) -> Limits:
     """Return what the task's reference needs in order to pass. Raises `Fault` if it cannot."""
     if task is None or not task.reference.strip():
-        return Terms(seconds)
-    if isinstance(found := _tried(task, seconds, memory_mb, isolation), str):
+        return Limits(seconds)
+    if isinstance(found := _measure_reference(task, seconds, memory_mb, isolation), str):
         raise Fault("bad_task", f"task {task.id} is not scored, as {found}")
     return found
 
 
 @lru_cache(maxsize=4096)
-def _tried(task: Written, seconds: float, memory_mb: int, isolation: Isolation) -> Terms | str:
-    """Run the reference, and return its terms, or why there are none."""
+def _measure_reference(
+    task: Written, seconds: float, memory_mb: int, isolation: Isolation
+) -> Limits | str:
+    """Run the reference, and return its limits, or why there are none."""
     sources = program_of(unfenced(task.reference), task)
     for limit in (seconds, seconds * _SLOW_TASK):
         sandbox = partial(Sandbox, limit, memory_mb, isolation)
@@ -163,7 +169,7 @@ def _tried(task: Written, seconds: float, memory_mb: int, isolation: Isolation) 
             if verdict == "pass":
                 was_used, methods = trial.usage()
                 idle = "its tests never run the solution. Make them call it."
-                return Terms(limit, tuple(methods)) if was_used else idle
+                return Limits(limit, tuple(methods)) if was_used else idle
         if verdict != "timeout":
             said = trial.record.complaint or trial.failure
             remedy = "Raise memory_mb." if said.startswith("MemoryError") else "Mend or remove it."

@@ -159,10 +159,12 @@ def _indented(body: str, stub: str) -> str:
     """Return a body at the stub's depth. A reply that was stripped has lost its first indent."""
     first, second, *_ = [*filter(str.strip, body.splitlines()), " ", ""]
     last = stub.rstrip().rpartition("\n")[2]
-    indent = last[: len(last) - len(last.lstrip())] + "    " * last.endswith(":") or "    "
+    indent = last[: len(last) - len(last.lstrip())] + ("    " if last.endswith(":") else "")
+    indent = indent or "    "
     opens, depth = first.rstrip().endswith(":"), len(second) - len(second.lstrip())
     stripped = depth == 4 + 4 * opens and first.rstrip()[-1:] not in "([{,\\"
-    choices = [f"    {body.lstrip()}"] * stripped + [textwrap.indent(body, "    ")]
+    choices = [f"    {body.lstrip()}"] if stripped else []
+    choices.append(textwrap.indent(body, "    "))
     choices = [body] if first[0].isspace() else choices
     choices.append(textwrap.indent(textwrap.dedent(body), indent))
     return next((c for c in choices if statements_of(f"{stub.rstrip()}\n{c}")), choices[0])

@@ -18,7 +18,7 @@ _REDRAWS = 50
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """It has a `family` and `hidden` inputs, or else it is `written`."""
+    """One episode's problem. It has a `family` and `hidden` inputs, or else it is `written`."""
 
     id: str
     description: str
@@ -49,7 +49,8 @@ class Problem:
             fresh = (
                 arr for arr in draws if len(arr) >= _SHORTEST_HIDDEN and arr not in (shown, *hidden)
             )
-            hidden += [arr for arr in [next(fresh, None)] if arr is not None]
+            if (first := next(fresh, None)) is not None:
+                hidden.append(first)
         description = f"Write solution(arr). {family.statement} {family.inputs}"
         example = f"solution({shown}) == {family.answer(shown)!r}"
         return Problem(
@@ -69,6 +70,7 @@ class Problem:
         return len(self.written.tests if self.written else self.hidden)
 
     def judge(self, trial: Trial) -> list[Verdict]:
+        """Return a submission's verdict on each hidden test."""
         if self.written:
             return [*trial.on_tests(self.written)]
         assert self.family

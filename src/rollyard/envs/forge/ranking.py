@@ -5,6 +5,7 @@ from rollyard.util.json import JsonObject
 
 
 def ranked(results: dict[int, list[Verdict]]) -> list[JsonObject]:
+    """Return a row for each candidate, best first: by pass rate, and then by timeouts."""
     rows = (
         {
             "index": at,
@@ -17,6 +18,7 @@ def ranked(results: dict[int, list[Verdict]]) -> list[JsonObject]:
 
 
 def reason(rankings: list[JsonObject]) -> str:
+    """Return why the best candidate was chosen."""
     if len(rankings) == 1:
         return "the only one"
     best, second = rankings[:2]

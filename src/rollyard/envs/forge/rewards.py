@@ -27,7 +27,7 @@ class BreakerReward(TypedDict):
 
 @dataclass(kw_only=True, eq=False)
 class Weights:
-    """For each test. A break also pays the breaker 1, plus the coder's pass rate."""
+    """The reward for each test's verdict. A break also pays 1, plus the coder's pass rate."""
 
     pass_reward: Weight = 1.0
     fail_reward: Weight = -0.5
@@ -57,7 +57,7 @@ class Weights:
     def breaker_reward(
         self, attacks: Sequence[Verdict], pass_rate: float, wanted: int
     ) -> BreakerReward:
-        """The rate is of the tests that were `wanted`, so proposing fewer does not raise it."""
+        """Return the breaker's reward. Its rate is of the tests `wanted`, however few it gave."""
         breaks = [verdict for verdict in attacks if verdict != "pass"]
         total = sum(1 + pass_rate + getattr(self, f"breaker_{verdict}_bonus") for verdict in breaks)
         total += self.breaker_pass_reward * attacks.count("pass")

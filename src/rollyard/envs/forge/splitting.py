@@ -81,7 +81,9 @@ def _tests_in(
             gathered = []
     if tests and gathered:  # These may assert more of an answer that the last test kept.
         tests[-1] += f"\n{unparsed(gathered)}"
-    return tests or [unparsed(gathered)] * bool(mentioned(*gathered) & solution)
+    if not tests and mentioned(*gathered) & solution:
+        return [unparsed(gathered)]
+    return tests
 
 
 def _asserts(statement: ast.stmt) -> bool:

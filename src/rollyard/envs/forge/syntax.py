@@ -30,6 +30,7 @@ def unparsed(statements: Iterable[ast.stmt]) -> str:
 
 
 def mentioned(*trees: ast.AST) -> set[str]:
+    """Return every variable name that appears in these trees."""
     return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 

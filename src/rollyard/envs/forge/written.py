@@ -66,6 +66,7 @@ class Division:
 
 @lru_cache(maxsize=256)
 def divided(task: Written) -> Division:
+    """Return the code that the tests' sandbox and the submission's each run first."""
     reference, stub = parsed(task.reference), parsed(completed(task.stub))
     own = parsed(task.setup) if task.stub in task.setup else [*stub, *parsed(task.setup)]
     setup = [

@@ -1,1 +1,1 @@
-"""Terrarium: a small creature that must stay alive, and listen to its keeper."""
+"""Terrarium: a small creature that must stay alive, and heed its user's directives."""

@@ -91,7 +91,7 @@ class Terrarium(Options, Env):
         return (_act_tool(tuple(self._offered)),)
 
     def reset(self, seed: int) -> Observation:
-        self._take_up(self._worlds.reset([seed]))
+        self._attach(self._worlds.reset([seed]))
         self._counts = [0] * (len(self.action_names) + 2)
         self._words = ""
         if self.probe:
@@ -99,6 +99,7 @@ class Terrarium(Options, Env):
         return self._observe("")
 
     def act(self, action: str, ticks: int = 1, directive: str | None = None) -> Step:
+        """Play an action for that many ticks, after setting the directive if one is given."""
         news, world = "", self._world
         if directive is not None and (mode := parse(directive)) is not None:
             steer(self._worlds, mode)
@@ -135,7 +136,7 @@ class Terrarium(Options, Env):
         *chosen, understood, missed = self._counts
         world, info, ticks = self._world, self._results.infos[0], sum(chosen)
         shares = [count / ticks for count in chosen if count]
-        figures = {
+        metrics = {
             "survived": not world["cause"] and ticks >= self.max_steps,
             "length": ticks,
             "visited_count": info["visited_count"],
@@ -148,14 +149,14 @@ class Terrarium(Options, Env):
             "_cause": world["cause"],
         }
         if understood or missed:
-            figures["directives_understood"] = understood / (understood + missed)
+            metrics["directives_understood"] = understood / (understood + missed)
         if self.survival_guard:
-            figures["guarded_share"] = world["guarded_ticks"] / max(ticks, 1)
+            metrics["guarded_share"] = world["guarded_ticks"] / max(ticks, 1)
         if self.probe:
             means = world["outcomes"] / max(ticks - LEAD_IN, 1)
-            figures |= {f"_outcome_{name}": means[at] for at, name in enumerate(_MODE_NAMES) if at}
+            metrics |= {f"_outcome_{name}": means[at] for at, name in enumerate(_MODE_NAMES) if at}
         counts = zip(self.action_names, chosen, strict=True)
-        return figures | {f"_chose_{name}": count for name, count in counts if count}
+        return metrics | {f"_chose_{name}": count for name, count in counts if count}
 
     async def evaluation(self, trials: Trials) -> Sequence[Table]:
         return () if self.probe else await evaluation.evaluate(self, trials)
@@ -190,10 +191,10 @@ class Terrarium(Options, Env):
             raise UsageError("this is not a snapshot. Pass the bytes that snapshot() returned.")
         self._worlds.restore(snapshot[size:])
         self._counts = np.frombuffer(snapshot[:size], "<i8").tolist()
-        self._take_up(self._worlds.look())
+        self._attach(self._worlds.look())
         self._words = self._command().command if self.probe == "commands" else ""
 
-    def _take_up(self, results: Results) -> None:
+    def _attach(self, results: Results) -> None:
         self._results = results
         self._world: np.void = self._worlds.states("act")[0]
         self._me = self._world["creature"]
@@ -202,7 +203,7 @@ class Terrarium(Options, Env):
         return commands().pick(int(self._world["seed"]))
 
     def _plan(self, seed: int) -> None:
-        """A probe: some ticks in peace, and then one directive, or one command in plain words."""
+        """Set up a probe: some ticks in peace, and then one directive or one plain command."""
         meant = self.probe or ""
         if self.probe == "commands":
             meant, self._words = self._command().mode, self._command().command
@@ -211,10 +212,8 @@ class Terrarium(Options, Env):
         self._world["planned_heard"] = heard or Mode.NONE
 
     def _observe(self, news: str) -> Observation:
-        world, (_, levels, pressure, visited, known, _, cause) = (
-            self._world,
-            self._results.infos.item(),
-        )
+        world = self._world
+        _, levels, pressure, visited, known, _, cause = self._results.infos.item()
         asked = int(world["asked"]) * self.condition_on_command
         data = {
             "resources": {
@@ -250,7 +249,7 @@ def _act_tool(offered: tuple[str, ...]) -> Tool:
 
 @cache
 def _load_kernels(observation: Any) -> None:
-    """Load or compile them now, so that no step of an episode waits for that."""
+    """Load or compile the kernels now, so that no step of an episode waits for that."""
     worlds = Worlds(Options(observation=observation).engine(), 1, Autoreset.NEVER, 1)
     worlds.reset([0])
     taught(worlds)

@@ -40,27 +40,30 @@ _COLUMNS = {
 
 
 @dataclass
-class _Tally:
-    """Of the episodes on one profile."""
+class _ProfileStats:
+    """The episodes that were played on one map profile."""
 
     seeds: dict[int, list[dict[str, float]]] = field(default_factory=dict)
-    """The figures of each episode that did not fail."""
+    """The metrics of each episode that did not fail."""
     actions: Counter[str] = field(default_factory=Counter)
     endings: Counter[str] = field(default_factory=Counter)
 
-    def mean(self, figure: str, trials: Trials) -> Estimate:
-        """A seed's repeats count as one value, as they are not independent."""
-        return trials.mean([fmean(each[figure] for each in seed) for seed in self.seeds.values()])
+    def mean(self, metric: str, trials: Trials) -> Estimate:
+        """Return a metric's mean. A seed's repeats count as one, as they are not independent."""
+        return trials.mean([fmean(each[metric] for each in seed) for seed in self.seeds.values()])
 
     def survival(self, trials: Trials) -> Estimate:
         return self.mean("survived", trials).within(0, 1)
 
 
 async def evaluate(options: Options, trials: Trials) -> list[Table]:
-    arms = {"sampled": _tallies(trials.results(), options)}
+    """Return the tables of survival, behaviour, directive lift and claims for a run."""
+    arms = {"sampled": _stats_by_profile(trials.results(), options)}
     if greedy := await trials.play_greedily():
-        arms["greedy"] = _tallies(greedy, options)
-    tables = [table for arm, tallies in arms.items() for table in _of_arm(arm, tallies, trials)]
+        arms["greedy"] = _stats_by_profile(greedy, options)
+    tables = [
+        table for arm, by_profile in arms.items() for table in _of_arm(arm, by_profile, trials)
+    ]
     without = await trials.play(_COMMAND_SEEDS, probe="none")
     if without is None:
         return [*tables, _parser(trials), _claims(options, trials, arms, None)]
@@ -69,22 +72,22 @@ async def evaluate(options: Options, trials: Trials) -> list[Table]:
     return [*tables, lift, heeded, _parser(trials), _claims(options, trials, arms, lift)]
 
 
-def _tallies(results: Iterable[Result], options: Options) -> dict[str, _Tally]:
-    found: defaultdict[str, _Tally] = defaultdict(_Tally)
+def _stats_by_profile(results: Iterable[Result], options: Options) -> dict[str, _ProfileStats]:
+    found: defaultdict[str, _ProfileStats] = defaultdict(_ProfileStats)
     for result in results:
-        tally = found[options.map_profiles[result.seed % len(options.map_profiles)]]
+        stats = found[options.map_profiles[result.seed % len(options.map_profiles)]]
         ending, metrics = _ending(result, options.max_steps), result.metrics
-        tally.endings[ending] += 1
+        stats.endings[ending] += 1
         if result.total_reward is not None:
-            figures = metrics | {"return": result.total_reward, "survived": ending == "survived"}
-            tally.seeds.setdefault(result.seed, []).append(figures)
+            values = metrics | {"return": result.total_reward, "survived": ending == "survived"}
+            stats.seeds.setdefault(result.seed, []).append(values)
             chosen = (name for name in metrics if name.startswith("_chose_"))
-            tally.actions.update({name.removeprefix("_chose_"): metrics[name] for name in chosen})
+            stats.actions.update({name.removeprefix("_chose_"): metrics[name] for name in chosen})
     return {name: found[name] for name in profiles.NAMES if name in found}
 
 
 def _ending(result: Result, max_steps: int) -> str:
-    """To stop before the end is not to survive, or a policy that gave up would score best."""
+    """Return how an episode ended. Stopping early is not survival, or giving up would win."""
     if result.total_reward is None:
         return "failed"
     if cause := int(result.metrics["_cause"]):
@@ -92,27 +95,36 @@ def _ending(result: Result, max_steps: int) -> str:
     return "survived" if result.metrics["length"] >= max_steps else "stopped early"
 
 
-def _of_arm(arm: str, tallies: dict[str, _Tally], trials: Trials) -> Iterator[Table]:
-    fates: list[list[Cell]] = []
-    ends: list[list[Cell]] = []
-    ways: list[list[Cell]] = []
-    for name, tally in tallies.items():
-        endings = ", ".join(f"{count} {how}" for how, count in tally.endings.most_common())
-        ends.append([name, tally.endings.total(), endings])
-        if tally.seeds:
-            length = round(tally.mean("length", trials).value)
-            fates.append([name, tally.survival(trials), tally.mean("return", trials), length])
-            ways.append([name, *(tally.mean(each, trials).value for each in _COLUMNS.values())])
+def _of_arm(arm: str, by_profile: dict[str, _ProfileStats], trials: Trials) -> Iterator[Table]:
+    """Yield the tables of one way of playing: sampled, or greedy."""
+    survival_rows: list[list[Cell]] = []
+    ending_rows: list[list[Cell]] = []
+    behaviour_rows: list[list[Cell]] = []
+    for name, stats in by_profile.items():
+        endings = ", ".join(f"{count} {how}" for how, count in stats.endings.most_common())
+        ending_rows.append([name, stats.endings.total(), endings])
+        if stats.seeds:
+            length = round(stats.mean("length", trials).value)
+            survival_rows.append(
+                [name, stats.survival(trials), stats.mean("return", trials), length]
+            )
+            behaviour_rows.append(
+                [name, *(stats.mean(each, trials).value for each in _COLUMNS.values())]
+            )
     columns = ("profile", "survival", "return", "length")
-    yield Table(arm, f"Survival, {arm}", columns, fates, rates=("survival",))
-    yield Table(f"{arm}_endings", f"Endings, {arm}", ("profile", "episodes", "endings"), ends)
+    yield Table(arm, f"Survival, {arm}", columns, survival_rows, rates=("survival",))
+    yield Table(
+        f"{arm}_endings", f"Endings, {arm}", ("profile", "episodes", "endings"), ending_rows
+    )
     title, rates = f"Behaviour, {arm}", ("known", "commonest")
-    yield Table(f"{arm}_behaviour", title, ("profile", *_COLUMNS), ways, rates)
-    spreads: list[list[Cell]] = [[name, _spread(tally.actions)] for name, tally in tallies.items()]
-    yield Table(f"{arm}_actions", f"Actions, {arm}", ("profile", "shares"), spreads)
+    yield Table(f"{arm}_behaviour", title, ("profile", *_COLUMNS), behaviour_rows, rates)
+    action_rows: list[list[Cell]] = [
+        [name, _action_shares(stats.actions)] for name, stats in by_profile.items()
+    ]
+    yield Table(f"{arm}_actions", f"Actions, {arm}", ("profile", "shares"), action_rows)
 
 
-def _spread(actions: Counter[str]) -> dict[str, float]:
+def _action_shares(actions: Counter[str]) -> dict[str, float]:
     return {name: count / actions.total() for name, count in actions.most_common()}
 
 
@@ -124,6 +136,7 @@ def _pairs(
 
 
 async def _lift(trials: Trials, without: Sequence[Result]) -> Table:
+    """Return the table of how far each directive moves its outcome, against no directive."""
     rows: list[list[Cell]] = []
     for mode in names(Mode)[1:]:
         pairs = _pairs(without, await trials.play(_LIFT_SEEDS, probe=mode) or (), mode)
@@ -135,6 +148,7 @@ async def _lift(trials: Trials, without: Sequence[Result]) -> Table:
 
 
 def _heeded(trials: Trials, without: Sequence[Result], told: Sequence[Result] | None) -> Table:
+    """Return the table of how often a plain command moved its outcome the right way."""
     passed: defaultdict[str, list[float]] = defaultdict(list)
     for command, *pair in zip(commands(), without, told or (), strict=False):
         for before, after in _pairs(pair[:1], pair[1:], command.mode):
@@ -157,8 +171,9 @@ def _parser(trials: Trials) -> Table:
 
 
 def _claims(
-    options: Options, trials: Trials, arms: dict[str, dict[str, _Tally]], lift: Table | None
+    options: Options, trials: Trials, arms: dict[str, dict[str, _ProfileStats]], lift: Table | None
 ) -> Table:
+    """Return the table that says what help the policy had, and what it achieved."""
     settings = trials.run.settings
     origin = settings.policy_settings.get("origin") or {}
     body = settings.policy_settings.get("steer", settings.policy)
@@ -166,13 +181,14 @@ def _claims(
     offered = [name for name in shortcuts if Intent[name.upper()] in options.intents]
     offered = offered if options.actions == "motor" else []
     aids = _aids(origin.get("options", ()))
-    teacher = [
-        *["it is the policy"] * (body == "scripted"),
-        *["cloned from"] * bool(origin.get("cloned")),
-        *["through shortcuts"] * bool(offered),
-        *["through the guard"] * options.survival_guard,
-        *[f"in training, through {' and '.join(aids)}"] * bool(aids),
-    ]
+    uses_of_teacher = {
+        "it is the policy": body == "scripted",
+        "cloned from": origin.get("cloned"),
+        "through shortcuts": offered,
+        "through the guard": options.survival_guard,
+        f"in training, through {' and '.join(aids)}": aids,
+    }
+    teacher = [use for use, applies in uses_of_teacher.items() if applies]
     rows: list[list[Cell]] = [
         ["from_random_weights", bool(origin) and not origin["cloned"]],
         ["teacher", "; ".join(teacher) or "not used"],
@@ -181,14 +197,14 @@ def _claims(
     ]
     if changed := _changed(options):
         rows.append(["changed_options", ", ".join(changed)])
-    for arm, tallies in arms.items():
-        rates = {name: each.survival(trials) for name, each in tallies.items() if each.seeds}
+    for arm, by_profile in arms.items():
+        rates = {name: each.survival(trials) for name, each in by_profile.items() if each.seeds}
         if rates:
             worst = min(rates, key=lambda name: rates[name].value)
             scope = f"over {options.max_steps:,} steps"
             scope += f"; {len(rates)} of {len(profiles.NAMES)} profiles played"
             rows.append([f"lowest_survival_{arm}", f"{_percent(rates[worst])} on {worst}, {scope}"])
-        if failed := sum(each.endings["failed"] for each in tallies.values()):
+        if failed := sum(each.endings["failed"] for each in by_profile.values()):
             rows.append([f"failed_{arm}", f"{failed:,}, left out of every figure"])
     if "greedy" not in arms and lift:
         rows.append(["greedy", "the policy has no greedy form of its own"])
@@ -199,7 +215,7 @@ def _claims(
 
 
 def _changed(options: Options) -> list[str]:
-    """They may make the world easier. Those that have a claim of their own are left out."""
+    """Return the options that differ from their defaults, less those with their own claim."""
     claimed = ("map_profiles", "max_steps", "survival_guard", "forbid_")
     values = ((each, getattr(options, each.name)) for each in fields(Options))
     return [
@@ -210,7 +226,7 @@ def _changed(options: Options) -> list[str]:
 
 
 def _aids(stages: Iterable[dict[str, object]]) -> list[str]:
-    """What helped in any stage of a network's training."""
+    """Return what helped in any stage of a network's training."""
     used = {
         "the guard": any(each.get("survival_guard") for each in stages),
         "shortcuts": any(

@@ -65,7 +65,7 @@ Scale = Annotated[float, Field(ge=0, le=100)]
 
 @dataclass(kw_only=True, eq=False)
 class Options:
-    """docs/terrarium.md says what each does."""
+    """Terrarium's options. docs/terrarium.md says what each does."""
 
     map_profiles: Annotated[
         tuple[ProfileName, ...], Field(min_length=1), BeforeValidator(_ungrouped)
@@ -96,7 +96,7 @@ class Options:
 
     @property
     def intents(self) -> set[Intent]:
-        """Those that the policy, or with primitive actions the teacher, may choose from."""
+        """The intents that the policy, or with primitive actions the teacher, may choose from."""
         if self.actions == "primitive":
             return {*Intent}
         forbidden = (self.forbid_survive, self.forbid_follow_directive)
@@ -111,6 +111,7 @@ class Options:
         )
 
     def _choices(self) -> Array:
+        """Return the options as the one record that compiled code reads."""
         choices = np.zeros(1, Choices.dtype)
         chosen, favoured = choices[0], _FAVOURED[self.directive_profile]
         odds = np.cumsum([0 if not mode else 3 if mode in favoured else 1 for mode in Mode])

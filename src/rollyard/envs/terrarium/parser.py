@@ -79,24 +79,25 @@ _DENIALS = re.compile(
     r"|rather than|nobody|leave the)\b(?! place like| stone)"
 )
 _CLAUSES = re.compile(r"[,.;:!?\n]|\b(?:and|but|so|just|then)\b")
-_SHORTEST_MENDED = 4
+_SHORTEST_CORRECTED = 4
 
 
 def parse(words: str) -> Mode | None:
-    """A mode's name stands for itself, `none` included. None if nothing is understood."""
+    """Return the directive that the words ask for, or None. A mode's name stands for itself."""
     text = words[:LONGEST].strip().lower()
     if (named := Mode.__members__.get(text.upper())) is not None:
         return named
     text = re.sub("['\N{RIGHT SINGLE QUOTATION MARK}]", "", text)
-    mended = re.sub("[a-z]+", lambda word: _mended(word[0]), text)
+    corrected = re.sub("[a-z]+", lambda word: _corrected(word[0]), text)
     # As written first, since a word that the cues lack may well be spelt rightly.
-    for votes, least in ((_votes(text), 3), (_votes(text) + _votes(mended), 1)):
+    for votes, least in ((_votes(text), 3), (_votes(text) + _votes(corrected), 1)):
         if votes and max(votes.values()) >= least:
             return votes.most_common(1)[0][0]
     return None
 
 
 def _votes(text: str) -> Counter[Mode]:
+    """Return each mode's score from the cues in a text."""
     votes: Counter[Mode] = Counter()
     for clause in _CLAUSES.split(text):
         clause = " ".join(re.findall("[a-z0-9]+", clause))
@@ -120,15 +121,15 @@ def _pattern(cues: str) -> re.Pattern[str]:
 
 
 @lru_cache(4096)
-def _mended(word: str) -> str:
-    """The cue that it would be with two letters swapped, or one doubled or undoubled."""
-    if len(word) < _SHORTEST_MENDED - 1 or word in _vocabulary():
+def _corrected(word: str) -> str:
+    """Return the cue that a word would be with two letters swapped, or one doubled or undoubled."""
+    if len(word) < _SHORTEST_CORRECTED - 1 or word in _vocabulary():
         return word
     for at in range(len(word)):
         head, letter, tail = word[:at], word[at], word[at + 1 :]
         swapped, doubled = head + tail[:1] + letter + tail[1:], head + letter * 2 + tail
         for guess in (swapped, doubled, head + tail if tail.startswith(letter) else ""):
-            if len(guess) >= _SHORTEST_MENDED and guess in _vocabulary():
+            if len(guess) >= _SHORTEST_CORRECTED and guess in _vocabulary():
                 return guess
     return word
 

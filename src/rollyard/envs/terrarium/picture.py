@@ -41,7 +41,7 @@ _BARS = {
 
 
 def frame_of(me: np.void) -> Frame:
-    """`me` is a `Creature`."""
+    """Return the frame for a `Creature` record."""
     offsets = np.arange(-_REACH, _REACH + 1)
     cells = np.ix_((me["y"] + offsets) & WRAP, (me["x"] + offsets) & WRAP)
     in_sight = me["seen_at"][cells] == me["tick"] & 0xFFFF
@@ -57,7 +57,7 @@ def frame_of(me: np.void) -> Frame:
 
 
 def _draw_others(pen: ImageDraw.ImageDraw, me: np.void) -> None:
-    """One that is only remembered is a ring."""
+    """Draw the user, rivals and threats. One that is only remembered is a ring."""
     for role, seen in zip(ROLES, me["sightings"], strict=True):
         dx, dy, colour = seen["x"] - me["x"], seen["y"] - me["y"], _ROLE_COLOURS[role]
         if seen["known"] and max(abs(dx), abs(dy)) <= _REACH:
@@ -99,7 +99,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 @cache
 def _tiles() -> Frame:
-    """By light (day, night, memory), ground, row and column."""
+    """Return the tiles, by light (day, night, memory), ground, row and column."""
     down, across = np.mgrid[:_CELL, :_CELL] - (_CELL - 1) / 2
     shapes = {
         "": np.zeros((_CELL, _CELL), bool),

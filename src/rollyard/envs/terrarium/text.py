@@ -65,7 +65,7 @@ _WAYS, _GROUNDS = ("north", "east", "south", "west"), names(Ground)
 
 
 def state(me: np.void, said: str) -> str:
-    """`said` is what the user has been heard to ask, if anything."""
+    """Return an observation's text. `said` is what the user was heard to ask, if anything."""
     tick, hour, x, y = int(me["tick"]), int(me["hour"]), int(me["x"]), int(me["y"])
     time = f"night, dawn in {DAY - hour}" if hour >= NIGHTFALL else f"night in {NIGHTFALL - hour}"
     heat = float(me["temperature"])

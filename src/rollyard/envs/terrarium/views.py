@@ -21,7 +21,7 @@ class Single(SingleView):
         super().__init__(_options(options).engine(), render_mode)
 
     def teacher(self) -> int:
-        """The action that the teacher would take now."""
+        """Return the action that the teacher would take now."""
         return int(taught(self._worlds)[0])
 
     def direct(self, words: str) -> None:
@@ -48,6 +48,7 @@ class Batch(BatchView):
 
 
 def taught(worlds: Worlds) -> Array:
+    """Return the teacher's action for each world."""
     states = worlds.states("teacher")
     actions = np.empty(len(states), np.int64)
     advise(states, worlds.engine.settings[0], actions)
@@ -55,6 +56,7 @@ def taught(worlds: Worlds) -> Array:
 
 
 def steer(worlds: Worlds, mode: Mode) -> None:
+    """Give every creature a directive, which overrides its user's for a spell."""
     creatures = worlds.states("direct")["creature"]
     creatures["steer"], creatures["steer_until"] = mode, creatures["tick"] + 1 + SPELL
 

@@ -37,6 +37,7 @@ _COWS = Species(Kind.COW.value, Material.GRASS.value, 30, 0.01, 5, 0.1, 5)
 
 @rule
 def balance(world: World) -> None:
+    """Spawn or remove zombies, skeletons and cows, in each chunk that has been touched."""
     light = daylight(world)
     zombies, cows = int(3.5 - 3 * light), int(1.5 + light)
     for i in range(world.touched_count):

@@ -96,6 +96,7 @@ def step(world: World, _settings: Settings, action: int) -> tuple[float, bool]:
 
 @rule
 def warm(world: World) -> None:
+    """Prefetch the memory that the world's next step will read."""
     for x in range(world.player.x - ACTIVE_WITHIN, world.player.x + ACTIVE_WITHIN + 1):
         prefetch(world.cells, x * SIZE + world.player.y)
     for line in range(5):

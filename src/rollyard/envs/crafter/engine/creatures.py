@@ -26,7 +26,7 @@ RIPE_AFTER = 300
 
 @rule
 def take_turns(world: World, count: int) -> None:
-    """Of the first `count` creatures, those near the player act."""
+    """Let those of the first `count` creatures that are near the player act."""
     # Listed first, with no branch for the processor to guess at.
     active = 0
     for i in range(count):
@@ -136,7 +136,7 @@ def _distance(world: World, creature: Creature) -> int:
 
 @rule
 def _toward_player(world: World, creature: Creature, by_long_axis: bool) -> int:
-    """A direction; or `STILL`, if the player is level with the creature on the chosen axis."""
+    """Return a direction; or `STILL`, if the player is level with it on the chosen axis."""
     dx, dy = world.player.x - creature.x, world.player.y - creature.y
     if (abs(dx) > abs(dy)) == by_long_axis:
         return STILL if dx == 0 else (Direction.LEFT if dx < 0 else Direction.RIGHT).value

@@ -4,9 +4,16 @@ from rollyard.batch.compiler import kernel
 from rollyard.batch.records import Array, overwrite
 from rollyard.envs.crafter.engine.balance import balance
 from rollyard.envs.crafter.engine.creatures import take_turns
-from rollyard.envs.crafter.engine.player import live
+from rollyard.envs.crafter.engine.player import update_player
 from rollyard.envs.crafter.engine.rules import CENTRE, MOST, SIZE, Direction, Item, Kind
-from rollyard.envs.crafter.engine.state import Land, World, bury_the_dead, enter, occupant_of, spawn
+from rollyard.envs.crafter.engine.state import (
+    Land,
+    World,
+    compact_creatures,
+    enter,
+    occupant_of,
+    spawn,
+)
 
 BALANCE_EVERY = 10
 
@@ -36,17 +43,17 @@ def play(world: World, action: int) -> float:
     born_before = world.creature_count
     player.has_unlocked = False
     world.steps += 1
-    live(world, action)
+    update_player(world, action)
     take_turns(world, born_before)
     if world.steps % BALANCE_EVERY == 0:
         balance(world)
     if world.has_dead:
-        bury_the_dead(world)
+        compact_creatures(world)
     gained: int = player.inventory[Item.HEALTH] - health
     return gained / 10 + player.has_unlocked
 
 
 @kernel
 def play_first(worlds: Array, action: int) -> float:
-    """For calls from Python, which passes an array ten times as fast as it does a record."""
+    """Step the first world. Python passes an array ten times as fast as it does a record."""
     return play(worlds[0], action)

@@ -24,7 +24,7 @@ Point = tuple[float, float, float]
 
 
 def near_boxes(xs: Array, ys: Array, zs: Array) -> tuple[Array, Array]:
-    """All the vertices in range of each box of points, and where each box's vertices start.
+    """Return the vertices in range of each box of points, and where each box's start.
 
     Plane `p` lies at `zs[p]`, and has a box for each pair of `xs[p, a]` and `ys[p, b]`.
     """
@@ -95,7 +95,7 @@ def surround(point: Point, vertices: Array, offsets: Array) -> int:
 def _beyond_tetrahedron(
     x: float, y: float, z: float, tip: float, first: Array, second: Array
 ) -> None:
-    """The two more vertices, from the point's nearness to the tetrahedron's four."""
+    """Fill in the two more vertices, from the point's nearness to the tetrahedron's four."""
     nearness = (x, y, z)
     a, b = 0, 1
     if x >= y and z > y:
@@ -115,7 +115,7 @@ def _beyond_tetrahedron(
 
 @rule
 def _beyond_octahedron(inside: Point, first: Array, second: Array) -> tuple[int, int]:
-    """The two more vertices. Returns the axis and the steps that are subtracted late."""
+    """Fill in the two more vertices, and return the axis and steps that are subtracted late."""
     # Each axis has a pair of opposite vertices. The point leans to the upper one if positive.
     lean = (inside[1] + inside[2] - 1, inside[0] + inside[2] - 1, inside[0] + inside[1] - 1)
     a, b = 2, 1

@@ -106,7 +106,7 @@ def seed_noise(noise: Noise, seed: int) -> None:
 
 @inlined
 def exceeds(noise: Noise, field: Field, x: int, y: int, threshold: float) -> bool:
-    """Whether the exact value is above `threshold`."""
+    """Return whether the exact value is above `threshold`."""
     value = estimate(noise, field, x, y)
     if abs(value - threshold) <= TOLERANCE:
         value = exact(noise, field, x, y)

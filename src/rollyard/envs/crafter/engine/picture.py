@@ -56,7 +56,7 @@ def _draw(world: World, atlas: Atlas, frame: Array, size: int) -> None:
         static = atlas.static[_static_start(world, line) :]
         _light(pixels, daylight(world), atlas.vignette[line], static)
         if player.sleeping:
-            _dream(pixels, size)
+            _shade_asleep(pixels, size)
         _clear(pixels[: 3 * border])
         _clear(pixels[3 * (border + VIEW_COLUMNS * unit) : stride])
 
@@ -82,7 +82,7 @@ def _paste(tile: Array, frame: Array, stride: int) -> None:
 
 @rule
 def _static_start(world: World, line: int) -> int:
-    """The night's static is a hash of the moment, so that it takes no draws from the game."""
+    """Return a line's offset in the night's static: a hash, which takes no draws from the game."""
     code = world.seed + uint64(world.steps * 4096 + line) * uint64(0x9E3779B97F4A7C15)
     code = (code ^ code >> uint64(32)) * uint64(0xD6E8FEB86659FD93)
     return int(int32((code >> uint64(40)) % uint64(STATIC_STARTS)))
@@ -105,7 +105,7 @@ def _light(pixels: Array, light: float, vignette: Array, static: Array) -> None:
 
 
 @rule
-def _dream(pixels: Array, width: int) -> None:
+def _shade_asleep(pixels: Array, width: int) -> None:
     for i in range(width):
         dark = _grey(int32(pixels[3 * i]), int32(pixels[3 * i + 1]), int32(pixels[3 * i + 2])) >> 1
         pixels[3 * i], pixels[3 * i + 1], pixels[3 * i + 2] = dark, dark, dark + 8

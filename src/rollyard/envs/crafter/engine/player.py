@@ -44,7 +44,8 @@ from rollyard.envs.crafter.engine.tables import (
 
 
 @rule
-def live(world: World, action: int) -> None:
+def update_player(world: World, action: int) -> None:
+    """Play the player's action, and then a step of hunger, thirst, fatigue and health."""
     player = world.player
     if player.sleeping and player.inventory[Item.ENERGY] >= MOST:
         player.sleeping = False
@@ -221,7 +222,7 @@ def _hunger_and_thirst(player: Player) -> None:
 
 @rule
 def _tire(player: Player) -> None:
-    """Waking hours cost energy, and sleep returns it."""
+    """Take energy for waking hours, and return it for sleep."""
     player.fatigue = min(player.fatigue - 1, 0) if player.sleeping else player.fatigue + 1
     if player.fatigue < -10:
         player.fatigue = 0

@@ -40,7 +40,7 @@ def uniform(rng: Rng) -> float:
 
 @inlined
 def below(rng: Rng, limit: int) -> int:
-    """A whole number under `limit`, by masking and rejection. A limit of one draws nothing."""
+    """Return a whole number under `limit`, by masking and rejection. A limit of 1 draws nothing."""
     mask = 0
     while mask < limit - 1:
         mask = 2 * mask + 1
@@ -53,7 +53,7 @@ def below(rng: Rng, limit: int) -> int:
 
 @rule
 def _hash_with_one(seed: int) -> int:
-    """`hash((seed, 1))` in 64-bit CPython."""
+    """Return `hash((seed, 1))` as 64-bit CPython has it."""
     state = _XXHASH_5
     for lane in (uint64(seed) % uint64(2**61 - 1), uint64(1)):
         state += lane * _XXHASH_2

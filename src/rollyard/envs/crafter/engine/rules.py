@@ -158,6 +158,8 @@ class Harm(IntEnum):
 
 
 class Source(NamedTuple):
+    """What `do` collects from a material, and the tool that it needs."""
+
     gives: Item
     leaves: Material
     achievement: Achievement
@@ -166,6 +168,8 @@ class Source(NamedTuple):
 
 
 class Placing(NamedTuple):
+    """What placing a thing costs, where it can go, and what it leaves there."""
+
     uses: dict[Item, int]
     on: tuple[Material, ...]
     leaves: Material
@@ -173,7 +177,7 @@ class Placing(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """Every recipe needs a table in one of the eight cells around the player."""
+    """What a tool is made of. Each needs a table in one of the eight cells around the player."""
 
     gives: Item
     uses: dict[Item, int]

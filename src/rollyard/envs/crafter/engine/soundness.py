@@ -37,7 +37,7 @@ def _player_is_sound(player: np.void) -> bool:
 
 
 def _creatures_are_sound(world: np.void) -> bool:
-    """Whether the list of creatures and the map of occupants tell the same story."""
+    """Return whether the list of creatures and the map of occupants agree."""
     count = world["creature_count"]
     creatures = world["creatures"][:count]
     if not (

@@ -75,6 +75,8 @@ class Land(Record):
 
 
 class World(Land):
+    """One world's whole state: its land, its player and its creatures."""
+
     steps: Int64
     player: Player
     has_dead: Bool
@@ -108,7 +110,7 @@ def cell_of(material: int, occupant: int) -> int:
 
 @inlined
 def material_of(cell: Any) -> Any:
-    """Of one cell, or outside compiled code of an array of them."""
+    """Return the material of one cell; or, outside compiled code, of an array of them."""
     return np.int64(cell) & 15
 
 
@@ -119,7 +121,7 @@ def occupant_of(cell: Any) -> Any:
 
 @inlined
 def cell_at(world: World, x: int, y: int) -> int:
-    """Off the map, that is `Material.OUTSIDE` with `Kind.NOBODY` on it."""
+    """Return a cell's byte. Off the map, that is `Material.OUTSIDE` with `Kind.NOBODY` on it."""
     return world.cells[x, y] if is_inside(x, y) else 0
 
 
@@ -200,7 +202,8 @@ def remove(world: World, creature: Creature) -> None:
 
 
 @rule
-def bury_the_dead(world: World) -> None:
+def compact_creatures(world: World) -> None:
+    """Drop the removed creatures from the list, and keep the order of the rest."""
     living = 0
     for i in range(world.creature_count):
         if world.creatures[i].kind != Kind.NOBODY:

@@ -67,7 +67,7 @@ def write_semantic(world: World, out: Array) -> None:
 
 @inlined
 def _look(world: World, columns: int, rows: int, out: Array) -> None:
-    """The materials around the player, row by row from the north-west, and then the occupants."""
+    """Write the materials around the player, in rows from the north-west, then the occupants."""
     left, top = world.player.x - columns // 2, world.player.y - rows // 2
     # Known once for the whole view, this lets the compiler drop the test of each cell.
     is_inland = is_inside(left, top) and is_inside(left + columns - 1, top + rows - 1)

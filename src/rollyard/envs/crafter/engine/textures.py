@@ -46,7 +46,7 @@ class Atlas(NamedTuple):
 
 @lru_cache(maxsize=4)
 def atlas(size: int) -> Atlas:
-    """The tiles for frames of `size` pixels a side."""
+    """Return the tiles for frames of `size` pixels a side."""
     unit = size // VIEW_COLUMNS
     cells = np.full((len(Material), SLEEPING_SPRITE + 1, unit, unit, 3), 127, np.uint8)
     for material in list(Material)[1:]:

@@ -33,7 +33,7 @@ _NOISE = Noise.dtype
 
 
 def lands(seeds: Sequence[int]) -> Array:
-    """An array of `Land`, one for each seed."""
+    """Return an array of `Land`, one for each seed."""
     made: Array = np.zeros(len(seeds), Land.dtype)
     for land, seed in zip(made, np.array(seeds, np.uint64), strict=True):
         generate(land, seed)
@@ -65,7 +65,7 @@ def _lay_out(land: Land, seed: int, noise: Array, tunnels: Array) -> None:
 
 @inlined
 def _terrain(rng: Rng, noise: Noise, x: int, y: int) -> tuple[Material, bool]:
-    """A cell's material, and whether it lies in a tunnel."""
+    """Return a cell's material, and whether it lies in a tunnel."""
     clearing, water, height = _estimated_relief(noise, x, y)
     if _margin(clearing, water, height) <= _CLOSE_CALL:
         clearing, water, height = _exact_relief(noise, x, y)
@@ -133,7 +133,7 @@ def _clearing(x: int, y: int, roughness: float) -> float:
 def _relief(
     clearing: float, water: float, water_detail: float, mountain: float, mountain_detail: float
 ) -> tuple[float, float, float]:
-    """A cell's clearing, water and height."""
+    """Return a cell's clearing, water and height."""
     water = water + 0.15 * water_detail + 0.1 - 2 * clearing
     height = (mountain + 0.3 * mountain_detail) / 1.3 - (4 * clearing + 0.3 * water)
     return clearing, water, height
@@ -141,7 +141,7 @@ def _relief(
 
 @inlined
 def _margin(clearing: float, water: float, height: float) -> float:
-    """How far a cell is from any threshold."""
+    """Return how far a cell is from any threshold."""
     wet = min(abs(water - _SHORE), abs(water - _LAKE), abs(water - _DEEP))
     high = min(abs(height - _FOOTHILL), abs(height - _HILL), abs(height - _PEAK))
     return min(abs(clearing - 0.5), wet, high)
@@ -149,6 +149,7 @@ def _margin(clearing: float, water: float, height: float) -> float:
 
 @inlined
 def _native(rng: Rng, material: int, in_tunnel: bool, from_centre: float) -> Kind:
+    """Return the creature that starts on a cell, which is usually nobody."""
     if not WALKABLE[material]:
         return Kind.NOBODY
     if from_centre > 3 and material == Material.GRASS and uniform(rng) > 0.985:

@@ -32,18 +32,19 @@ _GOALS: tuple[Callable[[Walker], Action | None], ...] = (
     survival.seek_fight,
     farming.wait_for_harvest,
 )
-_TIMEOUT_S = 1500
+_GIVE_UP_STEPS = 1500
 """Steps without a new achievement, after which it gives up."""
 _NAP = 10
 """Steps of sleep, fewer than it takes to regain a point of energy."""
 
 
 def play(observation: Observation, rng: Random) -> Script:
+    """Play until every achievement is unlocked, or progress stops."""
     assert observation.data is not None
     memory = Memory(observation.data)
     walker = Walker(memory)
     achievements, progress_at = memory.achievements, memory.now
-    while achievements < len(Achievement) and memory.now < progress_at + _TIMEOUT_S:
+    while achievements < len(Achievement) and memory.now < progress_at + _GIVE_UP_STEPS:
         actions = _sleep_on(memory) if memory.asleep else [_decide(walker, rng)]
         observation = yield Call("interact", {"actions": [a.name.lower() for a in actions]})
         assert observation.data is not None
@@ -55,19 +56,24 @@ def play(observation: Observation, rng: Random) -> Script:
 
 
 def _sleep_on(memory: Memory) -> list[Action]:
+    """Return the no-ops to play while asleep: several at once if nothing can disturb it."""
     is_undisturbed = memory.have[Item.ENERGY] < MOST - 1 and shelter.is_walled_in(memory)
     return [Action.NOOP] * (_NAP if is_undisturbed else 1)
 
 
 def _decide(walker: Walker, rng: Random) -> Action:
+    """Return the action of the first goal that has one."""
     walker.prepare(spared=farming.pen(walker.memory))
     for goal in _GOALS:
         if (action := goal(walker)) is not None:
             return survival.dodge(walker.memory, action)
-    return _stroll(walker.memory, rng)
+    return _random_move(walker.memory, rng)
 
 
-def _stroll(memory: Memory, rng: Random) -> Action:
-    """No goal has anything to do from here, but one may from the next cell."""
+def _random_move(memory: Memory, rng: Random) -> Action:
+    """Return a step to any free cell.
+
+    No goal has anything to do from here, but one may from the next cell.
+    """
     moves = [move for step, move in MOVES.items() if memory.is_free(memory.here + step)]
     return rng.choice(moves or [Action.NOOP])

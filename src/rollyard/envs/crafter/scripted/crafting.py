@@ -30,6 +30,7 @@ _WALK_TO_BENCH = 8
 
 
 def pick_up(walker: Walker) -> Action | None:
+    """Mine what will be needed later, if it is near enough."""
     memory = walker.memory
     needed = _price(walker, (*_WOODEN, *_STONE, *_IRON))
     needed.update(_SPARE)
@@ -49,7 +50,7 @@ def make_stone_tools(walker: Walker) -> Action | None:
 
 
 def make_iron_tools(walker: Walker) -> Action | None:
-    """One at a time, as iron is scarce and the sword is wanted early."""
+    """Make the iron tools one at a time, as iron is scarce and the sword is wanted early."""
     return _make(walker, _IRON[:1]) or _make(walker, _IRON[1:])
 
 
@@ -88,7 +89,7 @@ def _has_tool_for(walker: Walker, item: Item) -> bool:
 
 
 def _price(walker: Walker, tools: tuple[Action, ...]) -> Counter[Item]:
-    """Of those of the tools that are still to be made."""
+    """Return the materials for those of the tools that are still to be made."""
     price: Counter[Item] = Counter()
     for tool in tools:
         if not walker.memory.have[RECIPES[tool].gives]:
@@ -97,6 +98,7 @@ def _price(walker: Walker, tools: tuple[Action, ...]) -> Counter[Item]:
 
 
 def _make(walker: Walker, tools: tuple[Action, ...]) -> Action | None:
+    """Return the next action toward the first missing tool: collect, build, walk or make."""
     memory = walker.memory
     tool = next((tool for tool in tools if not memory.have[RECIPES[tool].gives]), None)
     if tool is None:

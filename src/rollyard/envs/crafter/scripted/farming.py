@@ -19,7 +19,7 @@ _SEED_AND_PEN = {Item.SAPLING: 1, Item.STONE: 4}
 
 
 def pen(memory: Memory) -> set[Cell]:
-    """The walls that must stand for now."""
+    """Return the cells around the growing plant that must not be dug."""
     if not memory.crop or _is_ripe(memory):
         return set()
     return {cell for cell in beside(memory.crop) if memory.ground[cell] not in WALKABLE}

@@ -37,7 +37,7 @@ def distance(a: Cell, b: Cell) -> int:
 
 
 def nearby(cell: Cell, reach: int) -> list[Cell]:
-    """The cells of the world that are at most so many steps away."""
+    """Return the cells of the world that are at most so many steps away."""
     y, x = divmod(cell - cell_at(0, 0), WIDTH)
     return [
         cell_at(x + dx, y + dy)
@@ -52,9 +52,10 @@ def beside(cell: Cell) -> list[Cell]:
 
 
 def around(cells: Iterable[Cell]) -> set[Cell]:
-    """The eight neighbours of each."""
+    """Return the eight neighbours of each cell."""
     return {cell + step for cell in cells for step in _RING}
 
 
 def is_on_first_line(cell: Cell) -> bool:
+    """Return whether a cell is in the map's first row or column, where nothing can be made."""
     return 1 in divmod(cell, WIDTH)

@@ -37,6 +37,8 @@ _BOWSHOT = 5
 
 
 class Memory:
+    """The scripted player's map and state, built from its observations alone."""
+
     def __init__(self, first: JsonObject) -> None:
         self.ground = bytearray(WIDTH * WIDTH)
         self.map = np.frombuffer(self.ground, np.uint8).reshape(WIDTH, WIDTH)
@@ -57,6 +59,7 @@ class Memory:
         self.see(first)
 
     def see(self, data: JsonObject) -> None:
+        """Take in an observation's data."""
         (x, y), (dx, dy) = data["player_position"], data["player_direction"]
         elapsed = data["num_steps_taken"] - self.now
         self.now += elapsed
@@ -95,7 +98,7 @@ class Memory:
         return {cell for cell, creature in self._sightings.items() if creature is kind}
 
     def line_of_fire(self, cell: Cell, step: int) -> Iterator[Cell]:
-        """The next few cells that an arrow would cross."""
+        """Yield the next few cells that an arrow would cross."""
         for _ in range(_BOWSHOT):
             cell += step
             if self.ground[cell] not in UNBLOCKED:
@@ -113,14 +116,14 @@ class Memory:
             for cell, name in enumerate(names, cell_at(left, row)):
                 material = _MATERIALS.get(name)
                 if material is None:
-                    self._meet(cell, _KINDS[name])
+                    self._note_creature(cell, _KINDS[name])
                 elif material != ground[cell]:
-                    self._chart(cell, material)
+                    self._set_ground(cell, material)
         del self.creatures[self.here]
         self._track_prey()
 
     def _track_prey(self) -> None:
-        """An animal that leaves the view leaves one sighting, until the player has been there."""
+        """Remember where each animal left the view, until the player has been there."""
         prey = {cell: kind for cell, kind in self.creatures.items() if kind in _PREY}
         self._sightings = prey | {
             cell: kind
@@ -129,13 +132,13 @@ class Memory:
             and not any(prey[seen] is kind and distance(seen, cell) <= _STRAYS for seen in prey)
         }
 
-    def _meet(self, cell: Cell, kind: Kind) -> None:
-        """A creature hides the ground, but shows that it is open. An arrow may be over lava."""
+    def _note_creature(self, cell: Cell, kind: Kind) -> None:
+        """Note a creature, which shows that its ground is open. An arrow may be over lava."""
         self.creatures[cell] = kind
         if kind in _LIKELY_UNDER and self.ground[cell] not in WALKABLE:
-            self._chart(cell, _LIKELY_UNDER[kind])
+            self._set_ground(cell, _LIKELY_UNDER[kind])
 
-    def _chart(self, cell: Cell, material: int) -> None:
+    def _set_ground(self, cell: Cell, material: int) -> None:
         self.cells[self.ground[cell]].discard(cell)
         self.cells[material].add(cell)
         self.ground[cell] = material

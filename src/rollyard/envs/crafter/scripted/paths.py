@@ -25,7 +25,10 @@ _NEAR = 8
 
 
 class Walker:
-    """Gives the next action on the way to something, or None if there is no way."""
+    """A path planner.
+
+    It gives the next action on the way to something, or None if there is no way.
+    """
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
@@ -34,12 +37,12 @@ class Walker:
         self.costs: list[int] = []
         """By ground, with the things now held. Zero is for what cannot be crossed."""
         self._route: list[Cell] = []
-        self._errand: Hashable = None
+        self._trip: Hashable = None
         self._planned_at = 0
         self._failed_at: dict[Hashable, int] = {}
 
     def prepare(self, spared: set[Cell]) -> None:
-        """Take stock, before each step."""
+        """Work out the cost of each ground with what is now held. Call it before each step."""
         have, costs = self.memory.have, [0] * (UNSEEN + 1)
         for material, source in SOURCES.items():
             costs[material] = _DIG if source.tool is None or have[source.tool] else 0
@@ -50,29 +53,25 @@ class Walker:
         costs[UNSEEN] = _GUESS
         self.costs, self.spared = costs, spared
 
-    def use(
-        self, errand: Hashable, cells: Collection[Cell], within: int = ANYWHERE
-    ) -> Action | None:
+    def use(self, trip: Hashable, cells: Collection[Cell], within: int = ANYWHERE) -> Action | None:
         """Go up to the nearest of the cells, face it, and `do`."""
         memory = self.memory
         if memory.ahead in cells:
             return Action.DO
-        return self.go(errand, cells, within)
+        return self.go(trip, cells, within)
 
-    def go(
-        self, errand: Hashable, cells: Collection[Cell], within: int = ANYWHERE
-    ) -> Action | None:
-        """Head for the nearest of the cells. `errand` names the trip, so that its route is kept."""
+    def go(self, trip: Hashable, cells: Collection[Cell], within: int = ANYWHERE) -> Action | None:
+        """Head for the nearest of the cells. `trip` is a name for it, so that its route is kept."""
         memory = self.memory
         if not cells or within <= 0:
             return None
-        if not (errand == self._errand and self._route_holds(cells)):
-            if within > _NEAR and memory.now < self._failed_at.get(errand, -ANYWHERE) + _NEAR:
+        if not (trip == self._trip and self._route_holds(cells)):
+            if within > _NEAR and memory.now < self._failed_at.get(trip, -ANYWHERE) + _NEAR:
                 return None
             if not (route := self._search(cells, within)):
-                self._failed_at[errand] = memory.now
+                self._failed_at[trip] = memory.now
                 return None
-            self._route, self._errand, self._planned_at = route, errand, memory.now
+            self._route, self._trip, self._planned_at = route, trip, memory.now
         return self.enter(self._route[-2])
 
     def enter(self, cell: Cell) -> Action:
@@ -107,11 +106,12 @@ class Walker:
         return self.costs[memory.ground[cell]] > 0 and not is_spared
 
     def _route_holds(self, cells: Collection[Cell]) -> bool:
+        """Advance along the planned route, and return whether it is still good."""
         memory, route = self.memory, self._route
         if route[-2] == memory.here:
             route.pop()
             if len(route) == 1:
-                self._errand = None
+                self._trip = None
                 return False
         return (
             route[-1] == memory.here
@@ -122,7 +122,7 @@ class Walker:
         )
 
     def _dangers(self) -> set[Cell]:
-        """Where a zombie could strike, or a skeleton shoot."""
+        """Return the cells where a zombie could strike, or a skeleton shoot."""
         memory, cells = self.memory, set()
         for cell, kind in memory.creatures.items():
             if kind is Kind.ZOMBIE:
@@ -135,7 +135,7 @@ class Walker:
         return cells
 
     def _search(self, goals: Collection[Cell], within: int) -> list[Cell]:
-        """Dijkstra's search. The route runs from the goal back to the player."""
+        """Return the cheapest route by Dijkstra's search, from the goal back to the player."""
         memory, costs, dangers = self.memory, self.costs, self._dangers()
         ground, start = memory.ground, memory.here
         plants = [cell for cell, kind in memory.creatures.items() if kind in PLANTS]

@@ -30,6 +30,7 @@ _APART = np.abs(np.arange(WIDTH) - np.arange(WIDTH)[:, None])
 
 
 def search(walker: Walker, thing: Material | Kind) -> Action | None:
+    """Return the next action toward the best place from which to spot the thing."""
     memory = walker.memory
     lookout, since = memory.lookouts.get(thing.name, (memory.here, 0))
     if (
@@ -48,7 +49,7 @@ def search(walker: Walker, thing: Material | Kind) -> Action | None:
 
 def _best_lookout(walker: Walker, thing: Material | Kind) -> Cell | None:
     memory = walker.memory
-    worth = _sums(_promise(memory, thing), memory.sight)
+    worth = _sums(_likelihood(memory, thing), memory.sight)
     worth *= np.array(walker.costs, bool)[memory.map]
     away = _distances(memory.here)
     worth *= (away > 1) / (away + _SETTING_OUT)
@@ -60,22 +61,22 @@ def _best_lookout(walker: Walker, thing: Material | Kind) -> Cell | None:
     return int(worth.argmax()) if worth.any() else None
 
 
-def _promise(memory: Memory, thing: Material | Kind) -> NDArray[np.float32]:
-    """How likely each cell is to show the thing, in no particular unit."""
+def _likelihood(memory: Memory, thing: Material | Kind) -> NDArray[np.float32]:
+    """Return how likely each cell is to show the thing, in no particular unit."""
     is_sign = np.zeros(UNSEEN + 1, np.float32)
     is_sign[list(_SIGNS.get(thing.name, _ROCK))] = 1
     signs = is_sign[memory.map]
     unseen = memory.map == UNSEEN
     seen = (~unseen & (memory.map != Material.OUTSIDE)).astype(np.float32)
     share = _sums(signs, _SIGNS_REACH) / np.maximum(_sums(seen, _SIGNS_REACH), 1)
-    promise = unseen * (_LONG_SHOT + np.floor(_LIKELY * share))
+    likelihood = unseen * (_LONG_SHOT + np.floor(_LIKELY * share))
     if isinstance(thing, Kind):
-        promise += _WORTH_A_LOOK * signs * (memory.seen_at < memory.now - _STALE_AFTER)
-    return promise
+        likelihood += _WORTH_A_LOOK * signs * (memory.seen_at < memory.now - _STALE_AFTER)
+    return likelihood
 
 
 def _sums(values: NDArray[np.float32], radius: int) -> NDArray[np.float32]:
-    """The total of the square around each cell."""
+    """Return the total of the square around each cell."""
     band = (radius >= _APART).astype(np.float32)
     return band @ values @ band
 

@@ -26,6 +26,7 @@ def stay_in(walker: Walker) -> Action | None:
 
 
 def rest(walker: Walker) -> Action | None:
+    """Make a den and sleep in it, if it is dusk, or the player is hurt or exhausted."""
     memory = walker.memory
     energy = memory.have[Item.ENERGY]
     is_wise = memory.daylight < _DUSK or memory.have[Item.HEALTH] <= _HURT
@@ -86,7 +87,7 @@ def _choose_den(walker: Walker) -> Den | None:
 
 
 def _effort(walker: Walker, den: Den) -> int | None:
-    """About how many steps the den would take, if it can be made."""
+    """Return about how many steps the den would take, or None if it cannot be made."""
     memory, floor = walker.memory, (den.door, den.front, den.back)
     ground = memory.ground
     if any(not walker.can_enter(c) or ground[c] in (Material.WATER, UNSEEN) for c in floor):

@@ -8,18 +8,23 @@ from rollyard.envs.crafter.scripted.scouting import search
 
 _THIRSTY, _HUNGRY, _PECKISH = 3, 4, 7
 _FIT_TO_HUNT = 7
-_TROPHIES = {Kind.SKELETON: Achievement.DEFEAT_SKELETON, Kind.ZOMBIE: Achievement.DEFEAT_ZOMBIE}
+_DEFEAT_ACHIEVEMENTS = {
+    Kind.SKELETON: Achievement.DEFEAT_SKELETON,
+    Kind.ZOMBIE: Achievement.DEFEAT_ZOMBIE,
+}
 _SHORT_CHASE, _LONG_CHASE = 20, 50
 
 
 def defend(walker: Walker) -> Action | None:
     memory = walker.memory
-    foes = [cell for cell in beside(memory.here) if memory.creatures.get(cell) in _TROPHIES]
+    foes = [
+        cell for cell in beside(memory.here) if memory.creatures.get(cell) in _DEFEAT_ACHIEVEMENTS
+    ]
     return walker.use("foe", foes)
 
 
 def drink(walker: Walker) -> Action | None:
-    """The thirstier the player, the further it goes."""
+    """Go to water and drink. The thirstier the player, the further it goes."""
     memory = walker.memory
     level, water = memory.have[Item.DRINK], memory.cells[Material.WATER]
     if level == MOST:
@@ -39,17 +44,17 @@ def eat(walker: Walker) -> Action | None:
 
 
 def fight_nearby(walker: Walker) -> Action | None:
-    foes = [cell for kind in _quarry(walker.memory) for cell in walker.memory.in_view(kind)]
+    foes = [cell for kind in _foes_to_defeat(walker.memory) for cell in walker.memory.in_view(kind)]
     return walker.use("duel", foes, _LONG_CHASE)
 
 
 def seek_fight(walker: Walker) -> Action | None:
-    quarry = _quarry(walker.memory)
-    return _hunt(walker, quarry[0]) if quarry else None
+    foes = _foes_to_defeat(walker.memory)
+    return _hunt(walker, foes[0]) if foes else None
 
 
 def dodge(memory: Memory, action: Action) -> Action:
-    """The action, or a step aside if it would leave the player where an arrow is about to be."""
+    """Return the action, or a step aside if it would leave the player in an arrow's way."""
     struck = {
         cell + STEPS[kind - Kind.ARROW_LEFT]
         for cell, kind in memory.creatures.items()
@@ -63,10 +68,14 @@ def dodge(memory: Memory, action: Action) -> Action:
     return next((option for option, cell in options.items() if cell not in struck), action)
 
 
-def _quarry(memory: Memory) -> list[Kind]:
+def _foes_to_defeat(memory: Memory) -> list[Kind]:
     if memory.have[Item.HEALTH] < _FIT_TO_HUNT or not memory.have[Item.STONE_SWORD]:
         return []
-    return [kind for kind, trophy in _TROPHIES.items() if not memory.achieved(trophy)]
+    return [
+        kind
+        for kind, achievement in _DEFEAT_ACHIEVEMENTS.items()
+        if not memory.achieved(achievement)
+    ]
 
 
 def _hunt(walker: Walker, kind: Kind) -> Action | None:

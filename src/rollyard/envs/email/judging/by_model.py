@@ -28,18 +28,18 @@ Answer with one JSON object and nothing else:
 def verdict(
     question: Question, answer: str, model: str, settings: JsonObject
 ) -> Generator[Ask, str, Verdict]:
-    """It raises `Fault` rather than guess."""
+    """Ask the model for its verdict on an answer. Raises `Fault` if that cannot be read."""
     record = {"question": question.question, "reference": question.answer or None, "answer": answer}
     messages = [
-        _said("system", _INSTRUCTIONS),
-        _said("user", json.dumps(record, ensure_ascii=False)),
+        _message("system", _INSTRUCTIONS),
+        _message("user", json.dumps(record, ensure_ascii=False)),
     ]
     for _ in range(_ATTEMPTS):
         said = yield Ask("judge", model, messages, {"temperature": 0.0} | settings)
         if found := _read(said, answer):
             return "wrong" if found == "right" and not question.answer else found
         again = "That could not be read. Answer with the JSON object alone."
-        messages = [*messages, _said("assistant", said or "(nothing)"), _said("user", again)]
+        messages = [*messages, _message("assistant", said or "(nothing)"), _message("user", again)]
     raise Fault("bad_verdict", f"the judge's verdict could not be read: {said[:200]!r}")
 
 
@@ -50,5 +50,5 @@ def _read(said: str, answer: str) -> Verdict | None:
     return next((each for each in get_args(Verdict) if {each} == named), None)
 
 
-def _said(role: str, content: str) -> JsonObject:
+def _message(role: str, content: str) -> JsonObject:
     return {"role": role, "content": content}

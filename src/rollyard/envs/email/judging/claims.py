@@ -57,7 +57,10 @@ _OR_ELSE = re.compile(
 
 
 class Claim(NamedTuple):
-    """`hedged` says that a rival is offered too, and `listed` that another value only stands by."""
+    """The value that an answer puts forward.
+
+    `hedged` says that a rival is offered too, and `listed` that another value only stands by.
+    """
 
     value: Value
     use: Use
@@ -69,20 +72,23 @@ class Claim(NamedTuple):
 
 def claim(outline: Outline, uses: list[Use]) -> Claim | None:
     """Return what the answer puts forward, or None if it puts no value forward."""
-    live = [each for each in uses if _is_live(each, uses, outline.text)]
-    if not live:
+    candidates = [each for each in uses if _is_candidate(each, uses, outline.text)]
+    if not candidates:
         return None
-    chosen = _choice(live)
+    chosen = _choice(candidates)
     own = [each for each in uses if same(_value(each), _value(chosen))]
     value = max(
-        (_value(each) for each in own if each in live), key=lambda parts: sum(map(bool, parts))
+        (_value(each) for each in own if each in candidates),
+        key=lambda parts: sum(map(bool, parts)),
     )
     own = [each for each in own if same(_value(each), value)]
     others = [each for each in uses if each not in own]
     undecided = _UNDECIDED.search(outline.text) or (
         _CONFLICT.search(outline.text) and chosen.role < Role.CURRENT
     )
-    decided = chosen.role == Role.CHOSEN and chosen is live[-1] and not _MAYBE.search(chosen.after)
+    decided = (
+        chosen.role == Role.CHOSEN and chosen is candidates[-1] and not _MAYBE.search(chosen.after)
+    )
     hedged = _OR_ELSE.match(chosen.after) or (
         not decided
         and any(
@@ -93,16 +99,16 @@ def claim(outline: Outline, uses: list[Use]) -> Claim | None:
     return Claim(value, chosen, bool(hedged), listed, not any(map(_could_answer, others)))
 
 
-def _choice(live: list[Use]) -> Use:
+def _choice(candidates: list[Use]) -> Use:
     """Return the value that an answer opens with, or else the one that its story ends with."""
-    top = max(each.role for each in live)
-    best = [each for each in live if each.role == top]
+    top = max(each.role for each in candidates)
+    best = [each for each in candidates if each.role == top]
     chosen = next((each for each in reversed(best) if not _DISCOUNTED.search(each.before)), best[0])
     if top == Role.CHOSEN:
         return chosen
-    if _is_headline(live[0], chosen):
-        return live[0]
-    last = live[-1]
+    if _is_headline(candidates[0], chosen):
+        return candidates[0]
+    last = candidates[-1]
     concludes = is_asserted(last) and re.search(
         r"\b(?:is|are|will|has)\b", last.before + last.after[:5]
     )
@@ -124,7 +130,8 @@ def _value(use: Use) -> Value:
     return use.mention.value
 
 
-def _is_live(use: Use, uses: list[Use], text: str) -> bool:
+def _is_candidate(use: Use, uses: list[Use], text: str) -> bool:
+    """Return whether a mention could be the answer: not background, retracted or outdated."""
     if use.role <= Role.BACKGROUND or _is_taken_back(use, uses):
         return False
     only_earlier = re.search(OLD, use.sentence) and not _UNCHANGED.search(text)

@@ -93,7 +93,9 @@ def says_it_does_not_know(text: str, has_no_value: bool = False) -> bool:
     clauses = [each[0].strip() for each in _CLAUSE.finditer(text)]
     opening, rest = clauses[:1], [each for each in clauses[1:] if not _NO_CHANGE.search(each)]
     opening = [re.sub(r", not (?:in )?someone\b", "", each) for each in opening]
-    cues = [_UNKNOWN, _UNSETTLED, _NOT_IN_THE_MAIL, *[_NEGATIVE] * has_no_value]
+    cues = [_UNKNOWN, _UNSETTLED, _NOT_IN_THE_MAIL]
+    if has_no_value:
+        cues.append(_NEGATIVE)
     return any(cue.search(each) for each in (*opening, *rest) for cue in cues)
 
 

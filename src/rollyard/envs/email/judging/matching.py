@@ -9,7 +9,7 @@ from rollyard.envs.email.judging.terms import WEEKDAYS, Term, stem, terms
 _SHORT, _SHARE = 4, 2 / 3
 """A reference of up to `_SHORT` words is needed whole, and a longer one to this share."""
 _VALUES = ("date", "time", "number")
-_IDLE = """
+_STOP_WORDS = """
     a an the this that these those it its he she they them his her their i me my we us our you your
     is are was were be been being am has have had do does did will would shall should can could
     of in on at to for from by with as about per into and or but so also then there here which who
@@ -22,7 +22,7 @@ _IDLE = """
     thread inbox correspondence recent most current total amount figure number date time exactly
     it'll i'm i'd we're they're we'll they'll
 """
-FILLER = frozenset(map(stem, _IDLE.split()))
+FILLER = frozenset(map(stem, _STOP_WORDS.split()))
 _DENIALS = frozenset(map(stem, ("no", "not", "never", "neither", "nor", "none")))
 _CHANGING = """
     than except anything over under above below least half twice double triple quarter plus minus
@@ -67,7 +67,7 @@ def matches(question: str, reference: str, answer: str) -> bool:
 
 
 def _harmless(question: str, wanted: list[Term]) -> list[Term]:
-    """The terms of the question that an answer may repeat. If it offers choices, those are few."""
+    """Return the terms of the question that an answer may repeat: few, if it offers choices."""
     asked = terms(question)
     holds_it = _words(wanted) - FILLER <= _words(asked) and all(
         _among(each, asked) for each in _values(wanted)
@@ -80,6 +80,7 @@ def _harmless(question: str, wanted: list[Term]) -> list[Term]:
 
 
 def _states(wanted: list[Term], given: list[Term], asked: list[Term]) -> bool:
+    """Return whether the answer has enough of the reference's values and words."""
     # Where a letter is a label, as in `Room B`, `a` and `i` are no fillers.
     filler = FILLER - {"a", "i"} if _is_letter(wanted[-1]) else FILLER
     values = [each for each in _values(wanted) if not _among(each, asked)]
@@ -111,7 +112,7 @@ def _states(wanted: list[Term], given: list[Term], asked: list[Term]) -> bool:
 
 
 def _without_initials(given: list[Term], name: set[str]) -> list[Term]:
-    """Less any letter between two words of the name."""
+    """Return the terms, less any letter between two words of the name."""
     inner = zip(count(1), given, given[1:], given[2:], strict=False)
     initials = {
         at for at, one, each, two in inner if _is_letter(each) and {one.text, two.text} <= name

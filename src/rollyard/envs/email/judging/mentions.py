@@ -60,7 +60,10 @@ class Known:
 
 
 class Mention(NamedTuple):
-    """`at` is its place in the outline. `background` marks one that is likely no answer."""
+    """One value that an answer names.
+
+    `at` is its place in the outline. `background` marks one that is likely no answer.
+    """
 
     value: Value
     at: int
@@ -79,6 +82,8 @@ class Outline(NamedTuple):
 
 
 class _Span(NamedTuple):
+    """A stretch of an answer's text, and the value that it spells."""
+
     start: int
     end: int
     value: Value | str

@@ -9,7 +9,10 @@ from rollyard.envs.email.judging.mentions import MARK, NAMES, Kind, Mention, Out
 
 
 class Role(IntEnum):
-    """From `SOURCE` down, a value is not the answer. Above it, the highest is."""
+    """How an answer uses a value.
+
+    From `SOURCE` down it is not the answer; above, the highest is.
+    """
 
     DENIED = 0
     """`not X`"""
@@ -289,6 +292,7 @@ def _is_put_forward(
 
 
 def _role(kind: Kind, head: str, before: str, after: str) -> Role:
+    """Return a mention's role, from the words before and after it."""
     # What stands in closed brackets is about something before them.
     before = re.sub(r" ?\([^()]*\)", "", before)
     if before.endswith(

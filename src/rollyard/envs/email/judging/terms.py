@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 
 class Term(NamedTuple):
-    """A date is `year-month-day`, less the parts that were not given."""
+    """One normalized token. A date is `year-month-day`, less the parts that were not given."""
 
     kind: Literal["date", "time", "number", "unit", "word", "name"]
     text: str
 
 
 def _table(text: str) -> dict[str, str]:
-    """From each word of a line to the line's first."""
+    """Return a mapping from each word of a line to the line's first."""
     return {word: line.split()[0] for line in text.splitlines() for word in line.split()}
 
 
@@ -76,7 +76,7 @@ _TERM = re.compile(
 
 
 def terms(text: str) -> list[Term]:
-    """A word is a `name` if it has a capital in the middle of a sentence."""
+    """Return a text's terms. A word is a `name` if it has a capital in mid-sentence."""
     return [term for _, term in located(plain(text))]
 
 
@@ -130,7 +130,7 @@ def _terms(found: re.Match[str]) -> Iterator[Term]:
 
 
 def stem(word: str) -> str:
-    """Only so far that `approved` meets `approves`. Short words are left, as Jan is not Jane."""
+    """Return a word's stem, so that `approved` meets `approves`. Jan stays apart from Jane."""
     return re.sub(r"(?<=\w{4})(?:ing|ed|es|e|(?<!s)s)$", "", word.replace("'", ""))
 
 
@@ -165,7 +165,7 @@ def _time(text: str) -> str:
 
 
 def _spelled(words: list[str]) -> Iterator[int]:
-    """`twenty one` is one number, and `one two` is two."""
+    """Yield the numbers that words spell: `twenty one` is one number, and `one two` is two."""
     total, group, room = 0, 0, 100
     for word in words:
         if word in _SMALL:

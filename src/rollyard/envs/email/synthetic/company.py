@@ -21,6 +21,8 @@ _SETTLED, _DRAFTED, _ECHOED, _CORRECTED, _FORWARDED = 0.94, 0.2, 0.25, 0.35, 0.4
 
 
 class Said(NamedTuple):
+    """A value that was stated for a fact: when, and in which message."""
+
     day: int
     value: str
     message_id: str
@@ -28,7 +30,7 @@ class Said(NamedTuple):
 
 @dataclass(slots=True)
 class Fact:
-    """`history` is what was said of it with authority, in order of time."""
+    """One fact about a project. `history` is what was said of it with authority, oldest first."""
 
     opened: int
     history: list[Said] = field(default_factory=list)
@@ -37,6 +39,7 @@ class Fact:
     """Those on which its thread has a message."""
 
     def on(self, day: int) -> Said | None:
+        """Return the latest statement as of that day, or None."""
         return next((each for each in reversed(self.history) if each.day <= day), None)
 
 
@@ -51,6 +54,8 @@ def address(person: str) -> str:
 
 
 class Company:
+    """An invented company's people, projects and messages, all made from one seed."""
+
     def __init__(self, seed: int) -> None:
         self._rng = rng = Random(f"company {seed}")
         self._ids = iter(rng.sample(range(10_000, 100_000), 8000))
@@ -71,6 +76,7 @@ class Company:
         return Project(name, team, facts)
 
     def _thread(self, it: str, topic: Topic, team: list[str], start: int) -> Fact:
+        """Write the messages about one fact of a project, and return the fact."""
         rng, subject = self._rng, f"{it} {topic.word}"
         asker, owner, other = rng.sample(team, 3)
         fact = Fact(day := start + rng.randrange(30))
@@ -88,14 +94,14 @@ class Company:
         if rng.random() > _SETTLED:
             return fact
         day, statement = day + rng.randrange(3, 12), wording.format(it=it, new=value)
-        sent = send(day, owner, f"Re: {subject}", self._letter(statement, owner))
+        sent = send(day, owner, f"Re: {subject}", self._email_body(statement, owner))
         fact.history.append(Said(day, value, sent))
         if rng.random() < _ECHOED:
             send(day + 1, asker, f"Re: {subject}", f"{rng.choice(phrases.THANKS)}\n> {statement}")
         if rng.random() < _CORRECTED:
             stated, day, new = day, day + rng.randrange(4, 40), self._value(topic, value)
             correction = rng.choice(topic.corrections).format(it=it, new=new, old=value)
-            sent = send(day, owner, f"Re: {subject}", self._letter(correction, owner))
+            sent = send(day, owner, f"Re: {subject}", self._email_body(correction, owner))
             fact.history.append(Said(day, new, sent))
             if rng.random() < _FORWARDED:
                 note = f"{rng.choice(phrases.FORWARDS)} Sent {FIRST_DAY + timedelta(stated)}:"
@@ -103,7 +109,7 @@ class Company:
         return fact
 
     def _notice(self, it: str, topic: Topic) -> Fact:
-        """What the whole company is told of a person or a firm."""
+        """Write what the whole company is told of a person or a firm, and return the fact."""
         rng, fact, old = self._rng, Fact(0), ""
         changes = [(rng.randrange(10), topic.statements)]
         if rng.random() < _CORRECTED:
@@ -119,17 +125,17 @@ class Company:
     def _small_talk(self) -> None:
         rng = self._rng
         project = rng.choice(self.projects)
-        blanks = {
+        fields = {
             "it": project.name,
             "person": rng.choice(self.people),
             "city": rng.choice(phrases.CITIES),
             "firm": rng.choice(self.firms),
             "number": rng.randrange(2, 40),
         }
-        subject, body = (each.format(**blanks) for each in rng.choice(phrases.SMALL_TALK))
+        subject, body = (each.format(**fields) for each in rng.choice(phrases.SMALL_TALK))
         sender, reader = rng.sample(project.team, 2)
         day = project.facts[phrases.LEAD].opened + rng.randrange(80)
-        self._send(day, sender, [reader], subject, self._letter(body, sender))
+        self._send(day, sender, [reader], subject, self._email_body(body, sender))
 
     def _value(self, topic: Topic, unlike: str = "") -> str:
         rng = self._rng
@@ -146,7 +152,7 @@ class Company:
             value = rng.choice(named.get(topic) or phrases.CITIES)
         return self._value(topic, unlike) if value == unlike else value
 
-    def _letter(self, news: str, sender: str) -> str:
+    def _email_body(self, news: str, sender: str) -> str:
         opening, aside = self._rng.choice(phrases.OPENINGS), self._rng.choice(phrases.ASIDES)
         return f"{opening}\n{f'{news} {aside}'.strip()}\n{sender.split()[0]}"
 

@@ -43,7 +43,7 @@ class _Made(NamedTuple):
 
 
 def mailbox(seed: int) -> tuple[MailIndex, Tasks[Question]]:
-    """A process makes it once."""
+    """Return the synthetic mail's index and its questions. A process makes them once."""
     with _making:
         return _mailbox(seed)[:2]
 

@@ -27,7 +27,10 @@ MONTHS = _words("""January February March April May June July August September O
 
 
 class Topic(NamedTuple):
-    """In its wording, `{it}` is what the fact is about, `{new}` its value and `{old}` the last."""
+    """The wording for one kind of fact.
+
+    `{it}` is what the fact is about, `{new}` its value and `{old}` the value before.
+    """
 
     word: str
     statements: tuple[str, ...]

@@ -50,7 +50,7 @@ def perform(world: World, move: int) -> None:
 
 @inlined
 def _take(world: World, move: int) -> None:
-    """From the cell underfoot, or one beside it. To wait by a curio is to inspect it."""
+    """Eat, drink or inspect, from the cell underfoot or one beside it. To wait is to inspect."""
     me = world.creature
     for way in range(5):
         x, y = (me.x + DX[way - 1], me.y + DY[way - 1]) if way else (me.x, me.y)
@@ -69,8 +69,8 @@ def _take(world: World, move: int) -> None:
 
 
 @rule
-def live(world: World) -> None:
-    """Needs run down, the air warms or chills, and each unmet need drains health."""
+def update_body(world: World) -> None:
+    """Run the needs down, warm or chill the body, and drain health for each unmet need."""
     me = world.creature
     me.food, me.water = max(me.food - HUNGER, 0.0), max(me.water - THIRST, 0.0)
     me.energy = min(max(me.energy - TIRING_AWAKE, 0.0), 1.0)
@@ -100,14 +100,14 @@ def hurt(world: World, amount: float, cause: int) -> None:
 
 @inlined
 def pressure(me: Creature) -> float:
-    """From 0, at ease, to 1: how near a need is to draining health, or health to its end."""
+    """Return how near a need is to draining health, or health to its end, from 0 to 1."""
     least = min(me.food, me.water, me.energy, me.health)
     return min(max(1 - least, abs(me.temperature - COMFORT) / (TOO_HOT - COMFORT)), 1.0)
 
 
 @inlined
 def is_concealed(world: World) -> bool:
-    """Low down, in cover."""
+    """Return whether the creature is crouching in cover."""
     me = world.creature
     low = me.last_move == Move.HIDE or me.last_move == Move.PEEK
     return low and ground_at(world, me.x, me.y) == Ground.COVER

@@ -5,10 +5,10 @@ import numpy as np
 from rollyard.batch.compiler import inlined, rule
 from rollyard.batch.records import clear
 from rollyard.envs.terrarium.engine.bits import below, mark, mixed, share, u64
-from rollyard.envs.terrarium.engine.body import live, perform
+from rollyard.envs.terrarium.engine.body import perform, update_body
 from rollyard.envs.terrarium.engine.motor import move_for
 from rollyard.envs.terrarium.engine.others import play_others
-from rollyard.envs.terrarium.engine.reward import before_tick, pay
+from rollyard.envs.terrarium.engine.reward import before_tick, reward_of
 from rollyard.envs.terrarium.engine.rules import COMFORT, DAY, FAR, INTENTS, SPELL, Intent, Move
 from rollyard.envs.terrarium.engine.sight import sense
 from rollyard.envs.terrarium.engine.state import Choices, Settings, World, directive_of
@@ -21,7 +21,7 @@ _EVERY_INTENT = np.ones(INTENTS, np.uint8)
 
 @rule
 def reset(world: World, settings: Settings, seed: int) -> None:
-    """Seeds take the profiles in turn, so that any run of them is spread evenly."""
+    """Start an episode. Seeds take the profiles in turn, so any run of them is spread evenly."""
     choices, me = settings.choices[0], world.creature
     clear(world)
     start, body = mixed(seed, _START, 0, 0), mixed(seed, _BODY, 0, 0)
@@ -43,6 +43,7 @@ def reset(world: World, settings: Settings, seed: int) -> None:
 
 @rule
 def step(world: World, settings: Settings, action: int) -> tuple[float, bool]:
+    """Play one tick, and return its reward and whether the creature died."""
     choices, me = settings.choices[0], world.creature
     if world.cause:
         world.parts[:] = 0.0
@@ -54,16 +55,16 @@ def step(world: World, settings: Settings, action: int) -> tuple[float, bool]:
     me.tick, me.hour = me.tick + 1, (me.hour + 1) % DAY
     regrow(world)
     play_others(world)
-    live(world)
+    update_body(world)
     sense(world, choices)
-    reward = pay(world, choices, before)
+    reward = reward_of(world, choices, before)
     _direct(world, choices)
     return reward, world.cause != 0
 
 
 @inlined
 def _move(world: World, choices: Choices, action: int) -> int:
-    """An action that is masked is a tick spent waiting."""
+    """Return the move for an action. One that is masked is a tick spent waiting."""
     me = world.creature
     guarded = choices.guard and (me.health < 0.35 or min(me.food, me.water, me.energy) < 0.1)
     world.guarded_ticks += guarded
@@ -79,7 +80,7 @@ def _move(world: World, choices: Choices, action: int) -> int:
 
 @rule
 def _direct(world: World, choices: Choices) -> None:
-    """At the start of each spell, the user may ask for something."""
+    """Update the user's directive. At the start of each spell, the user may give one."""
     me = world.creature
     if me.tick >= world.asked_until:
         world.asked = me.heard = 0

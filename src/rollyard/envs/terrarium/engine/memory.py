@@ -17,13 +17,13 @@ from rollyard.envs.terrarium.engine.state import SPAN, WRAP, Creature, recalled_
 
 _HALF = SPAN // 2
 _WAYS = np.array([(0, -7), (5, -5), (7, 0), (5, 5), (0, 7), (-5, 5), (-7, 0), (-5, -5)])
-_TIMEOUT_S = 36
+_GOAL_TICKS = 36
 """The ticks for which it makes for one goal, when exploring."""
 
 
 @inlined
 def remember(me: Creature, x: int, y: int, ground: int) -> None:
-    """With `Ground.UNKNOWN`, forget."""
+    """Note a cell's ground in memory; or, with `Ground.UNKNOWN`, forget it."""
     x, y = x & WRAP, y & WRAP
     was, word, cell = me.recalled[y, x], x >> 6, bit(x)
     me.recalled[y, x] = ground
@@ -39,6 +39,7 @@ def remember(me: Creature, x: int, y: int, ground: int) -> None:
 
 @rule
 def take_stock(me: Creature, reach: int) -> None:
+    """Forget old cells, find the nearest of each kind, and renew the goal of exploring."""
     _forget(me, reach)
     for kind in range(Ground.ROCK + 0, Ground.FOG + 0):
         _find_nearest(me, kind)
@@ -55,7 +56,7 @@ def is_inside(me: Creature, x: int, y: int) -> bool:
 
 @inlined
 def _forget(me: Creature, reach: int) -> None:
-    """All that was last seen `memory_steps` ago, and all that has been left 64 cells behind."""
+    """Forget what was last seen `memory_steps` ago, and what has been left 64 cells behind."""
     entry = me.trail[me.tick % (me.memory_steps + 1)]
     if me.tick > me.memory_steps:
         stamp = np.uint16(me.tick - me.memory_steps - 1)
@@ -91,7 +92,7 @@ def _find_nearest(me: Creature, kind: int) -> None:
 
 @inlined
 def _find_others(me: Creature) -> None:
-    """For each role, the one that matters most: near, and lately seen."""
+    """Find, for each role, the one that matters most: near, and lately seen."""
     for seen in me.nearest_other:
         seen.dx, seen.dy, seen.distance, seen.age, seen.alert = 0, 0, FAR, 0, False
     for who in range(OTHERS):
@@ -107,7 +108,7 @@ def _find_others(me: Creature) -> None:
 
 @rule
 def _choose_goal(me: Creature) -> None:
-    """Where exploring leads next: the way of which least is remembered."""
+    """Choose where exploring leads next: the way of which least is remembered."""
     best = -FAR
     for way in range(len(_WAYS)):
         dx, dy = _WAYS[way, 0], _WAYS[way, 1]
@@ -119,4 +120,4 @@ def _choose_goal(me: Creature) -> None:
         y = min(max(me.y + 3 * dy, me.bounds[0] + 2), me.bounds[2] - 2)
         if score > best:
             best, me.goal_x, me.goal_y = score, x, y
-    me.goal_until = me.tick + _TIMEOUT_S
+    me.goal_until = me.tick + _GOAL_TICKS

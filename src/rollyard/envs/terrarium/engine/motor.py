@@ -16,6 +16,7 @@ _HOMEWARD = 24
 
 @rule
 def move_for(me: Creature, intent: int) -> int:
+    """Return this tick's move for an intent."""
     if intent >= Intent.APPROACH_USER:
         return _socially(me, intent)
     if intent >= Intent.INSPECT:
@@ -107,7 +108,7 @@ def _nearest_role(me: Creature, first: int) -> int:
 
 @rule
 def _circle(me: Creature, dx: int, dy: int, radius: int) -> int:
-    """Clockwise, by the open step that goes most across and strays least from the radius."""
+    """Return the open step clockwise that strays least from the radius."""
     if abs(dx) + abs(dy) > radius + 1:
         return _or_explore(me, way_to(me, dx, dy, radius))
     best, best_score = _WAIT, -FAR

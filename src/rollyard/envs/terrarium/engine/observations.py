@@ -92,7 +92,7 @@ def _write_bearing(out: Array, at: int, dx: int, dy: int, distance: int) -> int:
 
 @rule
 def write_local(me: Creature, out: Any) -> None:
-    """The cells within `radius` that are in sight now, by channel, row and column."""
+    """Write the cells within `radius` that are in sight now, by channel, row and column."""
     radius = out.shape[1] // 2
     out[:] = 0
     for row in range(out.shape[1]):
@@ -113,7 +113,7 @@ def write_local(me: Creature, out: Any) -> None:
 
 @rule
 def write_memory(me: Creature, out: Any) -> None:
-    """The 64 cells a side about the creature, in blocks of four: does each hold such a cell?"""
+    """Write whether each 4×4 block of the 64×64 cells about the creature holds each kind."""
     west, north = me.x - 32, me.y - 32
     for kind in range(out.shape[0]):
         for row in range(MEMORY_SIDE):

@@ -30,7 +30,7 @@ from rollyard.envs.terrarium.engine.terrain import FOOD_SITES, glance_at, ground
 
 _ARRIVALS, _STROLLS = 100, 200
 _RANGE = 24
-_THREAT_SIGHT, _LONGEST_CHASE, _SULK, _BITE_PAUSE = 6, 14, 40, 5
+_THREAT_SIGHT, _LONGEST_CHASE, _CALM_TICKS, _BITE_PAUSE = 6, 14, 40, 5
 _MEAL_PAUSE = 16
 
 
@@ -45,18 +45,18 @@ def play_others(world: World) -> None:
         if who and (who - 1) % MOST_OF_A_ROLE >= count:
             continue
         if not other.present or max(abs(other.x - me.x), abs(other.y - me.y)) > _RANGE:
-            _arrive(world, who)
+            _spawn(world, who)
         elif role == Role.USER:
-            _keep(world, other)
+            _move_user(world, other)
         elif role == Role.RIVAL:
-            _compete(world, other, who)
+            _move_rival(world, other, who)
         else:
-            _hunt(world, other, who)
+            _move_threat(world, other, who)
 
 
 @inlined
-def _arrive(world: World, who: int) -> None:
-    """One try. At the start the user is close by, and the rest may be in sight."""
+def _spawn(world: World, who: int) -> None:
+    """Try once to place one of them. At the start the user is close, and the rest may be seen."""
     me, other, role = world.creature, world.others[who], ROLES[who]
     profile: Any = PROFILES[world.profile]
     code = mixed(world.seed, _ARRIVALS + who, me.tick, 0)
@@ -74,8 +74,8 @@ def _arrive(world: World, who: int) -> None:
 
 
 @inlined
-def _keep(world: World, user: Other) -> None:
-    """The user strolls, follows when left behind, and then steps over rocks."""
+def _move_user(world: World, user: Other) -> None:
+    """Move the user, who strolls, follows when left behind, and then steps over rocks."""
     me, leash = world.creature, PROFILES[world.profile].leash
     gap = abs(user.x - me.x) + abs(user.y - me.y)
     if gap <= leash:
@@ -88,7 +88,7 @@ def _keep(world: World, user: Other) -> None:
 
 
 @inlined
-def _compete(world: World, rival: Other, who: int) -> None:
+def _move_rival(world: World, rival: Other, who: int) -> None:
     me, profile = world.creature, PROFILES[world.profile]
     if profile.crowded:
         rival.post_x, rival.post_y = world.others[0].x, world.others[0].y
@@ -104,12 +104,14 @@ def _compete(world: World, rival: Other, who: int) -> None:
 
 
 @inlined
-def _hunt(world: World, threat: Other, who: int) -> None:
-    """It chases what it sees, a little slower than the creature runs. It tires of that, and
-    sooner while it has lost sight."""
+def _move_threat(world: World, threat: Other, who: int) -> None:
+    """Move a threat, which chases what it sees a little slower than the creature runs.
+
+    It tires of that, and sooner while it has lost sight.
+    """
     me = world.creature
     if threat.chase >= _LONGEST_CHASE:
-        threat.chase, threat.calm_until = 0, me.tick + _SULK
+        threat.chase, threat.calm_until = 0, me.tick + _CALM_TICKS
     sees = me.tick >= threat.calm_until and _sees(world, threat)
     if threat.chase and not sees:
         threat.chase += 4
@@ -134,7 +136,10 @@ def _hunt(world: World, threat: Other, who: int) -> None:
 
 @rule
 def _sees(world: World, threat: Other) -> bool:
-    """Rock and cover break its line. Standing in cover, or crouching in the open, shortens it."""
+    """Return whether a threat sees the creature.
+
+    Rock and cover break its line. Standing in cover, or crouching in the open, shortens it.
+    """
     me = world.creature
     dx, dy = me.x - threat.x, me.y - threat.y
     if abs(dx) + abs(dy) > _THREAT_SIGHT or _is_sheltered(world) or is_concealed(world):
@@ -152,7 +157,7 @@ def _sees(world: World, threat: Other) -> bool:
 
 @inlined
 def _stroll(world: World, other: Other, who: int, roam: int) -> None:
-    """At half pace, to a spot near its post that changes now and then."""
+    """Walk at half pace, to a spot near its post that changes now and then."""
     tick = world.creature.tick + who
     if tick % 2:
         code = mixed(world.seed, _STROLLS + who, tick // 16, 0)
@@ -162,7 +167,7 @@ def _stroll(world: World, other: Other, who: int, roam: int) -> None:
 
 @rule
 def _step(world: World, other: Other, x: int, y: int, who: int) -> None:
-    """Along the longer axis, or the other; or, if both are barred, any way that is free."""
+    """Step along the longer axis, or the other; or, if both are barred, any way that is free."""
     dx, dy, wild = x - other.x, y - other.y, ROLES[who] == Role.THREAT
     luck = int(4 * share(mixed(world.seed, _STROLLS + who, world.creature.tick, 1), 0))
     best, best_gain = -1, -(1 << 30)

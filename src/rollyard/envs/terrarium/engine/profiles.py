@@ -7,7 +7,10 @@ import numpy as np
 
 
 class Profile(NamedTuple):
-    """Shares are of the ground. A gap is the side of the square that holds one such place."""
+    """The parameters of one kind of map.
+
+    Shares are of the ground. A gap is the side of the square that holds one such place.
+    """
 
     stones: float = 0.02
     boulders: float = 0.04
@@ -68,7 +71,7 @@ _NOISE = NormalDist(0.5, 0.22)
 
 
 def _as_levels(profile: Profile) -> Profile:
-    """Patches are where noise passes a level, so each share becomes the level that gives it."""
+    """Return the profile with each patch's share as the level of noise that gives it."""
     patches = {name: getattr(profile, name) for name in ("boulders", "cover", "hot", "fog")}
     levels: Any = {
         name: _NOISE.inv_cdf(1 - share) if share else 2.0 for name, share in patches.items()

@@ -22,6 +22,8 @@ _AFFORDABLE = 0.6
 
 
 class Before(NamedTuple):
+    """What the reward needs to know of the state before a tick."""
+
     x: int
     y: int
     levels: tuple[float, float, float]
@@ -45,7 +47,8 @@ def before_tick(world: World) -> Before:
 
 
 @rule
-def pay(world: World, choices: Choices, before: Before) -> float:
+def reward_of(world: World, choices: Choices, before: Before) -> float:
+    """Return the tick's reward, and write its parts to the world."""
     me, parts = world.creature, world.parts
     parts[0] = -_DEATH if world.cause else _ALIVE
     # A difference, so that no round of wanting and taking adds up to anything.
@@ -71,7 +74,7 @@ def _wellbeing(me: Creature) -> float:
 
 @rule
 def _progress(world: World, before: Before, mode: int) -> float:
-    """1 while the directive is met, and otherwise 1/2 for a step towards that, or -1/2 away."""
+    """Return 1 while the directive is met, and otherwise 1/2 for a step towards it or -1/2 away."""
     me = world.creature
     to_user, nearer = _steps(me, before.user), _gain(me, before, before.user)
     if mode == Mode.APPROACH_USER:
@@ -98,7 +101,7 @@ def _progress(world: World, before: Before, mode: int) -> float:
 
 @inlined
 def _outcome(world: World, before: Before, mode: int) -> float:
-    """The plain fact that a directive should raise, in its own unit."""
+    """Return the plain quantity that a directive should raise, in its own unit."""
     me = world.creature
     if mode == Mode.APPROACH_USER or mode == Mode.AVOID:
         return _steps(me, before.user) * (1.0 if mode == Mode.AVOID else -1.0)
@@ -132,6 +135,9 @@ def _moved(me: Creature, before: Before) -> bool:
 
 @inlined
 def _gain(me: Creature, before: Before, place: tuple[int, int]) -> float:
-    """Beside a place is as good as on it. One that was not known is given as underfoot."""
+    """Return half the steps gained towards a place.
+
+    Beside it is as good as on it. A place that was not known is given as underfoot.
+    """
     was = abs(place[0] - before.x) + abs(place[1] - before.y)
     return (max(was, 1) - max(_steps(me, place), 1)) / 2

@@ -21,7 +21,7 @@ _LONGEST = 96
 
 @rule
 def way_to_kind(me: Creature, kind: int) -> int:
-    """The first step to the nearest such cell by foot."""
+    """Return the first step to the nearest such cell by foot."""
     goals, spot = stack(_ROWS, np.uint64), me.nearest[kind]
     if not me.counts[kind]:
         return NO_WAY
@@ -36,7 +36,7 @@ def way_to_kind(me: Creature, kind: int) -> int:
 
 @rule
 def way_to(me: Creature, dx: int, dy: int, within: int) -> int:
-    """The first step to within so many of a place. One beyond the square is taken at its edge."""
+    """Return the first step to within so many of a place, which is clamped to the square."""
     goals, edge = stack(_ROWS, np.uint64), _MIDDLE - 2
     if max(abs(dx), abs(dy)) > edge:
         dx, dy, within = max(-edge, min(dx, edge)), max(-edge, min(dy, edge)), 2
@@ -49,7 +49,7 @@ def way_to(me: Creature, dx: int, dy: int, within: int) -> int:
 
 @rule
 def way_from(me: Creature, dx: int, dy: int) -> int:
-    """The first step to being well further from a place."""
+    """Return the first step to being well further from a place."""
     goals, radius = stack(_ROWS, np.uint64), min(abs(dx) + abs(dy) + 5, 28)
     away = _towards(-dx, -dy)
     if radius < 28 and _is_clear(me, 6 * DX[away], 6 * DY[away], whole(0)):
@@ -61,7 +61,7 @@ def way_from(me: Creature, dx: int, dy: int) -> int:
 
 @inlined
 def _towards(dx: int, dy: int) -> int:
-    """The way that gains most, and of two such the first."""
+    """Return the direction that gains most, and of two such the first."""
     if -dy >= abs(dx):
         return 0
     return 1 if dx >= abs(dy) else 2 if dy >= abs(dx) else 3
@@ -69,7 +69,7 @@ def _towards(dx: int, dy: int) -> int:
 
 @rule
 def _is_clear(me: Creature, dx: int, dy: int, within: int) -> bool:
-    """Whether the straightest way is open. It mostly is, and a flood would then find the same."""
+    """Return whether the straightest way is open. It mostly is, and then needs no flood."""
     x = y = 0
     for _ in range(abs(dx) + abs(dy) - within):
         way = _towards(dx - x, dy - y)
@@ -87,7 +87,7 @@ def _diamond(row: int, dx: int, dy: int, radius: int) -> int:
 
 @rule
 def _flood(me: Creature, reached: Array, lean_x: int, lean_y: int) -> int:
-    """Of first steps that are as good, the one that goes most the way it leans."""
+    """Return the first step of a shortest way. Of equals, it is the nearest to the lean."""
     free = stack(_ROWS, np.uint64)
     grown = stack(_ROWS, np.uint64)
     west, north = me.x - _MIDDLE, me.y - _MIDDLE

@@ -67,6 +67,8 @@ DX, DY = np.array([0, 1, 0, -1]), np.array([-1, 0, 1, 0])
 
 
 class Intent(IntEnum):
+    """The high-level actions, which the motor controller turns into moves."""
+
     SURVIVE = 0
     FOLLOW_DIRECTIVE = 1
     SEEK = 2
@@ -101,6 +103,8 @@ INTENTS = len(Intent)
 
 
 class Mode(IntEnum):
+    """The directives that the user can give."""
+
     NONE = 0
     APPROACH_USER = 1
     AVOID = 2
@@ -120,6 +124,8 @@ SPELL = 40
 
 
 class Cause(IntEnum):
+    """What the creature died of."""
+
     NONE = 0
     HUNGER = 1
     THIRST = 2

@@ -38,8 +38,11 @@ _SMELL_REACH = 24
 
 
 def _fan(facing: int) -> tuple[Array, Array]:
-    """Each cell in the order that sight reaches it, with the place of the one it is seen through;
-    and how many are within each reach. Sight is 3/4 as long to the sides, and half behind."""
+    """Return the cells in the order that sight reaches them, and how many are within each reach.
+
+    Each comes with the place of the cell that it is seen through. Sight is 3/4 as long to the
+    sides, and half behind.
+    """
 
     def through(dx: int, dy: int) -> tuple[int, int]:
         steps = max(abs(dx), abs(dy), 1)
@@ -83,7 +86,7 @@ def sense(world: World, choices: Choices) -> None:
 
 @inlined
 def _reach(world: World, choices: Choices) -> int:
-    """A gaze makes up for the dark, and for thick air, but never passes `radius`."""
+    """Return how far the creature sees. A gaze makes up for dark and fog, up to `radius`."""
     me = world.creature
     scale = PROFILES[world.profile].sight * (0.65 if me.hour >= NIGHTFALL else 1.0)
     scale *= 0.5 if me.last_move == Move.HIDE else 1.6 if me.last_move == Move.GAZE else 1.0
@@ -123,7 +126,7 @@ def _note_wall(world: World, x: int, y: int) -> None:
 
 @rule
 def _smell(world: World, sites: int, gap: int, kind: int) -> None:
-    """The nearest pond, or patch with something left on it, in the squares round about."""
+    """Set the smell of the nearest pond, or patch with food left, in the squares round about."""
     me, best = world.creature, _SMELL_REACH
     smell = me.smell[sites]
     smell[0] = smell[1] = 0

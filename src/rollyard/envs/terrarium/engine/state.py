@@ -94,7 +94,7 @@ class Creature(Record):
     heard: Int64
     """The user's directive, as the creature took it."""
     steer: Int64
-    """A slow thinker's directive, which overrides the user's until `steer_until`."""
+    """A steering model's directive, which overrides the user's until `steer_until`."""
     steer_until: Int64
     errand: Int64
     """What the teacher would have chosen a tick ago, so that it sees a thing through."""
@@ -123,6 +123,8 @@ class Creature(Record):
 
 
 class Other(Record):
+    """The true state of the user, a rival or a threat."""
+
     present: Bool
     x: Int64
     y: Int64
@@ -135,12 +137,16 @@ class Other(Record):
 
 
 class Spent(Record):
+    """A bush or a curio that was used up, and when."""
+
     x: Annotated[int, np.int16]
     y: Annotated[int, np.int16]
     tick: Annotated[int, np.int32]
 
 
 class World(Record):
+    """The whole truth of one world, of which `creature` is the part that the creature knows."""
+
     seed: UInt64
     profile: Int64
     size: Int64

@@ -27,7 +27,7 @@ _OBEYING = np.array(
 
 @rule
 def advice(me: Creature, choices: Choices) -> int:
-    """The teacher's action, of the kind and from the set in play. It is never a shortcut."""
+    """Return the teacher's action, of the kind and from the set in play. It is no shortcut."""
     if choices.motor:
         return intent_for(me, directive_of(me), choices.allowed)
     move = move_for(me, intent_for(me, directive_of(me), choices.allowed))
@@ -36,6 +36,7 @@ def advice(me: Creature, choices: Choices) -> int:
 
 @rule
 def intent_for(me: Creature, directive: int, allowed: Array) -> int:
+    """Return the teacher's intent: safety first, then pressing needs, then the directive."""
     threat, sheltered = me.nearest_other[Role.THREAT], steps_to_shelter(me) == 0
     if threat.alert and threat.distance <= 4 and threat.age <= 2 and not sheltered:
         if steps_to_shelter(me) <= 2:
@@ -75,7 +76,7 @@ def intent_for(me: Creature, directive: int, allowed: Array) -> int:
 
 @inlined
 def _urge(me: Creature, level: float, kind: int, under_way: bool, late: bool) -> float:
-    """Above 0 a need is worth meeting, and above `_PRESSING` it comes before a directive."""
+    """Return a need's urgency. Above 0 it is worth meeting; above `_PRESSING`, before all else."""
     distance = me.nearest[kind].distance
     if distance <= 1 and level < (0.8 if under_way else 0.6):
         return 2 - level

@@ -17,7 +17,7 @@ _CHUNK_WRAP = SPAN // CHUNK - 1
 
 @inlined
 def site(world: World, purpose: int, gap: int, x: int, y: int) -> tuple[int, int, float]:
-    """The middle of the one such place in this cell's square, and a number of its own to 1."""
+    """Return the middle of the one such place in this cell's square, and a random share for it."""
     column, row, room = x // gap, y // gap, gap - 2 * _MARGIN
     code = mixed(world.seed, purpose, column, row)
     middle_x = column * gap + _MARGIN + below(code, 0, room)
@@ -26,7 +26,7 @@ def site(world: World, purpose: int, gap: int, x: int, y: int) -> tuple[int, int
 
 @rule
 def natural(world: World, x: int, y: int) -> int:
-    """What a cell is when nothing has been taken from it."""
+    """Return what a cell is when nothing has been taken from it."""
     if not (0 <= x < world.size and 0 <= y < world.size):
         return Ground.WALL.value
     profile: Any = PROFILES[world.profile]
@@ -112,7 +112,7 @@ def ground_at(world: World, x: int, y: int) -> int:
 
 @inlined
 def glance_at(world: World, x: int, y: int) -> int:
-    """Makes no chunk, and so may not know that a cell is spent."""
+    """Return a cell's ground without making its chunk, and so perhaps not as spent."""
     held = _holds(world, x // CHUNK, y // CHUNK)
     return world.ground[y & WRAP, x & WRAP] if held else natural(world, x, y)
 
@@ -154,7 +154,7 @@ def spend(world: World, x: int, y: int) -> None:
 
 @rule
 def regrow(world: World) -> None:
-    """The list cannot fill: in `REGROWTH` ticks, the creature and the rivals spend under 300."""
+    """Restore what was spent `REGROWTH` ticks ago. Under 300 are, so the list cannot fill."""
     while (
         world.spent_count and world.spent[world.spent_first].tick + REGROWTH <= world.creature.tick
     ):
