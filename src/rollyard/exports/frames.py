@@ -1,11 +1,12 @@
-"""Pictures of a stored episode, drawn again by playing its calls."""
+"""Drawing a stored episode's frames by replaying it, and saving them as a GIF."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from numpy.typing import NDArray
+from PIL import Image, ImageChops
 
 from rollyard.core.errors import UsageError
 from rollyard.core.pictures import Frame
@@ -24,7 +25,7 @@ _TRANSPARENT, _LEAVE_IN_PLACE = 255, 1
 async def frames(
     run: Run, episode: Episode, wanted: Callable[[int], bool] = lambda turn: True
 ) -> AsyncGenerator[tuple[int, Frame], None]:
-    """Each wanted turn's number and the frame after it. The opening is turn 0."""
+    """Yield each wanted turn's number and the frame after it. The opening is turn 0."""
     spec, env_pool = spec_of(run), EnvPool()
     turns = len(episode.turns) - bool(episode.result.failure and episode.turns)
     try:
@@ -58,20 +59,20 @@ class GifEncoder:
 
     def __init__(self) -> None:
         self.images: list[Image.Image] = []
-        self._shown = np.zeros((0, 0, 3), np.int16)
+        self._shown = Image.new("RGB", (0, 0))
 
     def add(self, frame: Frame) -> None:
         """Add a frame. It is compared with what the GIF shows, so small errors never add up."""
-        picture = Image.fromarray(frame).convert("RGB")
-        image = picture.quantize(_TRANSPARENT, Image.Quantize.FASTOCTREE)
-        wanted, drawn = (np.array(each, np.int16) for each in (picture, image.convert("RGB")))
-        if self._shown.shape == wanted.shape:
-            error = abs(self._shown - wanted).max(2)
-            kept = error <= np.maximum(abs(drawn - wanted).max(2), _TOLERANCE)
-            image.paste(_TRANSPARENT, mask=Image.fromarray(kept))
+        wanted = Image.fromarray(frame).convert("RGB")
+        image = wanted.quantize(_TRANSPARENT, Image.Quantize.FASTOCTREE)
+        drawn = image.convert("RGB")
+        if self._shown.size == wanted.size:
+            allowed = _error(drawn, wanted).clip(min=_TOLERANCE)
+            kept = Image.fromarray(_error(self._shown, wanted) <= allowed)
+            image.paste(_TRANSPARENT, mask=kept)
             image.putpalette((image.getpalette() or []) + [0, 0, 0])
             image.info["transparency"] = _TRANSPARENT
-            drawn[kept] = self._shown[kept]
+            drawn.paste(self._shown, mask=kept)
         self._shown = drawn
         self.images.append(image)
 
@@ -80,3 +81,9 @@ class GifEncoder:
         first, *rest = self.images
         timing = {"duration": FRAME_MILLISECONDS, "loop": 0, "disposal": _LEAVE_IN_PLACE}
         first.save(path, "GIF", save_all=True, append_images=rest, **timing)
+
+
+def _error(shown: Image.Image, wanted: Image.Image) -> NDArray[np.uint8]:
+    """Return each pixel's largest difference in any channel."""
+    red, green, blue = map(np.asarray, ImageChops.difference(shown, wanted).split())
+    return np.maximum(np.maximum(red, green), blue)
