@@ -74,7 +74,7 @@ class ModalServer:
         blocks.router.add_get("/{path:.*}", block)
         self._http = web.AppRunner(blocks, shutdown_timeout=0.1)
         await self._grpc.start(sock=rpc)
-        await self._http.episode_config()
+        await self._http.setup()
         await web.SockSite(self._http, http).start()
 
     async def _stop(self):

@@ -269,7 +269,7 @@ def test_bad_flags_for_training_are_refused(cloud, run, args, said):
 
 @pytest.fixture
 def training(cloud, run, monkeypatch):
-    monkeypatch.setattr("rollyard.cloud.train.launcher._LOOK_EVERY", 0)
+    monkeypatch.setattr("rollyard.cloud.train.launcher._POLL_SECONDS", 0)
     # The source is sent in another test. Hashing it again for each trainer would be slow.
     monkeypatch.setattr("rollyard.cloud.image._is_ignored", lambda p: p.name != "py.typed")
     Path("tiny.toml").write_text("env = 'terrarium'")
@@ -302,7 +302,7 @@ def test_a_training_outlasts_time_limits_and_preemption_and_is_fetched_by_the_sa
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("rollyard.train.rl.checkpointing.keep", interrupt)
+        patch.setattr("rollyard.train.rl.checkpointing.save_checkpoint", interrupt)
         with pytest.raises(KeyboardInterrupt):
             call.run()
         patch.setattr(modal.FunctionCall, "get", interrupt)

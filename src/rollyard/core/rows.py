@@ -1,4 +1,4 @@
-"""Rows from a JSONL, JSON, CSV or Parquet file, each with its place for error messages.
+"""Reading rows from a JSONL, JSON, CSV or Parquet file, each with its place for error messages.
 
 All but a JSON array are streamed, and so may be larger than memory.
 """
@@ -78,10 +78,12 @@ def listed(names: Collection[str], most: int = 12) -> str:
 
 @lru_cache(maxsize=1024)
 def _fold(name: str) -> str:
+    """Return a column's name without case, spaces or dashes, for comparing."""
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def _json(path: Path, broken: Callable[[str], None] | None, decoder: json.JSONDecoder) -> Rows:
+    """Yield the rows of a JSON file, line by line for as long as each line is one object."""
     lines, line_by_line = read_lines(path), False
     for number, line in enumerate(lines, 1):
         if line.isspace():
@@ -100,7 +102,7 @@ def _json(path: Path, broken: Callable[[str], None] | None, decoder: json.JSONDe
 
 
 def _spread_json(path: Path, text: str, first: int, decoder: json.JSONDecoder) -> Rows:
-    """One object after another, however they are spread over lines; or arrays of them."""
+    """Yield the rows of objects or arrays that follow one another, over any number of lines."""
     end, counted, line = 0, 0, first
     while (start := _BLANK.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, start), start
@@ -121,6 +123,7 @@ def _spread_json(path: Path, text: str, first: int, decoder: json.JSONDecoder) -
 
 
 def _csv(path: Path, wanted: Collection[str], as_written: bool) -> Rows:
+    """Yield the rows of a CSV or TSV file, without blank rows and repeats of the header."""
     rest = read_lines(path)
     first = [*islice(rest, _TITLE_LINES)]
     csv.field_size_limit(LONGEST_TEXT)
@@ -173,7 +176,10 @@ def _quotes_are_text(path: Path, top: int) -> bool:
 
 
 def _header(lines: list[str], wanted: Collection[str], usual: str) -> tuple[int, str]:
-    """The line and delimiter that name the most wanted columns, as a title may stand above."""
+    """Return the header's line and delimiter: those that name the most wanted columns.
+
+    A title may stand above the header.
+    """
 
     def named(choice: tuple[int, str]) -> int:
         cells = lines[choice[0]].split(choice[1])
@@ -184,6 +190,7 @@ def _header(lines: list[str], wanted: Collection[str], usual: str) -> tuple[int,
 
 
 def _parquet(path: Path, as_written: bool) -> Rows:
+    """Yield the rows of a Parquet file, reading a batch at a time."""
     try:
         import pyarrow
         import pyarrow.parquet

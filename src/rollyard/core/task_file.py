@@ -1,4 +1,4 @@
-"""A file's rows as an author's typed tasks: each value as it was written, or a refusal."""
+"""Parsing a file's rows into typed tasks, with each value as it was written."""
 
 from collections.abc import Collection, Iterable
 from decimal import Decimal
@@ -34,10 +34,12 @@ def read_models(path: Path, model: type[M], common: Collection[str]) -> list[M]:
 
 
 def _columns(model: type[BaseModel]) -> list[str]:
+    """Return the names under which a file gives the model's fields."""
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _models(path: Path, model: type[M], common: Collection[str], rows: Rows) -> list[M]:
+    """Return a `model` for each row, or raise an error that names the first bad row."""
     tasks, columns = [], _columns(model)
     found: JsonObject = {}
     for place, row in rows:
@@ -67,6 +69,7 @@ def _are_blank(tasks: Iterable[BaseModel], common: Collection[str], found: JsonO
 
 
 def _remedy(error: ValidationError, row: JsonObject, columns: list[str]) -> str:
+    """Return the advice for a row that failed validation."""
     for each in error.errors():
         if not each["loc"]:
             continue
@@ -85,6 +88,7 @@ def _rename(found: Collection[str]) -> str:
 
 
 def _parse(model: type[M], row: JsonObject) -> M:
+    """Return one row as a `model`."""
     values = {name: _own(value) for name, value in row.items() if value is not EMPTY}
     if isinstance(number := values.get("id"), float):
         # An id is as Python writes it, which is how stored runs name the task.
@@ -108,6 +112,7 @@ def _own(value: Any) -> Any:
 
 
 def _has_odd_number(value: object) -> bool:
+    """Return whether a value holds NaN, or a float that Python would spell differently."""
     if isinstance(value, dict | list):
         return any(map(_has_odd_number, value.values() if isinstance(value, dict) else value))
     return isinstance(value, float) and (isinstance(value, Spelled) or value != value)

@@ -19,7 +19,10 @@ from rollyard.util.files import expanded
 
 
 class Task(BaseModel):
-    """One row. Subclass it to add typed fields. A row with no id gets its position, from 0."""
+    """One task of an environment.
+
+    Subclass it to add typed fields. A row with no id gets its position, from 0.
+    """
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
@@ -56,16 +59,17 @@ class Tasks(Generic[T]):
             return _load(path, row, file_stamp(path))
 
     def pick(self, seed: int) -> T:
-        """Seed `s` is task `s`. Seeds past the last task start again from the first."""
+        """Return the task for a seed: seed `s` is task `s`, wrapping round after the last."""
         # A copy, so that an episode that changes its task's list cannot change the next's.
         return self._tasks[seed % len(self._tasks)].model_copy(deep=True)
 
     @cached_property
     def splits(self) -> list[str]:
+        """Return the names of the splits, sorted."""
         return sorted({task.split for task in self if task.split})
 
     def split(self, name: str) -> Tasks[T]:
-        """Those of one split, in any letter case."""
+        """Return the tasks of one split, which may be named in any letter case."""
         name = name.lower()
         if name not in self._splits:
             known = self.splits
@@ -79,7 +83,7 @@ class Tasks(Generic[T]):
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the rows' values, which the way that their file was saved does not change."""
+        """Return a hash of the tasks' values, which does not depend on their file's format."""
         digest = hashlib.sha256()
         for task in self:
             digest.update(json.dumps(task.model_dump(), default=_in_order).encode())
@@ -93,6 +97,7 @@ class Tasks(Generic[T]):
 
 
 def _with_id(task: T, position: int) -> T:
+    """Return the task, with its position as its id if it has none."""
     if not isinstance(task, Task):
         raise UsageError(f"a task is a {type(task).__name__}. Use a subclass of rollyard.Task.")
     return task if task.id else task.model_copy(update={"id": str(position)})
@@ -109,6 +114,7 @@ def _apart(tasks: list[T]) -> tuple[T, ...]:
 
 
 def _in_order(value: object) -> object:
+    """Return a stable JSON form for a value that has none of its own."""
     if isinstance(value, set | frozenset):
         return sorted(map(str, value))
     return getattr(value, "__qualname__", None) or str(value)
@@ -116,4 +122,5 @@ def _in_order(value: object) -> object:
 
 @lru_cache(maxsize=16)
 def _load(path: Path, row: type[T], stamp: object) -> Tasks[Any]:
+    """Return a file's tasks. `stamp` serves only as part of the cache key."""
     return Tasks(read_models(path, row, Task.model_fields), path)

@@ -56,7 +56,9 @@ async def reset(
 async def answer(
     service: Service, client_session: ClientSession, message: Any, *, resets: bool = True
 ) -> JsonObject | list[JsonObject] | None:
-    """None for a message that needs no answer. Without `resets`, the session has one episode.
+    """Return the answer to a message, or None if it needs none.
+
+    Without `resets`, the session has one episode.
 
     A list is a batch, which the version of 2025-03-26 obliges a server to take.
     """
@@ -71,6 +73,7 @@ async def answer(
 async def _answer(
     service: Service, client_session: ClientSession, message: Any, resets: bool
 ) -> JsonObject | None:
+    """Return the answer to one message that is not a batch, or None for a notification."""
     if not isinstance(message, dict) or not isinstance(message.get("params") or {}, dict):
         return failure(None, INVALID_REQUEST, "a message must be one JSON-RPC object.")
     if "id" not in message or "method" not in message:
@@ -135,6 +138,7 @@ def error_result(service: Service, error: RollyardError | ValidationError) -> Js
 
 
 def _error_result(service: Service, error: RollyardError | ValidationError) -> types.CallToolResult:
+    """Return an error as a tool's result, with any key redacted."""
     api_error = ApiError.of(error)
     said = Observation(f"Error: {service.keys.redact(str(api_error))}")
     return _result(said, {"error": api_error.code}, is_error=True)

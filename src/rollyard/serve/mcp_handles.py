@@ -57,6 +57,7 @@ def _handle_name(briefing: EnvPrompt) -> str:
 
 
 def _taking(handle: str, tool: JsonObject) -> JsonObject:
+    """Return a tool's input schema with the session's handle as a further argument."""
     schema: JsonObject = tool["inputSchema"]
     resets = tool["name"] == mcp.RESET.name
     about = "Leave it out, unless an earlier reset gave one." if resets else "As reset gave it."

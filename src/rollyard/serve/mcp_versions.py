@@ -54,6 +54,7 @@ def refusal_of(request: JsonObject, headers: Mapping[str, str] | None = None) ->
 
 
 def _meta(message: JsonObject) -> JsonObject:
+    """Return a message's `_meta`, or nothing if it is malformed."""
     meta = params_of(message).get("_meta")
     return meta if isinstance(meta, dict) else {}
 

@@ -1,1 +1,1 @@
-"""Training a network: recipes, cloning, recurrent PPO, and what a training leaves behind."""
+"""Training: networks in `rl`, language models in `llm`, and the folder that both write."""

@@ -12,7 +12,7 @@ from rollyard.util.json import JsonObject
 
 
 def plan_in(out: Path) -> JsonObject | None:
-    """None for a new folder."""
+    """Return a folder's plan, or None for a new folder. One that holds other files is refused."""
     if (out / PLAN).exists():
         return read_plan(out)
     if any(each.name != ".lock" and each.suffix != DRAFT for each in out.iterdir()):
@@ -22,6 +22,7 @@ def plan_in(out: Path) -> JsonObject | None:
 
 @contextmanager
 def owning(out: Path) -> Iterator[None]:
+    """Create and lock a training's folder, and turn a failed write inside into a `StoreError`."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         lock = (out / ".lock").open("a")

@@ -1,4 +1,4 @@
-"""A member's events, written to its JSONL file and perhaps to TensorBoard."""
+"""Logging a trial's events to its JSONL file, and optionally to TensorBoard."""
 
 import json
 import os
@@ -12,15 +12,20 @@ from rollyard.util.json import JsonObject
 
 
 class EventLogger:
+    """The writer of one trial's events."""
+
     def __init__(self, folder: Path, size: int, steps: int, tensorboard: bool) -> None:
-        """Events past `size` bytes came after the last checkpoint, and will come again."""
+        """Open the log and cut it to `size` bytes.
+
+        Later events came after the last checkpoint, and will come again.
+        """
         self._board: Any = _board(folder, steps) if tensorboard else None
         folder.mkdir(parents=True, exist_ok=True)
         self._file = (folder / EVENTS).open("ab", buffering=0)
         self._file.truncate(min(size, self._file.tell()))
 
     def add(self, event: JsonObject) -> int:
-        """Gives the file's new size."""
+        """Append an event, and return the file's new size."""
         self._file.write(json.dumps(event).encode() + b"\n")
         for name, value in _scalars(event) if self._board else ():
             self._board.add_scalar(
@@ -38,6 +43,7 @@ class EventLogger:
 
 
 def _board(folder: Path, steps: int) -> Any:
+    """Return a TensorBoard writer that discards what was logged after `steps`."""
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
@@ -46,5 +52,6 @@ def _board(folder: Path, steps: int) -> Any:
 
 
 def _scalars(event: JsonObject) -> Iterator[tuple[str, float]]:
+    """Yield the name and value of each number of an event that TensorBoard should plot."""
     yield from ((name, value) for name, value in event.items() if isinstance(value, float))
     yield from ((name, each["value"]) for name, each in event.get("figures", {}).items())

@@ -10,6 +10,7 @@ from rollyard.core.errors import UsageError
 
 @contextmanager
 def within_memory(remedy: str) -> Iterator[None]:
+    """Turn running out of memory into a `UsageError` that ends with `remedy`."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:

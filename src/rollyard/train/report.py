@@ -70,7 +70,7 @@ def _has_wilson_interval(figure: JsonObject) -> bool:
 
 
 def tables_of(report: JsonObject) -> Iterable[tuple[str, list[str], list[list[str]]]]:
-    """Each table's title, headings and rows. A figure is a row, as there may be many."""
+    """Yield each table's title, headings and rows. A metric is a row, as there may be many."""
     for member in report["members"]:
         if seen := member["evaluations"]:
             state = f"{member['steps']:,} steps in {member['seconds']:,.0f} s"
@@ -85,11 +85,13 @@ def tables_of(report: JsonObject) -> Iterable[tuple[str, list[str], list[list[st
 
 
 def _rows(columns: Sequence[JsonObject]) -> list[list[str]]:
+    """Return a row for each metric, with a cell for each evaluation or arm."""
     names = dict.fromkeys(name for column in columns for name in column["figures"])
     return [[name, *(_cell(column["figures"].get(name)) for column in columns)] for name in names]
 
 
 def _cell(figure: JsonObject | None) -> str:
+    """Return a metric and its interval as text."""
     if figure is None:
         return "-"
     value, *ends = (
@@ -100,6 +102,8 @@ def _cell(figure: JsonObject | None) -> str:
 
 
 def _markdown(report: JsonObject) -> str:
+    """Return the report as Markdown, with the user's names escaped."""
+
     def plain(text: str) -> str:
         return "".join("\\" * (each in "\\`*[]<>|") + each for each in " ".join(text.split()))
 

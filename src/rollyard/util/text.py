@@ -1,4 +1,4 @@
-"""Text from outside: a user's file, however it was saved, and strings that UTF-8 cannot hold."""
+"""Reading a user's text file, however it was saved, and mending strings that UTF-8 cannot hold."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -58,7 +58,7 @@ def joined(path: Path, lines: Iterable[str]) -> str:
 
 
 def encodable(text: str) -> str:
-    """A lone surrogate cannot be sent or stored."""
+    """Return the text with any lone surrogate replaced, as one cannot be sent or stored."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 

@@ -1,4 +1,4 @@
-"""Bringing a member's new checkpoints, and the events that lead to them, from the volume."""
+"""Fetching a trial's new checkpoints, and the events that lead to them, from Modal's volume."""
 
 import json
 import tempfile
@@ -18,7 +18,7 @@ from rollyard.policies.network.checkpoint import (
 )
 from rollyard.store.training_log import EVENTS
 from rollyard.train.logger import EventLogger
-from rollyard.train.rl.payload import CheckpointBytes, take_in
+from rollyard.train.rl.payload import CheckpointBytes, merge_remote_work
 from rollyard.util.json import JsonObject
 
 
@@ -27,7 +27,7 @@ class Diverged(UsageError):
 
 
 def fetch(volume: modal.Volume, there: str, here: Path, tensorboard: bool) -> list[JsonObject]:
-    """Gives the new events."""
+    """Copy a trial's new checkpoints and events to the local folder, and return those events."""
     kept = checkpoints_in(here)
     new = []
     for name in _checkpoints(volume, there):
@@ -44,12 +44,12 @@ def fetch(volume: modal.Volume, there: str, here: Path, tensorboard: bool) -> li
         raise Diverged(f"{here} was trained further here while Modal was training it.")
     events = [*map(json.loads, lines[len(known) :].splitlines())]
     steps = json.loads(known.splitlines()[-1])["steps"] if known else 0
-    take_in(here, EventLogger(here, len(known), steps, tensorboard), events, new)
+    merge_remote_work(here, EventLogger(here, len(known), steps, tensorboard), events, new)
     return events
 
 
 def events_of(folder: Path) -> bytes:
-    """Up to the last checkpoint."""
+    """Return the bytes of a trial's event log, up to its last checkpoint."""
     for last in checkpoints_in(folder)[-1:]:
         with suppress(FileNotFoundError):
             size = Checkpoint.read(last).manifest.progress["events"]
@@ -58,6 +58,7 @@ def events_of(folder: Path) -> bytes:
 
 
 def _checkpoints(volume: modal.Volume, there: str) -> list[str]:
+    """Return the names of a trial's checkpoints on the volume, oldest first."""
     try:
         names = [PurePosixPath(entry.path).name for entry in volume.listdir(there)]
     except modal.exception.NotFoundError:
@@ -66,6 +67,7 @@ def _checkpoints(volume: modal.Volume, there: str) -> list[str]:
 
 
 def _download(volume: modal.Volume, there: str, name: str) -> CheckpointBytes:
+    """Return a checkpoint from the volume, checked against its hashes."""
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, name)).mkdir()
         for file in (MANIFEST, WEIGHTS, TRAINING):

@@ -35,18 +35,23 @@ class OutOfTime(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingJob:
+    """The argument of the function that trains on Modal."""
+
     folder: str
     """On the volume."""
     payload: TrainingPayload
     starts: Mapping[str, tuple[CheckpointBytes, bytes]]
-    """Of each member that has trained before, its last checkpoint and its events."""
+    """Of each trial that has trained before, its last checkpoint and its events."""
     seconds: float
     threads: int
     device: str
 
 
-def carry_out(job: TrainingJob) -> RollyardError | None:
-    """An error is returned, as Modal would try one that is raised again and again, for a fee."""
+def run_job(job: TrainingJob) -> RollyardError | None:
+    """Train in the container, and return any error.
+
+    Modal would retry an error that is raised, again and again, for a fee.
+    """
     try:
         with within_memory(SMALLER), tempfile.TemporaryDirectory() as scratch:
             ended = _train(job, Path(scratch))
@@ -60,33 +65,33 @@ def carry_out(job: TrainingJob) -> RollyardError | None:
 
 
 def _train(job: TrainingJob, scratch: Path) -> bool:
-    """False if another call must go on with it."""
+    """Train each trial in turn. Return False if another call must go on with the job."""
     limit, out = time.monotonic() + TIME_LIMIT - _TO_SPARE, Path(account.MOUNT, job.folder)
     wanted = time.monotonic() + _seconds_left(job, out)
     torch.set_num_threads(job.threads)
     training = job.payload.unpack(scratch, device_named(job.device))
     committed: list[Path] = []
 
-    def commit_if_new(member: Trial, event: JsonObject) -> None:
-        if (last := checkpoints_in(out / member.name)[-1:]) != committed:
+    def commit_if_new(trial: Trial, event: JsonObject) -> None:
+        if (last := checkpoints_in(out / trial.name)[-1:]) != committed:
             committed[:] = last
             account.commit(account.VOLUME)
 
     with training.store:
-        for member in training.members:
-            if member.name in job.starts and not checkpoints_in(out / member.name):
-                last, events = job.starts[member.name]
-                with replacing(out / member.name / EVENTS) as draft:
+        for trial in training.members:
+            if trial.name in job.starts and not checkpoints_in(out / trial.name):
+                last, events = job.starts[trial.name]
+                with replacing(out / trial.name / EVENTS) as draft:
                     draft.write_bytes(events)
-                last.write(out / member.name)
-            learner = training.learner(member)
+                last.write(out / trial.name)
+            learner = training.learner(trial)
             if not advance(learner, out, min(wanted, limit), False, commit_if_new):
                 return time.monotonic() >= wanted
     return True
 
 
 def _seconds_left(job: TrainingJob, out: Path) -> float:
-    """`--max-minutes` counts from the first call."""
+    """Return what is left of `--max-minutes`, which counts from the first call."""
     if job.seconds == math.inf:
         return math.inf
     if not (began := out / "began").exists():

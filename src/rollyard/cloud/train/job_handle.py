@@ -1,4 +1,4 @@
-"""The note in a training's folder by which the same command finds its trainer again."""
+"""The file in a training's folder by which the same command finds its Modal job again."""
 
 import hashlib
 from dataclasses import dataclass
@@ -12,12 +12,15 @@ from rollyard.store.training_log import read_plan
 from rollyard.train.rl.training import Training
 from rollyard.util.files import replace_text
 
-TICKET = "modal.json"
+HANDLE_FILE = "modal.json"
 
 
 @dataclass(frozen=True, slots=True)
 class JobHandle:
-    """It is there from just before a trainer starts until all its work has been fetched."""
+    """The ids of a job on Modal.
+
+    Its file is there from just before the job starts until all its work has been fetched.
+    """
 
     folder: str
     settings: str
@@ -27,28 +30,30 @@ class JobHandle:
 
     @staticmethod
     def read(out: Path) -> "JobHandle | None":
+        """Return a folder's handle, or None if it has no job on Modal."""
         try:
-            return _TICKET.validate_json((out / TICKET).read_bytes())
+            return _HANDLE.validate_json((out / HANDLE_FILE).read_bytes())
         except FileNotFoundError:
             return None
         except ValidationError:
             raise UsageError(
-                f"{out / TICKET} is damaged, or of a later rollyard. Stop the training that "
+                f"{out / HANDLE_FILE} is damaged, or of a later rollyard. Stop the training that "
                 "`modal app list` may show, and delete that file."
             ) from None
 
     def write(self, out: Path) -> None:
-        replace_text(out / TICKET, _TICKET.dump_json(self, indent=1).decode())
+        replace_text(out / HANDLE_FILE, _HANDLE.dump_json(self, indent=1).decode())
 
     def to_give_up(self, out: Path) -> str:
-        return f"run `modal app stop {self.app}` and delete {out / TICKET}"
+        """Return the instructions for abandoning the job."""
+        return f"run `modal app stop {self.app}` and delete {out / HANDLE_FILE}"
 
 
-_TICKET = TypeAdapter(JobHandle)
+_HANDLE = TypeAdapter(JobHandle)
 
 
 def settings_of(training: Training, out: Path) -> str:
-    """A digest of what is trained, as the folder's plan records it."""
+    """Return a hash of what is trained, as the folder's plan records it."""
     planned = read_plan(out)["members"]
     recipes = [(each.name, planned[each.name]["recipe"]) for each in training.members]
     return hashlib.sha256(repr(recipes).encode()).hexdigest()

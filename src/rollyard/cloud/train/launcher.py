@@ -1,4 +1,4 @@
-"""Starting a trainer on Modal or finding it again, and keeping the folder here up with it."""
+"""Starting a training job on Modal or finding it again, and syncing the local folder with it."""
 
 import logging
 import time
@@ -17,7 +17,7 @@ from rollyard.cloud.machine import PRICES_OF, Machine
 from rollyard.cloud.train import job
 from rollyard.cloud.train.fetching import Diverged, events_of, fetch
 from rollyard.cloud.train.job import OutOfTime, TrainingJob
-from rollyard.cloud.train.job_handle import TICKET, JobHandle, settings_of
+from rollyard.cloud.train.job_handle import HANDLE_FILE, JobHandle, settings_of
 from rollyard.core.errors import Fault, RollyardError, UsageError
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.bundle import EnvBundle
@@ -33,7 +33,7 @@ from rollyard.util.redaction import redact
 log = logging.getLogger(__name__)
 
 _RETRIES = 10
-_LOOK_EVERY = 15.0
+_POLL_SECONDS = 15.0
 _FAILED = (
     OutOfTime,
     modal.exception.FunctionTimeoutError,
@@ -45,6 +45,8 @@ _FAILED = (
 
 @dataclass(frozen=True, kw_only=True)
 class ModalLauncher:
+    """A launcher that trains the trials in one Modal container."""
+
     machine: Machine
     secrets: Sequence[str]
     pip: Sequence[str]
@@ -55,12 +57,13 @@ class ModalLauncher:
             account.check_name("--secret", each)
 
     def plan(self, training: Training, price_per_hour: float | None) -> JsonObject:
+        """Return what would be sent to Modal and what it would cost, for a dry run."""
         envs = [*map(_packed, training.members)]
         image, threads = ImageSpec.of(envs, self.pip, ["train"]).plan(), torch.get_num_threads()
         price = self.machine.price_per_hour if price_per_hour is None else price_per_hour
         return {
             "recipe": training.name,
-            "members": [member.name for member in training.members],
+            "members": [trial.name for trial in training.members],
             "files": sorted({file for _, bundle in envs for file in bundle.files}),
             "image": image,
             "secrets": [*self.secrets],
@@ -75,6 +78,7 @@ class ModalLauncher:
     def __call__(
         self, training: Training, out: Path, deadline: float, tensorboard: bool, on_event: OnEvent
     ) -> None:
+        """Start the job unless the folder has one already, and fetch its work."""
         handle, settings = JobHandle.read(out), settings_of(training, out)
         if handle and handle.settings != settings:
             raise UsageError(
@@ -87,7 +91,7 @@ class ModalLauncher:
                 f"start afresh, {handle.to_give_up(out)}."
             )
         done = {each["name"] for each in read_training(out)["members"] if each["finished"]}
-        if not handle and all(member.name in done for member in training.members):
+        if not handle and all(trial.name in done for trial in training.members):
             return
         envs = [*map(_packed, training.members)]
         contents = ImageSpec.of(envs, self.pip, ["train"])
@@ -101,7 +105,7 @@ class ModalLauncher:
             except Diverged as error:
                 raise UsageError(f"{error} To go on from here, {handle.to_give_up(out)}.") from None
             finally:
-                if (out / TICKET).exists():
+                if (out / HANDLE_FILE).exists():
                     log.warning(
                         "The training is left on Modal. The same command fetches it, and "
                         "`modal app stop %s` ends it.",
@@ -111,15 +115,16 @@ class ModalLauncher:
     def _job(
         self, training: Training, bundles: list[EnvBundle], out: Path, seconds: float
     ) -> TrainingJob:
+        """Return the job, with each trial's last local checkpoint to start from."""
         members = [*zip(training.members, bundles, strict=True)]
         return TrainingJob(
             # A new one each time, so that no earlier trainer can be writing to it.
             folder=f"trainings/{as_run_id(out.name)}-{uuid.uuid4().hex[:8]}",
             payload=replace(TrainingPayload.of(training), members=members),
             starts={
-                member.name: (last, events_of(out / member.name))
-                for member in training.members
-                for last in CheckpointBytes.all_in(out / member.name, last=1)
+                trial.name: (last, events_of(out / trial.name))
+                for trial in training.members
+                for last in CheckpointBytes.all_in(out / trial.name, last=1)
             },
             seconds=seconds,
             threads=int(self.machine.cpu),
@@ -127,6 +132,7 @@ class ModalLauncher:
         )
 
     def _start(self, work: TrainingJob, contents: ImageSpec, out: Path, settings: str) -> JobHandle:
+        """Start the job in a detached app, and return its handle, which is also saved."""
         app = modal.App("rollyard-train", image=contents.image())
         train = app.function(
             name="train",
@@ -140,7 +146,7 @@ class ModalLauncher:
             retries=modal.Retries(max_retries=_RETRIES, backoff_coefficient=1, initial_delay=10),
             max_containers=1,
             single_use_containers=True,  # A new container sees all that the last one committed.
-        )(job.carry_out)
+        )(job.run_job)
         log.warning("Starting on Modal. The first time, its image takes some minutes to build.")
         with app.run(detach=True):
             assert app.app_id
@@ -159,33 +165,34 @@ class ModalLauncher:
         tensorboard: bool,
         on_event: OnEvent,
     ) -> None:
+        """Fetch the job's work until it ends, or only once with `detach`."""
         assert handle.call
         call, volume = modal.FunctionCall.from_id(handle.call), account.volume_named(account.VOLUME)
         time_limit = 0.0
         while True:
             # Asked first, so that the last fetch comes after the last checkpoint.
             over, error = _outcome(call, time_limit)
-            for member in members:
-                there = f"{handle.folder}/{member.name}"
-                for event in fetch(volume, there, out / member.name, tensorboard):
-                    on_event(member, event)
+            for trial in members:
+                there = f"{handle.folder}/{trial.name}"
+                for event in fetch(volume, there, out / trial.name, tensorboard):
+                    on_event(trial, event)
             if over:
-                (out / TICKET).unlink()
+                (out / HANDLE_FILE).unlink()
             if error:
                 raise error
             if over or self.detach:
                 return
-            time_limit = _LOOK_EVERY
+            time_limit = _POLL_SECONDS
 
 
-def _packed(member: Trial) -> tuple[EnvSpec, EnvBundle]:
-    """The first stage's. The others are only checked."""
+def _packed(trial: Trial) -> tuple[EnvSpec, EnvBundle]:
+    """Return the first stage's environment and its files. The other stages are only checked."""
     found = []
-    for resolved in member.recipe.resolved_stages():
-        spec = EnvSpec.of(member.recipe.env, resolved.options)
+    for resolved in trial.recipe.resolved_stages():
+        spec = EnvSpec.of(trial.recipe.env, resolved.options)
         found.append((spec, bundle := packed(spec, resolved.options, "Train without --modal.")))
         for name in bundle.moved:
-            if resolved.options.get(name) != member.recipe.options.get(name):
+            if resolved.options.get(name) != trial.recipe.options.get(name):
                 raise UsageError(f"a stage's own file cannot be sent. Set {name} in [options].")
     return found[0]
 
@@ -193,6 +200,7 @@ def _packed(member: Trial) -> tuple[EnvSpec, EnvBundle]:
 def _outcome(
     call: "modal.FunctionCall[RollyardError | None]", time_limit: float
 ) -> tuple[bool, RollyardError | None]:
+    """Wait up to `time_limit` for a call, and return whether it is over and any error."""
     try:
         return True, call.get(timeout=time_limit)
     except TimeoutError:

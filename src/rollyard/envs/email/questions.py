@@ -19,7 +19,10 @@ Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
 class Question(Task):
-    """One that the mail does not answer has neither `answer` nor `message_ids`."""
+    """A question about one person's mail, asked on a given day.
+
+    One that the mail does not answer has neither `answer` nor `message_ids`.
+    """
 
     question: Annotated[Trimmed, StringConstraints(min_length=1)]
     answer: Trimmed = ""
@@ -39,7 +42,7 @@ class Question(Task):
     @field_validator("message_ids", mode="before")
     @classmethod
     def _ids(cls, given: object) -> list[str]:
-        """A cell may hold a list as JSON or Python writes one, or with any mark between the ids."""
+        """Return the ids in a cell: a JSON or Python list, or ids with any separator."""
         if given is None or given != given:
             return []
         listed = given if isinstance(given, list | tuple) else _LISTED.findall(str(given))
@@ -55,6 +58,7 @@ class Question(Task):
     @field_validator("query_date", mode="before")
     @classmethod
     def _day(cls, given: object) -> date:
+        """Return the day that a cell names."""
         if type(given) is date:
             return given
         # The day as it is written, whatever time and zone follow it.
@@ -72,7 +76,7 @@ class Question(Task):
 
 @lru_cache(maxsize=8)
 def put_to(questions: Tasks[Question], index: MailIndex) -> Tasks[Question]:
-    """A file's questions, tied to the mail that they ask about."""
+    """Return a file's questions, each with the hash of the mail that it asks about."""
     if not any(each.answer for each in questions):
         raise UsageError(f"no question in {questions.file} has an answer. Add a column 'answer'.")
     inboxes = [*dict.fromkeys(each.inbox_address for each in questions)]

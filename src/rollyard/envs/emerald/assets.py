@@ -22,14 +22,17 @@ _SET_ASSETS = f"Set {ASSETS} to the folder that holds it, or {SPEEDRUN} to a che
 
 
 class Assets(NamedTuple):
-    """With no savestate, the cartridge is played from its start."""
+    """The ROM and the savestate that a scenario needs.
+
+    With no savestate, the cartridge is played from its start.
+    """
 
     rom: Path
     state: Savestate | None
 
 
 def assets_of(scenario: Scenario) -> Assets:
-    """What is missing is told all at once."""
+    """Return a scenario's files, or raise one error that names all that is missing."""
     if scenario.savestate is None:
         return Assets(CARTRIDGE, None)
     folders = _folders(scenario)
@@ -52,12 +55,14 @@ def assets_of(scenario: Scenario) -> Assets:
 
 
 def _folders(scenario: Scenario) -> list[Path]:
+    """Return the folders to search, in order."""
     roots = [expanded(root) for name in (ASSETS, SPEEDRUN) if (root := os.getenv(name))]
     own = [scenario.folder] if scenario.folder else []
     return own + [root / folder for root in roots for folder in _FOLDERS]
 
 
 def _find_savestate(name: str, folders: list[Path]) -> Path:
+    """Return the path of a savestate, which may be gzipped."""
     given = expanded(name)
     # The public splits each have a folder of their own name.
     places = [folder / inner / given for folder in folders for inner in ("", given.stem)]
@@ -70,6 +75,7 @@ def _find_savestate(name: str, folders: list[Path]) -> Path:
 
 @lru_cache(maxsize=16)
 def _read(file: Path, stamp: object) -> Savestate:
+    """Return a file's savestate. `stamp` serves only as part of the cache key."""
     try:
         return Savestate.read(file)
     except UsageError as error:
@@ -77,6 +83,7 @@ def _read(file: Path, stamp: object) -> Savestate:
 
 
 def _find_rom(folders: list[Path]) -> Path:
+    """Return the ROM that the environment variable names, or else the first in the folders."""
     if named := os.getenv(ROM):
         return expanded(named)
     for file in (folder / name for folder in folders for name in _ROM_NAMES):
@@ -86,6 +93,7 @@ def _find_rom(folders: list[Path]) -> Path:
 
 
 def _checked(rom: Path) -> Path:
+    """Return the path if its header is that of Pokémon Emerald (US), and raise otherwise."""
     try:
         with rom.open("rb") as file:
             header = file.read(0xC0)

@@ -21,6 +21,8 @@ _BUILT_IN = Path(__file__).with_name("scenarios.toml")
 
 
 class Milestone(BaseModel):
+    """A condition on the way to a scenario's goal, which earns a bonus."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: Annotated[str, Field(min_length=1)]
@@ -29,7 +31,10 @@ class Milestone(BaseModel):
 
 
 class Scenario(Task):
-    """Its id is its name. Only the practice course has no savestate."""
+    """A task: where the game starts, and the goal to reach.
+
+    Its id is its name. Only the practice course has no savestate.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -53,7 +58,7 @@ class Scenario(Task):
 
 
 class Scenarios(Tasks[Scenario]):
-    """A seed picks the scenario that has it. Any other gives the practice course, if it is here."""
+    """The scenarios, each picked by a seed of its own."""
 
     def __init__(self, scenarios: Iterable[Scenario], file: Path | None = None) -> None:
         super().__init__(scenarios, file)
@@ -65,12 +70,14 @@ class Scenarios(Tasks[Scenario]):
                 raise UsageError(f"scenarios {both} both have seed {each.seed}. Change one.")
 
     def pick(self, seed: int) -> Scenario:
+        """Return the scenario that has this seed, or else the practice course if it is here."""
         return self._by_seed.get(seed) or self._by_name.get(PRACTICE) or super().pick(seed)
 
     def split(self, name: str) -> Scenarios:
         return Scenarios(super().split(name), self.file)
 
     def only(self, name: str) -> Scenarios:
+        """Return a set that holds only the named scenario."""
         if name not in self._by_name:
             hint, known = did_you_mean(name[:100], self._by_name), ", ".join(self._by_name)
             raise UsageError(f"no scenario is named '{name[:100]}'.{hint} There are: {known}.")
@@ -78,7 +85,7 @@ class Scenarios(Tasks[Scenario]):
 
 
 def load(file: Path | None) -> Scenarios:
-    """The built-in scenarios, and those of the file, which replace any of the same name."""
+    """Return the built-in scenarios and the file's, which replace any of the same name."""
     if file is None:
         return _load(None, "")
     file = expanded(file).absolute()
@@ -91,6 +98,7 @@ def load(file: Path | None) -> Scenarios:
 
 @lru_cache(maxsize=8)
 def _load(file: Path | None, text: str) -> Scenarios:
+    """Return the built-in scenarios merged with those in `text`, the content of `file`."""
     found = _parse(_BUILT_IN, read_text(_BUILT_IN), None)
     if file:
         found |= _parse(file, text, file.parent)
@@ -98,6 +106,7 @@ def _load(file: Path | None, text: str) -> Scenarios:
 
 
 def _parse(file: Path, text: str, folder: Path | None) -> dict[str, Scenario]:
+    """Return the scenarios in a TOML text, by name."""
     try:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -17,16 +17,19 @@ from rollyard.util.files import expanded
 
 @cache
 def built_in() -> Tasks[Task]:
+    """Return a task for each built-in family."""
     return Tasks(Task(id=family.name, split=family.split) for family in FAMILIES)
 
 
 def from_file(path: Path) -> Tasks[Written]:
+    """Return a file's tasks. A process reads the file once, until it changes."""
     path = expanded(path).absolute()
     return _read(path, file_stamp(path))
 
 
 @lru_cache(maxsize=8)
 def _read(path: Path, stamp: object) -> Tasks[Written]:
+    """Parse a file's tasks. `stamp` serves only as part of the cache key."""
     tasks = []
     for place, row in read_rows(path, COLUMNS):
         try:

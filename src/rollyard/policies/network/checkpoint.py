@@ -25,6 +25,8 @@ _PATTERN = "checkpoint-" + "[0-9]" * 8
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """The sizes of a network, as a recipe names them."""
+
     width: Annotated[int, Field(ge=1, le=8192)]
     layers: Annotated[int, Field(ge=1, le=16)]
     lstm: Annotated[int, Field(ge=0, le=8192)]
@@ -42,7 +44,10 @@ class Origin:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Manifest:
-    """`options` are those that it plays with by default. `progress` is the trainer's own."""
+    """The content of `checkpoint.json`.
+
+    `options` are those that it plays with by default. `progress` is the trainer's own.
+    """
 
     format: int = FORMAT_VERSION
     package_version: str = __version__
@@ -60,12 +65,17 @@ _MANIFEST = TypeAdapter(Manifest)
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
+    """A checkpoint on disk, whose manifest has been read."""
+
     folder: Path
     manifest: Manifest
 
     @staticmethod
     def find(given: str | os.PathLike[str]) -> "Checkpoint":
-        """A checkpoint's folder or one of its files; or the last of a training's one member."""
+        """Return the checkpoint that a path names.
+
+        The path is its folder or one of its files; or a training of one trial, for its last.
+        """
         try:
             path = expanded(given).absolute()
             if path.is_file() and (path.parent / MANIFEST).is_file():
@@ -87,6 +97,7 @@ class Checkpoint:
 
     @staticmethod
     def read(folder: Path) -> "Checkpoint":
+        """Return the checkpoint in a folder, or raise an error if it is damaged or too new."""
         try:
             fields = json.loads(read_text(folder / MANIFEST))
             if (version := fields["format"]) <= FORMAT_VERSION:
@@ -101,6 +112,7 @@ class Checkpoint:
         )
 
     def file(self, name: str) -> bytes:
+        """Return a file's bytes, checked against the manifest's hash."""
         try:
             data = (self.folder / name).read_bytes()
         except OSError as error:
@@ -111,7 +123,7 @@ class Checkpoint:
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Return the checkpoints in a trial's folder, oldest first."""
     return sorted(folder.glob(_PATTERN))
 
 
@@ -120,6 +132,7 @@ def serial_of(checkpoint: Path) -> int:
 
 
 def write(folder: Path, serial: int, manifest: Manifest, files: Mapping[str, bytes]) -> Path:
+    """Write a checkpoint atomically, and return its folder."""
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     text = _MANIFEST.dump_json(replace(manifest, sha256=hashes), indent=1)
     draft, final = folder / ".draft", folder / f"checkpoint-{serial:08}"
@@ -144,12 +157,13 @@ def write(folder: Path, serial: int, manifest: Manifest, files: Mapping[str, byt
 
 
 def remove(checkpoint: Path) -> None:
-    """It first loses its name, so that no half of one is ever found."""
+    """Delete a checkpoint. It is renamed first, so that no half of one is ever found."""
     draft = checkpoint.with_name(".draft")
     shutil.rmtree(checkpoint.rename(draft), ignore_errors=True)
 
 
 def damaged(folder: object, reason: str) -> UsageError:
+    """Return the error for a checkpoint that cannot be used."""
     return UsageError(
         f"the checkpoint {folder} is damaged ({reason}). Restore it from a copy, or delete that "
         "folder to fall back on the one before."
@@ -157,6 +171,7 @@ def damaged(folder: object, reason: str) -> UsageError:
 
 
 def _sync(folder: Path) -> None:
+    """Flush a folder's entries to disk, where the system can."""
     if hasattr(os, "O_DIRECTORY"):
         handle = os.open(folder, os.O_DIRECTORY)
         try:

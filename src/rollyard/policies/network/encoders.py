@@ -13,12 +13,15 @@ from rollyard.policies.network.layout import Part
 
 
 def encoder_for(part: Part, width: int) -> nn.Module:
+    """Return the encoder for one part of an observation."""
     if part.kind == "choices":
         return Choices(part, width)
     return Picture(part, width) if part.kind in ("grid", "pixels") else Numbers(part, width)
 
 
 class Numbers(nn.Module):
+    """A linear encoder for a vector of numbers."""
+
     def __init__(self, part: Part, width: int) -> None:
         super().__init__()
         self.squashed = part.kind == "large_numbers"
@@ -31,6 +34,8 @@ class Numbers(nn.Module):
 
 
 class Picture(nn.Module):
+    """A convolutional encoder for pixels or a grid."""
+
     def __init__(self, part: Part, width: int) -> None:
         super().__init__()
         self.pixels = part.kind == "pixels"
@@ -73,7 +78,10 @@ class Choices(nn.Module):
         return self.portably(codes)
 
     def portably(self, codes: Tensor) -> Tensor:
-        """The same on any device, and several times slower on a CPU. The last row is the bias."""
+        """Return the same sum on any device, several times slower on a CPU.
+
+        The last row is the bias.
+        """
         codes = codes.long() - self.starts
         places, weights = (self.firsts + codes - 1).clamp(min=0), (codes > 0).float()
         summed = nn.functional.embedding_bag(
@@ -83,6 +91,8 @@ class Choices(nn.Module):
 
 
 class _RowSum(torch.autograd.Function):
+    """The sum of embedding rows, with compiled forward and backward passes for the CPU."""
+
     @staticmethod
     def forward(context: Any, rows: Tensor, *coded: Tensor) -> Tensor:
         context.coded, context.shape = [each.numpy() for each in coded], rows.shape
@@ -99,6 +109,7 @@ class _RowSum(torch.autograd.Function):
 
 @kernel
 def _gather(rows: Array, sums: Array, codes: Array, firsts: Array, starts: Array) -> None:
+    """Write each sample's sum of the bias and the rows that its codes select."""
     for sample in range(len(codes)):
         total = sums[sample]
         total[:] = rows[-1]
@@ -113,11 +124,12 @@ def _gather(rows: Array, sums: Array, codes: Array, firsts: Array, starts: Array
 
 @kernel
 def _scatter(rows: Array, grads: Array, codes: Array, firsts: Array, starts: Array) -> None:
+    """Add each sample's gradient to the bias and to the rows that its codes select."""
     for sample in range(len(codes)):
-        slope = grads[sample]
+        grad = grads[sample]
         for entry in range(-1, codes.shape[1]):
             code = np.int64(codes[sample, entry]) - starts[entry] if entry >= 0 else len(rows)
             if code > 0:
                 row = rows[min(firsts[entry] + code, len(rows)) - 1]
                 for column in range(len(row)):
-                    row[column] += slope[column]
+                    row[column] += grad[column]

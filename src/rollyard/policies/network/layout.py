@@ -15,7 +15,10 @@ from rollyard.core.errors import UsageError
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """`path` leads to it in the observation. Pixels have their channels last, and a grid may."""
+    """One array of an observation.
+
+    `path` leads to it in the observation. Pixels have their channels last, and a grid may.
+    """
 
     path: tuple[str | int, ...]
     kind: Literal["numbers", "large_numbers", "choices", "grid", "pixels"]
@@ -35,11 +38,14 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """The arrays that a network takes, and its number of actions."""
+
     parts: tuple[Part, ...]
     actions: int
 
     @staticmethod
     def of(observations: Space[Any], actions: Space[Any]) -> "Layout":
+        """Return the layout of Gymnasium spaces, or raise an error if a network cannot use them."""
         if not isinstance(actions, spaces.Discrete) or actions.start:
             raise UsageError(
                 f"a network chooses from Discrete actions that start at 0, and not from {actions}. "
@@ -48,10 +54,11 @@ class Layout:
         return Layout(tuple(_parts(observations, ())), int(actions.n))
 
     def arrays(self, observation: Any) -> list[NDArray[Any]]:
-        """Of one observation or of a batch."""
+        """Return the array of each part, for one observation or for a batch."""
         return [np.asarray(reduce(getitem, part.path, observation)) for part in self.parts]
 
     def fits(self, observation: Any, actions: int) -> bool:
+        """Return whether an observation and a number of actions match this layout."""
         try:
             shapes = [array.shape for array in self.arrays(observation)]
         except (LookupError, TypeError):
@@ -63,6 +70,7 @@ class Layout:
 
 
 def _parts(space: Space[Any], path: tuple[str | int, ...]) -> Iterator[Part]:
+    """Yield a part for each leaf of a space."""
     match space:
         case spaces.Dict():
             for key, inner in space.items():

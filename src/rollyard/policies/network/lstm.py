@@ -32,7 +32,7 @@ _MANY_ROWS = 32
 def lstm_forward(
     lstm: nn.LSTM, inputs: Tensor, lstm_state: Tensor, sizes: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
-    """Each row's output, and the memory, without gradient, of the sequences that go furthest."""
+    """Return each row's output, and the detached final state of the longest sequences."""
     # The kernels check no bounds.
     assert (sum(sizes), sizes[0]) == (len(inputs), lstm_state.shape[1])
     assert all(before >= after for before, after in pairwise(sizes))
@@ -48,13 +48,16 @@ def lstm_forward(
 def portably(
     lstm: nn.LSTM, inputs: Tensor, lstm_state: Tensor, sizes: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
+    """Return the same as `lstm_forward`, from PyTorch's own LSTM on any device."""
     packed = PackedSequence(inputs, torch.tensor(sizes))
     outputs, state = lstm(packed, (lstm_state[:1].contiguous(), lstm_state[1:].contiguous()))
     return outputs.data, torch.cat(state)[:, : sizes[-1]].detach()
 
 
 class _LstmFunction(torch.autograd.Function):
-    """`states` has the starting memory's rows and then each step's, as outputs and as cells.
+    """The LSTM's forward and backward passes for the CPU.
+
+    `states` has the initial state's rows and then each step's, as outputs and as cells.
 
     A step's product is taken gate by gate, as threads share four small products out better than
     they split one.
@@ -64,54 +67,55 @@ class _LstmFunction(torch.autograd.Function):
     def forward(
         context: Any, inputs: Tensor, lstm_state: Tensor, sizes: Sequence[int], *weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        present, past, present_bias, past_bias = weights
+        weight_ih, weight_hh, bias_ih, bias_hh = weights
         count, width = lstm_state.shape[1:]
-        gates = (inputs @ present.T).view(-1, 4, width)
+        gates = (inputs @ weight_ih.T).view(-1, 4, width)
         states = lstm_state.new_empty(2, count + len(inputs), width)
         states[:, :count] = lstm_state
-        outputs, turned = states[0].expand(4, -1, -1), past.view(4, width, width).mT
+        outputs, transposed = states[0].expand(4, -1, -1), weight_hh.view(4, width, width).mT
         arrays: Any = (
-            (present_bias + past_bias).view(4, width).numpy(),
+            (bias_ih + bias_hh).view(4, width).numpy(),
             gates.numpy(),
             *states.numpy(),
         )
         for row, before, size in (steps := _steps(sizes)):
-            recalled = torch.bmm(outputs.narrow(1, before, size), turned)
-            _gates_forward(row, before, recalled.numpy(), *arrays)
+            recurrent = torch.bmm(outputs.narrow(1, before, size), transposed)
+            _gates_forward(row, before, recurrent.numpy(), *arrays)
         last = states[:, -sizes[-1] :].clone()
-        context.save_for_backward(inputs, present, past, gates, states)
+        context.save_for_backward(inputs, weight_ih, weight_hh, gates, states)
         context.mark_non_differentiable(last)
         context.steps = steps
         return states[0, count:], last
 
     @staticmethod
     def backward(context: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, present, past, gates, states = context.saved_tensors
+        inputs, weight_ih, weight_hh, gates, states = context.saved_tensors
         count, width = states.shape[1] - len(inputs), states.shape[2]
-        of_gates, of_cells = torch.empty_like(gates), inputs.new_zeros(count, width)
-        tensors = gates, states[1], grads[0].contiguous(), of_cells, of_gates
+        grad_gates, grad_cells = torch.empty_like(gates), inputs.new_zeros(count, width)
+        tensors = gates, states[1], grads[0].contiguous(), grad_cells, grad_gates
         arrays: Any = [each.numpy() for each in tensors]
-        by_gate, past = of_gates.transpose(0, 1), past.view(4, width, width)
+        by_gate, weight_hh = grad_gates.transpose(0, 1), weight_hh.view(4, width, width)
         later = inputs.new_zeros(4, 0, width)
         for row, before, size in reversed(context.steps):
             _gates_backward(row, before, size, later.numpy(), *arrays)
             if row:
-                later = torch.bmm(by_gate.narrow(1, row, size), past)
+                later = torch.bmm(by_gate.narrow(1, row, size), weight_hh)
         befores = torch.cat([states[0].narrow(0, *step[1:]) for step in context.steps])
-        of_sums = of_gates.flatten(1)
-        of_bias = of_sums.sum(0)
-        of_weights = of_sums.T @ inputs, of_sums.T @ befores, of_bias, of_bias.clone()
-        return of_sums @ present, None, None, *of_weights
+        grad_sums = grad_gates.flatten(1)
+        grad_bias = grad_sums.sum(0)
+        grad_weights = grad_sums.T @ inputs, grad_sums.T @ befores, grad_bias, grad_bias.clone()
+        return grad_sums @ weight_ih, None, None, *grad_weights
 
 
 def _steps(sizes: Sequence[int]) -> list[tuple[int, int, int]]:
-    """For each step: its first row, the first of the states that it follows, and its size."""
+    """Return for each step its first row, the first of the states that it follows, and its size."""
     rows = [0, *accumulate(sizes[:-1])]
     return [*zip(rows, [0, *(sizes[0] + row for row in rows[:-1])], sizes, strict=True)]
 
 
 @inlined
 def _tanh(x: Any) -> Any:
+    """Return tanh(x), in a form that the compiler can vectorize."""
     x = _FLAT if x > _FLAT else -_FLAT if x < -_FLAT else x
     above, below = _ABOVE[0], _BELOW[0]
     for power in range(1, len(_ABOVE)):
@@ -126,18 +130,18 @@ def _sigmoid(x: Any) -> Any:
 
 @kernel
 def _gates_forward(
-    row: int, before: int, recalled: Array, bias: Array, gates: Array, outputs: Array, cells: Array
+    row: int, before: int, recurrent: Array, bias: Array, gates: Array, outputs: Array, cells: Array
 ) -> None:
-    """Turns one step's sums into gates, in place, and writes the states that follow."""
+    """Run one time step: turn pre-activations into gates in place, and write the new states."""
     after, units = len(cells) - len(gates) + row, range(cells.shape[1])
-    for each in range(recalled.shape[1]):
+    for each in range(recurrent.shape[1]):
         now = gates[row + each]
         for gate in (_INPUT_GATE, _FORGET_GATE, _OUTPUT_GATE):
             for u in units:
-                now[gate, u] = _sigmoid(now[gate, u] + recalled[gate, each, u] + bias[gate, u])
+                now[gate, u] = _sigmoid(now[gate, u] + recurrent[gate, each, u] + bias[gate, u])
         for u in units:
             now[_CELL_GATE, u] = _tanh(
-                now[_CELL_GATE, u] + recalled[_CELL_GATE, each, u] + bias[_CELL_GATE, u]
+                now[_CELL_GATE, u] + recurrent[_CELL_GATE, each, u] + bias[_CELL_GATE, u]
             )
         old, cell, output = cells[before + each], cells[after + each], outputs[after + each]
         for u in units:
@@ -154,33 +158,35 @@ def _gates_backward(
     later: Array,
     gates: Array,
     cells: Array,
-    of_outputs: Array,
-    of_cells: Array,
-    of_gates: Array,
+    grad_outputs: Array,
+    grad_cells: Array,
+    grad_gates: Array,
 ) -> None:
-    """Writes the slopes of one step's sums, and takes `of_cells` one step back.
+    """Run the backward pass of one time step.
 
-    `later` is what each gate of the next step adds to the slope of this one's output.
+    Write the gradients of the gate pre-activations, and propagate the cell-state gradient to the
+    previous step. `later` is what each gate of the next step adds to the gradient of this one's
+    output.
     """
     after, units = len(cells) - len(gates) + row, range(cells.shape[1])
     for each in range(size):
-        now, of_now, of_output = (
+        now, grad_now, grad_output = (
             gates[row + each],
-            of_gates[row + each],
-            of_outputs[row + each].copy(),
+            grad_gates[row + each],
+            grad_outputs[row + each].copy(),
         )
-        old, cell, of_cell = cells[before + each], cells[after + each], of_cells[each]
+        old, cell, grad_cell = cells[before + each], cells[after + each], grad_cells[each]
         for gate in range(4 if each < later.shape[1] else 0):
             for u in units:
-                of_output[u] += later[gate, each, u]
+                grad_output[u] += later[gate, each, u]
         for u in units:
-            squashed, shown = _tanh(cell[u]), of_output[u] * now[_OUTPUT_GATE, u]
-            of_now[_OUTPUT_GATE, u] = shown * squashed * (_ONE - now[_OUTPUT_GATE, u])
-            of_cell[u] += shown * (_ONE - squashed * squashed)
+            squashed, grad_gated = _tanh(cell[u]), grad_output[u] * now[_OUTPUT_GATE, u]
+            grad_now[_OUTPUT_GATE, u] = grad_gated * squashed * (_ONE - now[_OUTPUT_GATE, u])
+            grad_cell[u] += grad_gated * (_ONE - squashed * squashed)
         for u in units:
-            written, news = of_cell[u] * now[_INPUT_GATE, u], now[_CELL_GATE, u]
-            of_now[_INPUT_GATE, u] = written * news * (_ONE - now[_INPUT_GATE, u])
-            of_now[_CELL_GATE, u] = written * (_ONE - news * news)
+            grad_candidate, candidate = grad_cell[u] * now[_INPUT_GATE, u], now[_CELL_GATE, u]
+            grad_now[_INPUT_GATE, u] = grad_candidate * candidate * (_ONE - now[_INPUT_GATE, u])
+            grad_now[_CELL_GATE, u] = grad_candidate * (_ONE - candidate * candidate)
         for u in units:
-            of_cell[u] *= now[_FORGET_GATE, u]
-            of_now[_FORGET_GATE, u] = of_cell[u] * old[u] * (_ONE - now[_FORGET_GATE, u])
+            grad_cell[u] *= now[_FORGET_GATE, u]
+            grad_now[_FORGET_GATE, u] = grad_cell[u] * old[u] * (_ONE - now[_FORGET_GATE, u])

@@ -15,7 +15,10 @@ MASKED = -1e9
 
 
 class Network(nn.Module):
-    """Its memory is one tensor for each batch: the LSTM's output and its cell, stacked."""
+    """A recurrent actor-critic network.
+
+    Its LSTM state is one tensor for each batch: the output and the cell, stacked.
+    """
 
     value_scale: Tensor
 
@@ -33,10 +36,11 @@ class Network(nn.Module):
         """The mean and spread of returns. The critic works in those units."""
 
     def blank_memory(self, count: int) -> Tensor:
+        """Return the LSTM state with which `count` episodes start."""
         return self.value_scale.new_zeros(2, count, self.shape.lstm)
 
     def step(self, arrays: Sequence[Tensor], lstm_state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits, scaled values and the new memory, for one step of a batch."""
+        """Return the logits, normalized values and new LSTM state, for one step of a batch."""
         return self.forward(arrays, lstm_state, [lstm_state.shape[1]])
 
     def forward(
@@ -45,15 +49,17 @@ class Network(nn.Module):
         """Return the same for sequences packed for `lstm_forward`, each within one episode."""
         features = self._features(arrays)
         if self.lstm is not None:
-            recalled, lstm_state = lstm_forward(self.lstm, features, lstm_state, sizes)
+            outputs, lstm_state = lstm_forward(self.lstm, features, lstm_state, sizes)
             # The heads also see the present directly, so learning need not wait for the LSTM.
-            features = torch.cat((features, recalled), 1)
+            features = torch.cat((features, outputs), 1)
         return self.actor(features), self.critic(features)[:, 0], lstm_state
 
     def unscaled(self, values: Tensor) -> Tensor:
+        """Return the critic's normalized values in the units of reward."""
         return values * self.value_scale[1] + self.value_scale[0]
 
     def _features(self, arrays: Sequence[Tensor]) -> Tensor:
+        """Return the encoded observations, before the LSTM."""
         first, *rest = (encode(each) for encode, each in zip(self.encoders, arrays, strict=True))
         features = self.norm(sum(rest, first)).relu()
         for layer in self.layers:
@@ -62,10 +68,12 @@ class Network(nn.Module):
 
 
 def logprobs(logits: Tensor, mask: Tensor) -> Tensor:
+    """Return the log-probability of each action, with masked actions ruled out."""
     return logits.masked_fill(~mask, MASKED).log_softmax(-1)
 
 
 def _head(inputs: int, hidden: int, outputs: int, gain: float) -> nn.Module:
+    """Return an output head, whose last layer starts with weights scaled by `gain`."""
     last = nn.Linear(hidden or inputs, outputs)
     with torch.no_grad():
         last.weight *= gain

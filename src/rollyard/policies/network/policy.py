@@ -20,7 +20,10 @@ from rollyard.util.json import JsonObject
 
 
 class NetworkPolicy(Policy):
-    """It holds its weights, as a training that is still going may remove their folder."""
+    """A policy that plays a checkpoint's network.
+
+    It holds its weights, as a training that is still going may remove their folder.
+    """
 
     cheap = True
     senses = True
@@ -40,6 +43,7 @@ class NetworkPolicy(Policy):
         }
 
     def greedy(self) -> Policy:
+        """Return a copy that always takes the likeliest action."""
         twin = copy.copy(self)
         twin.is_greedy = True
         return twin
@@ -57,10 +61,12 @@ class NetworkPolicy(Policy):
 
 
 class _NetworkPlayer:
+    """The player of one episode, which holds the LSTM's state."""
+
     def __init__(self, policy: NetworkPolicy, seat: Seat) -> None:
         self._policy, self._seat = policy, seat
         self._rng = Random(seat.seed)
-        self._memory = policy.network.blank_memory(1)
+        self._lstm_state = policy.network.blank_memory(1)
         self._checked = False
         for senses in seat.sensed:
             self._choose(senses)
@@ -71,18 +77,20 @@ class _NetworkPlayer:
         return Decision((senses.calls[self._choose(senses)],))
 
     def _choose(self, senses: Senses) -> int:
+        """Step the network on an observation, and return the index of its action."""
         network = self._policy.network
         if not self._checked:
             self._check(senses)
         arrays = [torch.tensor(each[None]) for each in network.layout.arrays(senses.observation)]
         with torch.inference_mode():
-            logits, _, self._memory = network.step(arrays, self._memory)
+            logits, _, self._lstm_state = network.step(arrays, self._lstm_state)
             mask: Any = torch.tensor(True if senses.mask is None else senses.mask, dtype=torch.bool)
-            chances = logprobs(logits[0], mask).exp().tolist()
-        drawn = self._rng.choices(range(len(chances)), chances)[0]
-        return chances.index(max(chances)) if self._policy.is_greedy else drawn
+            probs = logprobs(logits[0], mask).exp().tolist()
+        drawn = self._rng.choices(range(len(probs)), probs)[0]
+        return probs.index(max(probs)) if self._policy.is_greedy else drawn
 
     def _check(self, senses: Senses) -> None:
+        """Raise an error if the network was made for other observations or actions."""
         made = self._policy.manifest
         if not made.layout.fits(senses.observation, len(senses.calls)):
             options = ", ".join(f"{name}={value}" for name, value in made.options.items())

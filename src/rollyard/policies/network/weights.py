@@ -8,6 +8,7 @@ from rollyard.policies.network.network import Network
 
 
 def network_of(manifest: Manifest, weights: bytes, source: object) -> Network:
+    """Return the network that a manifest describes, with these weights loaded."""
     try:
         network = Network(manifest.layout, manifest.shape)
         network.load_state_dict(load(weights))

@@ -29,7 +29,10 @@ USUAL_SEEDS = 10_000
 
 @dataclass(frozen=True)
 class EnvSource:
-    """`run` has no id or policy yet. `open` holds what a batch of episodes needs, for one loop."""
+    """The environment that a trainer plays, local or served.
+
+    `run` has no id or policy yet. `open` holds what a batch of episodes needs, for one loop.
+    """
 
     run: Run
     tasks: int | None
@@ -37,12 +40,14 @@ class EnvSource:
     scorer: Scorer | None = None
 
     def seeds(self, given: str | Iterable[int] | None) -> Seeds:
+        """Return the given seeds, or by default one for each task."""
         return Seeds.of(range(self.tasks or USUAL_SEEDS) if given is None else given)
 
 
 async def local(
     env: str | type[Env], options: Mapping[str, object], split: str | None, judge: Judge | None
 ) -> EnvSource:
+    """Return a source that plays on this machine, by default on the `train` split if any."""
     found = await inspect_env(EnvSpec.of(env, options, split))
     if split is None and found.tasks and TRAINING_SPLIT in found.tasks.splits:
         return await local(env, options, TRAINING_SPLIT, judge)
@@ -68,6 +73,7 @@ async def local(
 async def served(
     env: str, options: Mapping[str, object], split: str | None, client: AsyncClient
 ) -> EnvSource:
+    """Return a source that plays on a rollyard server."""
     async with client:
         info = await client.task_info(env=env)
         if "rollyard" not in info.get("capabilities", {}):

@@ -18,7 +18,10 @@ IGNORED = -100
 def examples_of(
     episode: Episode, weights: LoadedModel, *, native: bool, history: int | None, skip: int = 0
 ) -> Iterator[JsonObject]:
-    """`input_ids` and `labels`. The first `skip` turns, and unusable ones, are only context."""
+    """Yield an episode's training examples, each with `input_ids` and `labels`.
+
+    The first `skip` turns, and unusable ones, are only context.
+    """
     template = weights.template
     turns = (
         Said(template.tokens(request), template.reply(request, said, weights.ends))
@@ -34,9 +37,10 @@ def examples_of(
 def _turns(
     episode: Episode, native: bool, history: int | None
 ) -> Iterator[tuple[Turn, JsonObject, JsonObject]]:
-    """Each with its request and reply. Those of a model stand as they were, if their form fits.
+    """Yield each turn with its request and reply.
 
-    Otherwise they are told again, as the `hf:` policy would have had them.
+    A model's replies stand as they were, if their form fits. Otherwise they are written again, as
+    the `hf:` policy would have had them.
     """
     briefing = episode.briefing
     if not (briefing and episode.opening):
@@ -60,4 +64,5 @@ def _turns(
 
 
 def _usable(turn: Turn) -> bool:
+    """Return whether all of a turn's calls were well formed."""
     return bool(turn.steps) and all(step.refused in (None, "tool_refused") for step in turn.steps)

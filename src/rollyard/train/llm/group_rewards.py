@@ -1,4 +1,4 @@
-"""Whose fault a failed episode is, what it is worth in its group, and how often each happens."""
+"""The rewards of a GRPO group in which episodes may have failed, and counts of the failures."""
 
 import logging
 from collections import Counter
@@ -19,7 +19,7 @@ _WARNINGS = {
 
 
 def crashed(episode: Episode) -> bool:
-    """Whether the environment's code broke while it ran one of the model's own calls."""
+    """Return whether the environment's code broke while it ran one of the model's own calls."""
     if not (episode.result.failure and episode.turns and episode.result.ending in _CRASHES):
         return False
     decision, steps = episode.turns[-1].decision, episode.turns[-1].steps
@@ -28,11 +28,15 @@ def crashed(episode: Episode) -> bool:
 
 
 def lost(episode: Episode) -> bool:
+    """Return whether an episode failed through no fault of the model."""
     return episode.result.failure is not None and not crashed(episode)
 
 
 def ranked(group: Sequence[Episode]) -> list[float | None]:
-    """Each one's return. A crash is as far below the worst as that is below the best."""
+    """Return each episode's reward, which is its return, or None if it was lost.
+
+    A crash is as far below the worst as that is below the best.
+    """
     returns = [each.result.total_reward for each in group]
     scored = [value for value in returns if value is not None] or [0.0]
     last = min(scored) - (max(scored) - min(scored) or 1.0)
@@ -40,11 +44,14 @@ def ranked(group: Sequence[Episode]) -> list[float | None]:
 
 
 class GroupStats:
+    """Running counts and means of the episodes between two log lines."""
+
     def __init__(self) -> None:
         self._warned: set[str] = set()
         self._clear()
 
     def add(self, episodes: Sequence[Episode], groups: Sequence[Sequence[float | None]]) -> None:
+        """Count a batch, and warn the first time that each kind of failure occurs."""
         results = [each.result for each in episodes]
         counts = {
             "episodes": len(results),
@@ -67,14 +74,14 @@ class GroupStats:
                 log.warning("%d episodes of run %s %s.", counts[name], results[0].run_id, what)
 
     def take(self) -> JsonObject:
-        """The figures of the episodes since it was last asked."""
+        """Return the metrics of the episodes since the last call, and start afresh."""
         counts, scored = self._counts, self._scored
-        figures: JsonObject = {"episodes": scored, "counts": dict(counts)}
+        metrics: JsonObject = {"episodes": scored, "counts": dict(counts)}
         if scored:
-            figures["return"], figures["length"] = self._returns / scored, self._turns / scored
-            figures["equal_groups"] = counts["equal_groups"] / counts["groups"]
+            metrics["return"], metrics["length"] = self._returns / scored, self._turns / scored
+            metrics["equal_groups"] = counts["equal_groups"] / counts["groups"]
         self._clear()
-        return figures
+        return metrics
 
     def _clear(self) -> None:
         self._counts = Counter[str]()

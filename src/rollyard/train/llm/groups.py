@@ -30,6 +30,8 @@ _FEWEST_ROWS = 256
 
 @dataclass
 class Groups:
+    """The source of GRPO's rollouts, which plays each batch's episodes and stores them."""
+
     source: env_source.EnvSource
     store: Store
     run_id: str
@@ -42,6 +44,7 @@ class Groups:
         check_counts(max_turns=self.max_turns, max_length=self.max_length)
 
     def inputs(self, seeds: Seeds) -> dict[str, Any]:
+        """Return the arguments that make a `GRPOTrainer` train on these seeds."""
         rows = islice(cycle(seeds), len(seeds) * -(-_FEWEST_ROWS // len(seeds)))
         return {
             "train_dataset": Dataset.from_dict({"prompt": [f"seed {seed}" for seed in rows]}),
@@ -50,7 +53,10 @@ class Groups:
         }
 
     def roll_out(self, prompts: Sequence[str], trainer: Any) -> JsonObject:
-        """TRL gives each seed once for each episode of its group."""
+        """Play an episode for each prompt, and return TRL's columns of tokens and rewards.
+
+        TRL gives each seed once for each episode of its group.
+        """
         if trainer.accelerator.num_processes > 1:
             raise UsageError("rollyard's episodes need a trainer of one process. Launch just one.")
         episodes = run_blocking(self._play_all([*map(_seed_in, prompts)], trainer))
@@ -68,6 +74,7 @@ class Groups:
         }
 
     async def _play_all(self, seeds: list[int], trainer: Any) -> list[Episode]:
+        """Play and store a batch at once, with retries. Return each seed's last attempt."""
         sampler = Sampler(trainer, len(seeds), self.tool_style, self.max_length)
         shown, attempts = Sampled(sampler, 0), list[StoredEpisode]()
         settings = replace(
@@ -78,17 +85,17 @@ class Groups:
         )
         run = replace(self.source.run, id=self.run_id, settings=settings)
 
-        async def keep(played: StoredEpisode) -> None:
+        async def on_result(played: StoredEpisode) -> None:
             attempts.append(played)
 
-        async def lane(number: int, new_runner: env_source.NewRunner) -> StoredEpisode:
-            with sampler.lane():
+        async def slot(number: int, new_runner: env_source.NewRunner) -> StoredEpisode:
+            with sampler.slot():
                 for attempt in range(1, ATTEMPTS + 1):
                     pending = Result(
                         run_id=run.id, seed=seeds[number], repeat=number, attempt=attempt
                     )
                     session = Session(new_runner(), pending, self.max_turns)
-                    played = await self._play(session, Sampled(sampler, number), run, keep)
+                    played = await self._play(session, Sampled(sampler, number), run, on_result)
                     if not (played.result.failure and lost(played.episode())):
                         break
             return played
@@ -99,22 +106,23 @@ class Groups:
         try:
             async with self.source.open() as new_runner, asyncio.TaskGroup() as group:
                 watching = group.create_task(watch())
-                lanes = [group.create_task(lane(at, new_runner)) for at in range(len(seeds))]
-                await asyncio.wait(lanes)
+                slots = [group.create_task(slot(at, new_runner)) for at in range(len(seeds))]
+                await asyncio.wait(slots)
                 watching.cancel()
         except BaseExceptionGroup as errors:
             raise first_of(errors) from None
         self.store.add(attempts)
         self.store.close()
-        return [each.result().episode() for each in lanes]
+        return [each.result().episode() for each in slots]
 
     async def _play(
-        self, session: Session, policy: Sampled, run: Run, keep: OnResult
+        self, session: Session, policy: Sampled, run: Run, on_result: OnResult
     ) -> StoredEpisode:
+        """Play and score one episode. Raise an error that every episode would meet."""
         try:
             await run_episode(session, policy)
         finally:
-            played = await finalize(session, self.source.scorer, keep, run)
+            played = await finalize(session, self.source.scorer, on_result, run)
         if played.fatal:
             raise played.fatal
         if (failure := played.result.failure) and failure.cause == "prompt_too_long":
@@ -123,12 +131,18 @@ class Groups:
 
 
 def episode_return(episode_return: list[float | None], **others: object) -> list[float | None]:
-    """TRL passes on each column of a rollout by name. It leaves a None out of its group."""
+    """Return the rewards that the rollout computed, as TRL's reward function.
+
+    TRL passes on each column of a rollout by name. It leaves a None out of its group.
+    """
     return episode_return
 
 
 def _row(episode: Episode, end: int) -> JsonObject:
-    """Read from the record, so that the store holds what was trained on."""
+    """Return an episode's tokens, mask and logprobs.
+
+    They are read from the record, so that the store holds what was trained on.
+    """
     samples = [*token_samples(episode, "policy")]
     if not samples or lost(episode):
         return {"prompt_ids": [end], "completion_ids": [end], "env_mask": [0], "logprobs": [0.0]}
@@ -143,6 +157,7 @@ def _row(episode: Episode, end: int) -> JsonObject:
 
 
 def _seed_in(prompt: object) -> int:
+    """Return the seed in a prompt such as `seed 17`."""
     if isinstance(prompt, str) and (number := prompt.removeprefix("seed ")).isdecimal():
         return int(number)
     raise UsageError(f"{str(prompt)[:60]!r} names no seed. A row's prompt must be like 'seed 17'.")

@@ -31,6 +31,7 @@ def finetune(
     max_turns: int | None,
     on_event: OnEvent,
 ) -> JsonObject:
+    """Train a model with GRPO in an environment, or resume, and return the report."""
     source = run_blocking(env_source.local(env, options, split, request.judge))
     played, chosen = source.run.settings, source.seeds(seeds)
     described = {name: getattr(played, name) for name in ("env", "options", "split", "data_hash")}
@@ -66,12 +67,13 @@ def finetune(
                 peft_config=adapter,
                 **groups.inputs(chosen),
             )
-        report = tuning.train(trainer, weights, partial(_figures, groups.stats), held_out, on_event)
+        report = tuning.train(trainer, weights, partial(_metrics, groups.stats), held_out, on_event)
         counts = Counter[str]()
         for event in read_events(tuning.folder):
             counts.update(event.get("counts", {}))
     return report | {"run_id": tuning.run_id, **counts}
 
 
-def _figures(stats: GroupStats, logs: JsonObject) -> JsonObject:
+def _metrics(stats: GroupStats, logs: JsonObject) -> JsonObject:
+    """Return the metrics of an update's event."""
     return {"entropy": float(logs["entropy"]), **stats.take()}

@@ -1,4 +1,4 @@
-"""The return, during a fine-tuning, on tasks or seeds that it does not train on."""
+"""Evaluating a model during fine-tuning, on tasks or seeds that it does not train on."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -26,7 +26,7 @@ FIRST_SEED = 1_000_000
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Each evaluation is an ordinary run of the `hf:` policy, on the weights in memory."""
+    """A held-out evaluation: an ordinary run of the `hf:` policy, on the weights in memory."""
 
     request: Request
     spec: EnvSpec
@@ -42,7 +42,10 @@ class HeldOut:
         max_turns: int | None,
         **settings: object,
     ) -> "HeldOut":
-        """`trained` are seeds of `spec`. `settings` are the policy's."""
+        """Return the evaluation that a request asks for, after checking that it is held out.
+
+        `trained` are seeds of `spec`. `settings` are the policy's.
+        """
         count, tasks = request.eval_count or USUAL_COUNT, run_blocking(inspect_env(spec)).tasks
         held = replace(spec, split=request.eval_split)
         apart = run_blocking(inspect_env(held)).tasks
@@ -62,7 +65,8 @@ class HeldOut:
                 raise UsageError(f"seeds from {FIRST_SEED:,} on are held out. Train on lower ones.")
         return HeldOut(request, held, Seeds.of(seeds), max_turns, settings)
 
-    def figures(self, weights: LoadedModel, run_id: str) -> JsonObject:
+    def metrics(self, weights: LoadedModel, run_id: str) -> JsonObject:
+        """Run the evaluation, and return its metrics."""
         style = {"tool_style": self.request.tool_style}
         given = {"provider": "hf", "model": weights.name, **style, **self.settings}
         settings = ModelSettings.model_validate(given)
@@ -76,5 +80,5 @@ class HeldOut:
             weights.model.train(training)
         usable = Estimate(report.usable_turns / report.turns) if report.turns else None
         failed = Estimate(report.failed) if report.failed else None
-        figures = {"return": report.returns, "usable": usable, "failed": failed}
-        return {name: asdict(figure) for name, figure in figures.items() if figure}
+        metrics = {"return": report.returns, "usable": usable, "failed": failed}
+        return {name: asdict(figure) for name, figure in metrics.items() if figure}

@@ -29,7 +29,7 @@ def grpo_inputs(
     run_id: str | None = None,
     store: Store | str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """The `train_dataset`, `rollout_func` and `reward_funcs` of a `trl.GRPOTrainer`."""
+    """Return the `train_dataset`, `rollout_func` and `reward_funcs` of a `trl.GRPOTrainer`."""
     with needing("llm", "GRPO"):
         from rollyard.train.llm.groups import Groups
 

@@ -22,7 +22,10 @@ _GRADIENT_AND_MOMENTS = 12
 
 
 def load(name: str, args: Any, *, whole: bool) -> LoadedModel:
-    """A machine with no GPU kills what outgrows its memory, so the weights are counted first."""
+    """Return the model to train, after checking that it fits in memory.
+
+    A machine with no GPU kills what outgrows its memory, so the weights are counted first.
+    """
     options, args.model_init_kwargs = args.model_init_kwargs or {}, None
     if not (torch.cuda.is_available() or options):
         needed, free = parameters_of(name) * (4 + _GRADIENT_AND_MOMENTS * whole), _free_memory()
@@ -36,7 +39,10 @@ def load(name: str, args: Any, *, whole: bool) -> LoadedModel:
 
 
 def publish(model: Any, tokenizer: Any, out: Path) -> None:
-    """Merged, so that it loads without PEFT. The adapter alone is kept beside it."""
+    """Save the model with any adapter merged, so that it loads without PEFT.
+
+    The adapter alone is kept beside it.
+    """
     draft = out / ".model"
     shutil.rmtree(draft, ignore_errors=True)
     if hasattr(model, "merge_and_unload"):
@@ -53,6 +59,7 @@ def publish(model: Any, tokenizer: Any, out: Path) -> None:
 
 
 def _free_memory() -> int:
+    """Return the bytes of memory that this process could still use."""
     free: int = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # A container may have a lower limit.
         free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))

@@ -19,7 +19,7 @@ from rollyard.util.json import JsonObject
 
 
 class Sampler:
-    """Answers a batch of episodes at once, when each that is still playing waits for a reply.
+    """A batcher of generation, which runs once every episode still playing waits for a reply.
 
     The trainer's own generation does the work, so that vLLM and each sampling setting apply.
     """
@@ -48,24 +48,26 @@ class Sampler:
         """Holds an error of the trainer's, which is no one episode's."""
 
     @contextmanager
-    def lane(self) -> Iterator[None]:
-        """Around all that one of the `count` lanes plays."""
+    def slot(self) -> Iterator[None]:
+        """Hold one of the batch's `count` slots. On leaving, the others stop waiting for it."""
         try:
             yield
         finally:
             self._playing -= 1
         self._answer_if_all_wait()
 
-    async def complete(self, lane: int, prompt: list[int]) -> JsonObject:
+    async def complete(self, slot: int, prompt: list[int]) -> JsonObject:
+        """Return the response to a prompt, once the batch has been generated."""
         response: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
-        self._waiting[lane] = prompt, response
+        self._waiting[slot] = prompt, response
         self._answer_if_all_wait()
         return await response
 
     def _answer_if_all_wait(self) -> None:
+        """Generate a reply for each waiting slot, if no slot is still busy."""
         if not self._waiting or len(self._waiting) < self._playing:
             return
-        # In the lanes' order, so that the same seed gives the same replies.
+        # In the slots' order, so that the same seed gives the same replies.
         prompts, responses = zip(*map(self._waiting.pop, sorted(self._waiting)), strict=True)
         try:
             with refusals("TRL", (ValueError,)):  # Sampling settings are only checked here.
@@ -74,21 +76,22 @@ class Sampler:
             self.broken.set_exception(error)
             return
         for at, response in enumerate(responses):
-            chances = logprobs[at] if logprobs else None
-            response.set_result(self.weights.response(prompts[at], [*replies[at]], chances))
+            reply_logprobs = logprobs[at] if logprobs else None
+            response.set_result(self.weights.response(prompts[at], [*replies[at]], reply_logprobs))
 
 
 class Sampled(LanguagePolicy):
-    """Plays one episode. It differs from `hf:` only in that no earlier token is made again."""
+    """The policy of one episode. It differs from `hf:` only in never tokenizing a turn again."""
 
-    def __init__(self, sampler: Sampler, lane: int) -> None:
+    def __init__(self, sampler: Sampler, slot: int) -> None:
         super().__init__(sampler.settings.model_copy(update={"history": sys.maxsize}))
-        self._sampler, self._lane, self._native = sampler, lane, sampler.native
+        self._sampler, self._lane, self._native = sampler, slot, sampler.native
         self._tokens: list[int] = []
         self.overflow: ContextOverflow | None = None
         """Set once the conversation has outgrown the limit on tokens."""
 
     async def ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
+        """Append the new messages' tokens to the history, and return the model's exchange."""
         sampler, request = self._sampler, {**fields, "messages": conversation.messages()}
         template, ends = sampler.weights.template, sampler.weights.ends
         if self._tokens:

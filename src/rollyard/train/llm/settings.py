@@ -1,4 +1,4 @@
-"""What a fine-tuning is asked for, and that as TRL's and PEFT's own settings."""
+"""The settings of a fine-tuning, and their conversion to TRL's and PEFT's own."""
 
 import json
 import re
@@ -37,7 +37,10 @@ _NOT_YOURS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """`lora` is None to train every weight. Its values and `trl`'s are as they were typed."""
+    """The settings that both kinds of fine-tuning take.
+
+    `lora` is None to train every weight. Its values and `trl`'s are as they were typed.
+    """
 
     model: str
     out: Path
@@ -71,7 +74,7 @@ class Request:
         return bool(self.eval_split or self.eval_every or self.eval_count)
 
     def config(self, cls: type, folder: Path, **usual: object) -> Any:
-        """TRL's, from our usual settings and the person's own."""
+        """Return TRL's config, from our defaults and the user's settings."""
         gpu = torch.cuda.is_available()
         usual |= {
             "output_dir": str(folder),
@@ -88,6 +91,7 @@ class Request:
             return cls(**usual | given)
 
     def adapter(self) -> Any:
+        """Return PEFT's LoRA config, or None if every weight is trained."""
         if self.lora is None:
             return None
         with refusals("PEFT"):
@@ -96,7 +100,7 @@ class Request:
 
 @contextmanager
 def refusals(library: str, errors: tuple[type[Exception], ...] = _REFUSALS) -> Iterator[None]:
-    """Around a library's own checks of its settings."""
+    """Turn the errors from a library's checks of its settings into a `UsageError`."""
     try:
         yield
     except RollyardError:
@@ -107,6 +111,7 @@ def refusals(library: str, errors: tuple[type[Exception], ...] = _REFUSALS) -> I
 
 
 def _typed(cls: type, flag: str, given: Mapping[str, str]) -> JsonObject:
+    """Return settings parsed from text, and checked against the fields of a dataclass."""
     kinds: JsonObject = {each.name: each.type for each in fields(cls) if each.init}
     typed = {}
     for name, text in given.items():

@@ -33,6 +33,7 @@ def finetune(
     achievements: Collection[str],
     on_event: OnEvent,
 ) -> JsonObject:
+    """Train a model on the chosen episodes of a run, or resume, and return the report."""
     run = request.store.run(run_id)
     if "steer" in run.settings.policy_settings:
         raise UsageError(f"the model of run '{run.id}' only steered, so it has no calls to learn.")
@@ -70,7 +71,7 @@ def finetune(
             each_step = args.train_batch_size * args.gradient_accumulation_steps
             each_epoch = math.ceil(len(trainer.train_dataset) / each_step)
             args.max_steps = max(1, math.ceil(each_epoch * args.num_train_epochs))
-        report = tuning.train(trainer, weights, _figures, held_out, on_event)
+        report = tuning.train(trainer, weights, _metrics, held_out, on_event)
     return report | {
         "episodes": len(results),
         "conversations": len(examples),
@@ -87,7 +88,10 @@ def _chosen(
     top: float | None,
     achievements: Collection[str],
 ) -> list[Result]:
-    """With no filter, the better half, and any that tie with the worst of those."""
+    """Return the results that pass the filters.
+
+    With no filter, those are the better half, and any that tie with the worst of those.
+    """
     returns = [each.total_reward for each in results if each.total_reward is not None]
     if not returns:
         raise UsageError(
@@ -111,7 +115,7 @@ def _examples(
     history: int | None,
     limit: int,
 ) -> tuple[list[JsonObject], int]:
-    """Those that fit, and how many do not."""
+    """Return the examples that fit in `limit` tokens, and the number that do not."""
     native, fork = weights.template.native(request.tool_style), run.settings.fork
     every = [
         example
@@ -135,5 +139,6 @@ def _examples(
     return fitting, too_long
 
 
-def _figures(logs: JsonObject) -> JsonObject:
+def _metrics(logs: JsonObject) -> JsonObject:
+    """Return the metrics of an update's event."""
     return {"loss": float(logs["loss"]), "accuracy": float(logs["mean_token_accuracy"])}

@@ -40,7 +40,7 @@ _FREE_TO_CHANGE = {
 
 @dataclass
 class Tuning:
-    """One fine-tuning in its folder. The viewer reads that as a training of one member."""
+    """One fine-tuning in its folder. The viewer reads that as a training of one trial."""
 
     request: Request
     kind: str
@@ -53,13 +53,16 @@ class Tuning:
 
     @property
     def run_id(self) -> str:
-        """Of its episodes, and the stem of its evaluations'."""
+        """Return the run id of its episodes, which also starts those of its evaluations."""
         return self.plan["run_id"]
 
     @staticmethod
     @contextmanager
     def open(request: Request, kind: str, source: JsonObject) -> Iterator["Tuning"]:
-        """`source` is what it learns from. Once there is a checkpoint, little may change."""
+        """Lock the folder, and yield its fine-tuning, new or resumed.
+
+        `source` is what it learns from. Once there is a checkpoint, little may change.
+        """
         out = expanded(request.out).absolute()
         trl = {f"--trl {k}": v for k, v in request.trl.items() if k not in _FREE_TO_CHANGE}
         asked = {"model": request.model, "lora": request.lora, "max_length": request.max_length}
@@ -82,39 +85,42 @@ class Tuning:
                     f"further, give --model {out} and a new --out."
                 )
             else:
-                member = {"arm": None, "recipe": recipe}
+                entry = {"arm": None, "recipe": recipe}
                 plan = {"format": FORMAT_VERSION, "recipe": f"finetune {kind}", "parent": None}
-                plan |= {"run_id": new_run_id(out.name), "members": {kind: member}}
+                plan |= {"run_id": new_run_id(out.name), "members": {kind: entry}}
             yield Tuning(request, kind, out, plan)
 
     def train(
         self,
         trainer: Any,
         weights: LoadedModel,
-        figures: Callable[[JsonObject], JsonObject],
+        metrics: Callable[[JsonObject], JsonObject],
         held_out: HeldOut | None,
         on_event: OnEvent,
     ) -> JsonObject:
-        """`figures` makes an event's from the trainer's log. Gives what the events add up to."""
+        """Run the trainer from the last checkpoint, save the model, and return the report.
+
+        `metrics` makes an event's metrics from the trainer's log.
+        """
         last = next(reversed(_checkpoints(self.folder)), None)
         for broken in {*self.folder.glob("checkpoint-*")} - {*_checkpoints(self.folder)}:
             shutil.rmtree(broken)
-        mark = _Mark.of(last) if last else _Mark()
-        planned = max(trainer.args.max_steps, mark.steps)
-        member = {"seed": trainer.args.seed, "steps": planned, "last": None}
-        self.plan["members"][self.kind] |= member
+        progress = _Progress.of(last) if last else _Progress()
+        planned = max(trainer.args.max_steps, progress.steps)
+        entry = {"seed": trainer.args.seed, "steps": planned, "last": None}
+        self.plan["members"][self.kind] |= entry
         replace_text(self.out / PLAN, json.dumps(self.plan, indent=1))
         self.request.store.add_training(self.out)
-        with closing(EventLogger(self.folder, mark.events, 0, tensorboard=False)) as logger:
-            watcher = _Watcher(self, weights, figures, held_out, logger, mark, on_event)
+        with closing(EventLogger(self.folder, progress.events, 0, tensorboard=False)) as logger:
+            callback = _Callback(self, weights, metrics, held_out, logger, progress, on_event)
             trainer.remove_callback(PrinterCallback)
-            trainer.add_callback(watcher)
+            trainer.add_callback(callback)
             with suppress(_AlreadyTrained):
                 trainer.train(resume_from_checkpoint=last and str(last))
             model_io.publish(
                 trainer.accelerator.unwrap_model(trainer.model), weights.tokenizer, self.out
             )
-            watcher.add({"event": "finished"})
+            callback.add({"event": "finished"})
         events = [*read_events(self.folder)]
         return {
             "model": str(self.out),
@@ -126,8 +132,8 @@ class Tuning:
 
 
 @dataclass
-class _Mark:
-    """How far the training has come. `events` counts the bytes of its journal."""
+class _Progress:
+    """The progress of a fine-tuning. `events` counts the bytes of its event log."""
 
     steps: int = 0
     seconds: float = 0.0
@@ -138,28 +144,34 @@ class _Mark:
     """The last step that was due an evaluation. It stays due if more steps are planned."""
 
     @staticmethod
-    def of(checkpoint: Path) -> "_Mark":
-        """The trainer would pass over some missing files, and start their part afresh."""
+    def of(checkpoint: Path) -> "_Progress":
+        """Return the progress saved in a checkpoint, after checking that its files are whole.
+
+        The trainer would pass over some missing files, and start their part afresh.
+        """
         try:
-            mark = _Mark(**json.loads((checkpoint / _WHOLE).read_text()))
+            progress = _Progress(**json.loads((checkpoint / _WHOLE).read_text()))
         except (ValueError, TypeError):
             raise damaged(checkpoint, f"its {_WHOLE} cannot be read") from None
-        for name, size in mark.sizes.items():
+        for name, size in progress.sizes.items():
             if _sizes(checkpoint).get(name) != size:
                 raise damaged(checkpoint, f"{name} is missing, or not as it was written")
-        return mark
+        return progress
 
 
 @dataclass
-class _Watcher(TrainerCallback):  # type: ignore[misc]
-    """A step that is evaluated is saved first, so that its run is resumed on the same weights."""
+class _Callback(TrainerCallback):  # type: ignore[misc]
+    """The trainer's callback that logs events, asks for checkpoints and runs evaluations.
+
+    A step that is evaluated is saved first, so that its run is resumed on the same weights.
+    """
 
     tuning: Tuning
     weights: LoadedModel
-    figures: Callable[[JsonObject], JsonObject]
+    metrics: Callable[[JsonObject], JsonObject]
     held_out: HeldOut | None
     logger: EventLogger
-    mark: _Mark
+    progress: _Progress
     on_event: OnEvent
 
     def __post_init__(self) -> None:
@@ -168,25 +180,29 @@ class _Watcher(TrainerCallback):  # type: ignore[misc]
         self._due = self._clock + CHECKPOINT_SECONDS
 
     def add(self, event: JsonObject) -> None:
-        now, mark = time.monotonic(), self.mark
-        mark.seconds, self._clock = mark.seconds + now - self._clock, now
-        event |= {"steps": mark.steps, "seconds": round(mark.seconds, 3)}
-        mark.events = self.logger.add(event)
+        """Log an event with the step and the time, and pass it on."""
+        now, progress = time.monotonic(), self.progress
+        progress.seconds, self._clock = progress.seconds + now - self._clock, now
+        event |= {"steps": progress.steps, "seconds": round(progress.seconds, 3)}
+        progress.events = self.logger.add(event)
         self.on_event(event, self._planned)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **others: Any) -> None:
+        """Run any evaluation that is due, and stop if no step is left."""
         self._evaluate_if_due()
-        if self.mark.steps >= self._planned:
+        if self.progress.steps >= self._planned:
             raise _AlreadyTrained
-        _follow(others["lr_scheduler"])
+        _apply_schedule(others["lr_scheduler"])
 
     def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
-        self.mark.steps, self._saving_since = state.global_step, time.monotonic()
+        """Ask for a checkpoint at the last step, before an evaluation, and when one is due."""
+        self.progress.steps, self._saving_since = state.global_step, time.monotonic()
         last = state.global_step >= self._planned
         control.should_log |= last
         control.should_save |= last or self._evaluation_due() or self._saving_since > self._due
 
     def on_log(self, args: Any, state: Any, control: Any, logs: JsonObject, **others: Any) -> None:
+        """Log an update, or stop the training if it has diverged."""
         if "loss" not in logs:
             return
         # In float16 a gradient that overflows is usual, and its step is skipped.
@@ -196,15 +212,16 @@ class _Watcher(TrainerCallback):  # type: ignore[misc]
                 f"the loss or its gradient is not finite at step {state.global_step}, so training "
                 "has stopped. Lower --trl learning_rate, with a new --out."
             )
-        self.add({"event": "update", **self.figures(logs)})
+        self.add({"event": "update", **self.metrics(logs)})
 
     def on_save(self, args: Any, state: Any, control: Any, **others: Any) -> None:
+        """Mark the new checkpoint as whole, and evaluate it if that is due."""
         self.logger.sync()
         if self._evaluation_due():
-            self.mark.evaluated = self.mark.steps
+            self.progress.evaluated = self.progress.steps
         checkpoint = self.tuning.folder / f"checkpoint-{state.global_step}"
-        self.mark.sizes = _sizes(checkpoint)
-        replace_text(checkpoint / _WHOLE, json.dumps(asdict(self.mark)))
+        self.progress.sizes = _sizes(checkpoint)
+        replace_text(checkpoint / _WHOLE, json.dumps(asdict(self.progress)))
         # A large model takes long to write, and should still spend its time learning.
         now = time.monotonic()
         self._due = now + max(CHECKPOINT_SECONDS, 20 * (now - self._saving_since))
@@ -213,23 +230,27 @@ class _Watcher(TrainerCallback):  # type: ignore[misc]
     def _evaluation_due(self) -> bool:
         every = self.tuning.request.eval_every or self._planned
         return bool(self.held_out) and (
-            self.mark.steps % every == 0 or self.mark.steps in (self._planned, self.mark.evaluated)
+            self.progress.steps % every == 0
+            or self.progress.steps in (self._planned, self.progress.evaluated)
         )
 
     def _evaluate_if_due(self) -> None:
         if self.held_out and self._evaluation_due():
-            run_id = f"{self.tuning.run_id}-step-{self.mark.steps}"
-            figures = self.held_out.figures(self.weights, run_id)
-            after = f"step {self.mark.steps}"
-            self.add({"event": "evaluation", "after": after, "run_id": run_id, "figures": figures})
+            run_id = f"{self.tuning.run_id}-step-{self.progress.steps}"
+            metrics = self.held_out.metrics(self.weights, run_id)
+            after = f"step {self.progress.steps}"
+            self.add({"event": "evaluation", "after": after, "run_id": run_id, "figures": metrics})
 
 
 class _AlreadyTrained(Exception):
     """The trainer has loaded the last step's weights, and would go on to take one more."""
 
 
-def _follow(scheduler: Any) -> None:
-    """A checkpoint's learning rate is of the schedule that wrote it: 0, if that had ended."""
+def _apply_schedule(scheduler: Any) -> None:
+    """Set the learning rate from the present schedule.
+
+    A checkpoint's rate is of the schedule that wrote it: 0, if that had ended.
+    """
     scheduler = getattr(scheduler, "scheduler", scheduler)
     for at, share in enumerate(getattr(scheduler, "lr_lambdas", ())):
         rate = scheduler.base_lrs[at] * share(scheduler.last_epoch)
@@ -237,10 +258,12 @@ def _follow(scheduler: Any) -> None:
 
 
 def _sizes(checkpoint: Path) -> dict[str, int]:
+    """Return the size of each of the trainer's files in a checkpoint."""
     files = (each for each in checkpoint.iterdir() if each.is_file() and each.name != _WHOLE)
     return {each.name: each.stat().st_size for each in files}
 
 
 def _checkpoints(folder: Path) -> list[Path]:
+    """Return the checkpoints that were written whole, oldest first."""
     whole = (file.parent for file in folder.glob(f"checkpoint-*/{_WHOLE}"))
     return sorted(whole, key=lambda each: int(each.name.removeprefix("checkpoint-")))

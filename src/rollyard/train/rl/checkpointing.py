@@ -1,4 +1,4 @@
-"""A learner's whole state, into a checkpoint and back."""
+"""Saving a learner's whole state in a checkpoint, and restoring it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,20 +17,21 @@ from rollyard.policies.network.weights import network_of
 from rollyard.train.rl.learner import Learner, Progress
 
 
-def keep(learner: Learner, folder: Path, *, lasting: bool) -> Path:
+def save_checkpoint(learner: Learner, folder: Path, *, lasting: bool) -> Path:
+    """Save the weights, the optimiser and the environments, and return the checkpoint's path."""
     tensors = {
         f"optimiser.{number}.{name}": value
         for number, state in learner.optimiser.state_dict()["state"].items()
         for name, value in state.items()
     }
-    if (actor := learner.actor) and (worlds := actor.vec_env.snapshot()):
-        arrays = {"worlds": np.frombuffer(worlds, np.uint8), "mask": actor.vec_env.mask}
-        arrays |= {"returns": actor.returns, "lengths": actor.lengths}
+    if (collector := learner.collector) and (worlds := collector.vec_env.snapshot()):
+        arrays = {"worlds": np.frombuffer(worlds, np.uint8), "mask": collector.vec_env.mask}
+        arrays |= {"returns": collector.returns, "lengths": collector.lengths}
         arrays |= {
-            f"observation.{number}": each for number, each in enumerate(actor.vec_env.arrays)
+            f"observation.{number}": each for number, each in enumerate(collector.vec_env.arrays)
         }
         tensors |= {name: torch.tensor(np.array(each, order="C")) for name, each in arrays.items()}
-        tensors["memory"] = actor.lstm_state
+        tensors["memory"] = collector.lstm_state
     manifest = Manifest(
         env=learner.specs[0].name,
         options=learner.options[learner.stage],
@@ -49,7 +50,10 @@ def keep(learner: Learner, folder: Path, *, lasting: bool) -> Path:
 
 
 def add(folder: Path, serial: int, manifest: Manifest, data: Mapping[str, bytes]) -> Path:
-    """Those taken at an evaluation last. Of the others, the latest two are kept."""
+    """Write a checkpoint, prune older ones, and return its path.
+
+    Those taken at an evaluation are kept. Of the others, the latest two are.
+    """
     earlier = checkpoint.checkpoints_in(folder)
     written = checkpoint.write(folder, serial, manifest, data)
     for old in earlier[:-1]:
@@ -60,12 +64,12 @@ def add(folder: Path, serial: int, manifest: Manifest, data: Mapping[str, bytes]
 
 
 def has_learnt(folder: Path) -> bool:
-    """The first checkpoint is taken at the first evaluation, before any learning."""
+    """Return whether a trial has a checkpoint beyond the first, which precedes any learning."""
     return any(checkpoint.serial_of(each) > 1 for each in checkpoint.checkpoints_in(folder))
 
 
 def resume(learner: Learner, found: Checkpoint) -> None:
-    """Worlds that take no snapshots start new episodes."""
+    """Restore a learner from a checkpoint. Environments with no snapshots start new episodes."""
     made = found.manifest
     try:
         learner.progress = TypeAdapter(Progress).validate_python(made.progress)
@@ -84,9 +88,12 @@ def resume(learner: Learner, found: Checkpoint) -> None:
             whole["state"].setdefault(int(number), {})[name] = value.clone()
     learner.optimiser.load_state_dict(whole)
     if "worlds" in tensors:
-        actor = learner.enter(learner.stage)
-        vec_env = actor.vec_env
+        collector = learner.enter(learner.stage)
+        vec_env = collector.vec_env
         vec_env.envs.restore(tensors["worlds"].numpy().tobytes())
         vec_env.arrays = [tensors[f"observation.{at}"].numpy() for at in range(len(vec_env.arrays))]
-        vec_env.mask, actor.lstm_state[:] = tensors["mask"].numpy(), tensors["memory"]
-        actor.returns[:], actor.lengths[:] = tensors["returns"].numpy(), tensors["lengths"].numpy()
+        vec_env.mask, collector.lstm_state[:] = tensors["mask"].numpy(), tensors["memory"]
+        collector.returns[:], collector.lengths[:] = (
+            tensors["returns"].numpy(),
+            tensors["lengths"].numpy(),
+        )

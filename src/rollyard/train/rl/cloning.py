@@ -27,7 +27,10 @@ from rollyard.util.machine import cores
 
 @dataclass(frozen=True, slots=True)
 class Demonstrations:
-    """Arrays are [step, episode]. `real` is false after an episode's end."""
+    """The observations and actions to imitate.
+
+    Arrays are [step, episode]. `real` is false after an episode's end.
+    """
 
     arrays: list[Array]
     masks: Array
@@ -38,8 +41,9 @@ class Demonstrations:
 def demonstrations_for(
     cloning: Cloning, spec: EnvSpec, seeds: list[int], store: Store
 ) -> Demonstrations:
+    """Return demonstrations from a scripted player, or from a stored run's best episodes."""
     if cloning.run is None:
-        return _watched(spec, _played(cloning.player, spec, seeds))
+        return _replayed(spec, _played(cloning.player, spec, seeds))
     settings = store.run(cloning.run).settings
     if settings.env != spec.name:
         raise UsageError(
@@ -51,13 +55,14 @@ def demonstrations_for(
     shaping = controls_of(spec).options.keys() - {"actions", "action_set"}
     seeing = {name: spec.options[name] for name in spec.options.keys() & shaping}
     as_played = EnvSpec.of(spec.address, settings.options | seeing)
-    return _watched(as_played, [store.episode(result.id) for result in best])
+    return _replayed(as_played, [store.episode(result.id) for result in best])
 
 
 def _played(player: str, spec: EnvSpec, seeds: list[int]) -> list[Episode]:
+    """Return the player's episode on each seed."""
     found: dict[int, Episode] = {}
 
-    async def keep(played: StoredEpisode) -> None:
+    async def on_result(played: StoredEpisode) -> None:
         if failure := played.result.failure:
             raise UsageError(f"the player to clone failed: {failure.message}")
         found[played.result.seed] = played.episode()
@@ -65,15 +70,17 @@ def _played(player: str, spec: EnvSpec, seeds: list[int]) -> list[Episode]:
     pending_results = (Result(run_id="cloning", seed=seed) for seed in seeds)
     try:
         run_blocking(
-            distribute(Job(spec, find_policy(player, spec, {})), pending_results, 2 * cores(), keep)
+            distribute(
+                Job(spec, find_policy(player, spec, {})), pending_results, 2 * cores(), on_result
+            )
         )
     except BaseExceptionGroup as errors:
         raise first_of(errors) from None
     return [found[seed] for seed in seeds]
 
 
-def _watched(spec: EnvSpec, episodes: list[Episode]) -> Demonstrations:
-    """What a network would have seen, by playing the same actions in the Gymnasium view."""
+def _replayed(spec: EnvSpec, episodes: list[Episode]) -> Demonstrations:
+    """Return what a network would have seen, by replaying the actions in the Gymnasium view."""
     actions_of, scripts = controls_of(spec).actions_of, []
     for episode in episodes:
         played = (
@@ -108,7 +115,10 @@ def clone_once(
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> dict[str, float]:
-    """One epoch. Episodes are read from their start, and memory is carried from chunk to chunk."""
+    """Train for one epoch, and return the loss and the accuracy.
+
+    Episodes are read from their start, and the LSTM's state is carried from chunk to chunk.
+    """
     device, count = network.value_scale.device, demonstrations.real.shape[1]
     totals = torch.zeros(2, device=device)
     for group in np.array_split(rng.permutation(count), -(-count * recipe.chunk // recipe.batch)):
@@ -131,9 +141,11 @@ def clone_once(
             logits, _, lstm_state = network(
                 arrays, lstm_state, [len(group)] * (len(real) // len(group))
             )
-            chances = logprobs(logits, masks)
-            nll = -chances.gather(1, actions[:, None])[:, 0][real]
+            all_logprobs = logprobs(logits, masks)
+            nll = -all_logprobs.gather(1, actions[:, None])[:, 0][real]
             optimizer_step(network, optimiser, nll.sum() / real.numel(), recipe.max_norm)
-            totals += torch.stack((nll.detach().sum(), (chances.argmax(1) == actions)[real].sum()))
+            totals += torch.stack(
+                (nll.detach().sum(), (all_logprobs.argmax(1) == actions)[real].sum())
+            )
     loss, accuracy = (totals / int(demonstrations.real.sum())).tolist()
     return {"loss": loss, "accuracy": accuracy}

@@ -1,4 +1,4 @@
-"""How long a training would take, from a few seconds of each of its parts."""
+"""Estimating how long a training would take, from a few seconds of each of its parts."""
 
 import time
 from collections import defaultdict
@@ -17,14 +17,15 @@ _SECONDS_A_STAGE = 2.0
 _EVALUATED_STEPS = 50
 _LONGEST_EXPECTED = 1500
 """An evaluation lasts as long as its longest episode. A far limit is seldom reached."""
-_EPISODES_WATCHED = 16
+_EPISODES_SAMPLED = 16
 
 
 def estimate(training: Training, price_per_hour: float | None = None) -> JsonObject:
+    """Return the projected time and cost of a training, with the seconds of each part."""
     seconds: defaultdict[str, float] = defaultdict(float)
     layouts: dict[str, None] = {}
-    for arm in dict.fromkeys(member.arm for member in training.members):
-        members = [member for member in training.members if member.arm == arm]
+    for arm in dict.fromkeys(trial.arm for trial in training.members):
+        members = [trial for trial in training.members if trial.arm == arm]
         learner = training.learner(members[0])
         layouts[str(learner.network.layout)] = None
         for part, each in _parts(learner).items():
@@ -42,17 +43,18 @@ def estimate(training: Training, price_per_hour: float | None = None) -> JsonObj
 
 
 def _parts(learner: Learner) -> dict[str, float]:
+    """Return the projected seconds of each part of one trial."""
     seconds: defaultdict[str, float] = defaultdict(float)
     if cloning := learner.cloning:
-        watched = min(cloning.episodes, _EPISODES_WATCHED)
-        learner.cloning = cloning.model_copy(update={"episodes": watched})
+        sampled = min(cloning.episodes, _EPISODES_SAMPLED)
+        learner.cloning = cloning.model_copy(update={"episodes": sampled})
         demonstrations, playing = _timed(learner.demonstrations)
         learner.clone(demonstrations)
         epoch = _timed(lambda: learner.clone(demonstrations))[1]
         # A few episodes are over before any other core has joined in; many are shared out.
-        launcher = cores() if playing * cloning.episodes / watched > 5 > playing else 1
+        workers = cores() if playing * cloning.episodes / sampled > 5 > playing else 1
         seconds["cloning"] = (
-            (playing / launcher + epoch * cloning.epochs) * cloning.episodes / watched
+            (playing / workers + epoch * cloning.epochs) * cloning.episodes / sampled
         )
     for stage, (resolved, spec) in enumerate(
         zip(learner.resolved_stages, learner.specs, strict=True)
@@ -82,5 +84,6 @@ def _parts(learner: Learner) -> dict[str, float]:
 
 
 def _timed(work: Callable[[], T]) -> tuple[T, float]:
+    """Return a call's result and its duration in seconds."""
     began = time.perf_counter()
     return work(), time.perf_counter() - began

@@ -1,4 +1,4 @@
-"""How a network does on seeds that no training plays."""
+"""Evaluating a network on held-out seeds."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -25,11 +25,15 @@ class Evaluation(NamedTuple):
 
 
 def is_held_out(seed: int) -> bool:
+    """Return whether a seed is reserved for evaluation."""
     return seed in _HELD_OUT
 
 
 def training_seeds(rng: np.random.Generator, count: int) -> list[int]:
-    """In a row, so that an environment that takes its kinds in turn gives each its share."""
+    """Return seeds that are not held out.
+
+    They are consecutive, so that an environment that takes its kinds in turn gives each its share.
+    """
     first = int(rng.integers(2**32, 2**62))
     return [*range(first, first + count)]
 
@@ -37,16 +41,21 @@ def training_seeds(rng: np.random.Generator, count: int) -> list[int]:
 def evaluate_network(
     network: Network, spec: EnvSpec, episodes: int, longest: int = 0
 ) -> Evaluation:
-    """One sampled episode on each seed, truncated where `eval` would, or after `longest` steps."""
-    actor, rng = Collector(network, VecEnv(spec, episodes)), np.random.default_rng(0)
-    actor.vec_env.reset([*_HELD_OUT[:episodes]])
+    """Return the metrics of one sampled episode on each held-out seed.
+
+    An episode is truncated where `eval` would, or after `longest` steps.
+    """
+    collector, rng = Collector(network, VecEnv(spec, episodes)), np.random.default_rng(0)
+    collector.vec_env.reset([*_HELD_OUT[:episodes]])
     going, results = np.ones(episodes, np.bool_), []
     for _ in range(longest or spec.build().max_turns):
-        outcome = actor.step(rng)[-1]
+        outcome = collector.step(rng)[-1]
         ended = outcome.terminated | outcome.truncated
         for world in (ended & going).nonzero()[0].tolist():
-            info, result = last_info(outcome, world), _result(actor, world)
-            result.metrics |= actor.vec_env.controls.metrics(info, bool(outcome.terminated[world]))
+            info, result = last_info(outcome, world), _result(collector, world)
+            result.metrics |= collector.vec_env.controls.metrics(
+                info, bool(outcome.terminated[world])
+            )
             result.achievements = [
                 a for a in spec.cls.achievements if info.get("achievements", {}).get(a)
             ]
@@ -54,8 +63,8 @@ def evaluate_network(
         going &= ~ended
         if not going.any():
             break
-    results += [_result(actor, world) for world in going.nonzero()[0].tolist()]
-    actor.vec_env.close()
+    results += [_result(collector, world) for world in going.nonzero()[0].tolist()]
+    collector.vec_env.close()
     return _summary(spec, results)
 
 
@@ -73,6 +82,7 @@ def _summary(spec: EnvSpec, results: list[Result]) -> Evaluation:
     return Evaluation(metrics | of_run, sorted(metrics.keys() - not_rates - of_run.keys()))
 
 
-def _result(actor: Collector, world: int) -> Result:
-    metrics = {"return": actor.returns[world], "length": actor.lengths[world]}
+def _result(collector: Collector, world: int) -> Result:
+    """Return the result so far of the episode in one environment of the batch."""
+    metrics = {"return": collector.returns[world], "length": collector.lengths[world]}
     return Result(run_id="", seed=world, metrics=metrics)

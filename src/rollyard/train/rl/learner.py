@@ -23,7 +23,7 @@ from rollyard.train.rl.recipe_loader import Trial
 from rollyard.train.rl.vec_env import VecEnv
 from rollyard.util.json import JsonObject
 
-_WEIGHTS, _TEACHING, _EPOCH, _WORLDS, _UPDATE = range(5)
+_WEIGHTS, _DEMONSTRATIONS, _EPOCH, _WORLDS, _UPDATE = range(5)
 
 
 class NotFinite(RollyardError):
@@ -32,7 +32,11 @@ class NotFinite(RollyardError):
 
 @dataclass(slots=True)
 class Progress:
-    """Every generator is made afresh from the seed and these counts, so they are its state."""
+    """The counts of what a trial has done.
+
+    Every random generator is made afresh from the seed and these counts, so they are its state.
+    `appraised` names the evaluations that are done.
+    """
 
     epochs: int = 0
     updates: int = 0
@@ -43,10 +47,12 @@ class Progress:
 
 
 class Learner:
+    """The network, optimiser and environments of one trial, and the loop that trains it."""
+
     def __init__(
-        self, member: Trial, device: torch.device, store: Store, parent: Checkpoint | None = None
+        self, trial: Trial, device: torch.device, store: Store, parent: Checkpoint | None = None
     ) -> None:
-        self.member, self.recipe, self._store = member, member.recipe, store
+        self.trial, self.recipe, self._store = trial, trial.recipe, store
         self.resolved_stages = [*self.recipe.resolved_stages()]
         self.specs = [
             EnvSpec.of(self.recipe.env, resolved.options) for resolved in self.resolved_stages
@@ -58,15 +64,16 @@ class Learner:
             raise UsageError("--from skips cloning, so with no steps nothing is learnt. Set steps.")
         self.network = self._first_network(parent).to(device)
         self.optimiser = self.new_optimiser()
-        self.actor: Collector | None = None
+        self.collector: Collector | None = None
 
     @property
     def steps(self) -> int:
+        """Return the number of environment steps that PPO has taken."""
         return self.progress.updates * self.recipe.envs * self.recipe.rollout
 
     @property
     def origin(self) -> Origin:
-        """Of the options, only those that a recipe set."""
+        """Return what has gone into the weights, with only the options that a recipe set."""
         before, begun = self.inherited, self.resolved_stages[: self.stage + 1]
         options = (
             recordable({name: spec.options[name] for name in resolved.options})
@@ -79,7 +86,10 @@ class Learner:
         return torch.optim.Adam(self.network.parameters(), eps=1e-5, fused=True)
 
     def events(self) -> Iterator[JsonObject]:
-        """Do all that is left. At each event, the state is whole and can be saved."""
+        """Do the rest of the training, and yield an event for each epoch, update and evaluation.
+
+        At each event, the state is whole and can be saved.
+        """
         yield from self._evaluate("start")
         if self.cloning:
             demonstrations = (
@@ -97,8 +107,9 @@ class Learner:
                 yield from self._evaluate(f"stage {stage + 1}")
 
     def demonstrations(self) -> Demonstrations:
+        """Return the demonstrations to clone, checked against the network's inputs and actions."""
         assert self.cloning
-        seeds = training_seeds(self._rng(_TEACHING), self.cloning.episodes)
+        seeds = training_seeds(self._rng(_DEMONSTRATIONS), self.cloning.episodes)
         demonstrations = demonstrations_for(self.cloning, self.specs[0], seeds, self._store)
         seen = [each.shape[2:] for each in (*demonstrations.arrays, demonstrations.masks)]
         layout = self.network.layout
@@ -110,34 +121,37 @@ class Learner:
         return demonstrations
 
     def clone(self, demonstrations: Demonstrations) -> JsonObject:
+        """Run one epoch of behaviour cloning, and return its event."""
         assert self.cloning
         self._set_rate(self.cloning.rate)
         rng = self._rng(_EPOCH, self.progress.epochs)
-        figures = clone_once(self.network, self.optimiser, demonstrations, self.recipe, rng)
+        metrics = clone_once(self.network, self.optimiser, demonstrations, self.recipe, rng)
         self.progress.epochs += 1
         if self.progress.epochs == self.cloning.epochs:
             self.optimiser = self.new_optimiser()
-        return self._finite({"event": "cloning", "epoch": self.progress.epochs} | figures)
+        return self._finite({"event": "cloning", "epoch": self.progress.epochs} | metrics)
 
     def enter(self, stage: int) -> Collector:
-        if self.actor:
-            self.actor.vec_env.close()
-        self.stage, self.actor = (
+        """Start a stage with new environments, and return its collector."""
+        if self.collector:
+            self.collector.vec_env.close()
+        self.stage, self.collector = (
             stage,
             Collector(self.network, VecEnv(self.specs[stage], self.recipe.envs)),
         )
-        self.actor.vec_env.reset(
+        self.collector.vec_env.reset(
             training_seeds(self._rng(_WORLDS, self.progress.updates), self.recipe.envs)
         )
-        return self.actor
+        return self.collector
 
     def update(self, stage: int) -> JsonObject:
-        actor = self.actor if self.actor and stage == self.stage else self.enter(stage)
+        """Collect a rollout, run PPO on it, and return the update's event."""
+        collector = self.collector if self.collector and stage == self.stage else self.enter(stage)
         recipe, resolved, updates = self.recipe, self.resolved_stages[stage], self.progress.updates
         rate = resolved.rate * (1 - recipe.anneal * self.steps / recipe.planned_steps)
         self._set_rate(rate)
-        rng, began, actor.world_seconds = self._rng(_UPDATE, updates), time.perf_counter(), 0.0
-        rollout = actor.roll_out(recipe.rollout, rng)
+        rng, began, collector.env_seconds = self._rng(_UPDATE, updates), time.perf_counter(), 0.0
+        rollout = collector.roll_out(recipe.rollout, rng)
         acted, first = time.perf_counter(), not (updates or self.inherited.steps)
         losses = learn(
             self.network, self.optimiser, rollout, recipe, resolved.entropy, rng, first=first
@@ -152,13 +166,14 @@ class Learner:
         if rollout.episodes:
             event["return"], event["length"] = np.mean(rollout.episodes, 0).tolist()
         event["split"] = {
-            "environment": actor.world_seconds,
-            "acting": acted - began - actor.world_seconds,
+            "environment": collector.env_seconds,
+            "acting": acted - began - collector.env_seconds,
             "learning": time.perf_counter() - acted,
         }
         return self._finite(event | losses._asdict())
 
     def _evaluate(self, after: str) -> Iterator[JsonObject]:
+        """Yield the event of the evaluation named `after`, unless it has been done."""
         if after not in self.progress.appraised:
             metrics, rates = evaluate_network(
                 self.network, self.specs[self.stage], self.recipe.eval_episodes
@@ -170,6 +185,7 @@ class Learner:
             yield {"event": "evaluation", "after": after, "figures": shown, "rates": rates, **plan}
 
     def _first_network(self, parent: Checkpoint | None) -> Network:
+        """Return a new network or the parent's, after checking that it fits every stage."""
         recipe, vec_envs = self.recipe, [VecEnv(spec, 1) for spec in self.specs]
         layout, shape = (
             vec_envs[0].layout,
@@ -199,15 +215,17 @@ class Learner:
             return network_of(made, parent.file(WEIGHTS), parent.folder)
 
     def _rng(self, purpose: int, count: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self.member.seed, self.inherited.steps, purpose, count])
+        """Return the random generator for one purpose, at one count of epochs or updates."""
+        return np.random.default_rng([self.trial.seed, self.inherited.steps, purpose, count])
 
     def _set_rate(self, rate: float) -> None:
         self.optimiser.param_groups[0]["lr"] = rate
 
     def _finite(self, event: JsonObject) -> JsonObject:
+        """Return the event, or raise `NotFinite` if a metric or a weight has diverged."""
         weights = torch.nn.utils.get_total_norm(self.network.parameters()).item()
-        figures = {name: value for name, value in event.items() if isinstance(value, float)}
-        for name, value in (figures | {"size of the weights": weights}).items():
+        metrics = {name: value for name, value in event.items() if isinstance(value, float)}
+        for name, value in (metrics | {"size of the weights": weights}).items():
             if not math.isfinite(value):
                 raise NotFinite(f"the {name.replace('_', ' ')} is {value} at step {self.steps:,}")
         return event

@@ -1,4 +1,4 @@
-"""All that another machine needs to carry out a training."""
+"""What is sent to another machine to train there, and what comes back."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
@@ -37,7 +37,7 @@ class CheckpointBytes:
 
     @staticmethod
     def all_in(folder: Path, last: int | None = None) -> list["CheckpointBytes"]:
-        """Oldest first; all of them, or the last few."""
+        """Return a folder's checkpoints, or the last few, oldest first."""
         kept = checkpoint.checkpoints_in(folder)[-last if last else None :]
         return [
             CheckpointBytes.of(Checkpoint.read(each), checkpoint.serial_of(each)) for each in kept
@@ -47,13 +47,16 @@ class CheckpointBytes:
         return checkpoint.write(folder, self.serial, self.manifest, self.files)
 
 
-def take_in(
+def merge_remote_work(
     folder: Path,
     logger: EventLogger,
     events: Iterable[JsonObject],
     checkpoints: Iterable[CheckpointBytes],
 ) -> None:
-    """Add work that was done elsewhere. Events go first, as a checkpoint vouches for them."""
+    """Add events and checkpoints that were made elsewhere to a trial's folder.
+
+    Events go first, as a checkpoint records how many there are.
+    """
     with closing(logger):
         for event in events:
             logger.add(event)
@@ -64,17 +67,20 @@ def take_in(
 
 @dataclass(frozen=True)
 class TrainingPayload:
+    """A training with every file that it needs, in a form that can be pickled."""
+
     name: str
     members: list[tuple[Trial, EnvBundle]]
     stages: Mapping[str, list[EnvBundle]]
-    """By a member's name: for each stage, the paths that differ between the stages."""
+    """By a trial's name: for each stage, the paths that differ between the stages."""
     parent: CheckpointBytes | None
     runs: list[tuple[Run, list[StoredEpisode]]]
     """Those that are cloned from."""
 
     @staticmethod
     def of(training: Training) -> "TrainingPayload":
-        store, recipes = training.store, [member.recipe for member in training.members]
+        """Return a training's payload."""
+        store, recipes = training.store, [trial.recipe for trial in training.members]
         bundles = (
             EnvBundle.of(EnvSpec.of(each.env, next(each.resolved_stages()).options))
             for each in recipes
@@ -83,7 +89,7 @@ class TrainingPayload:
         return TrainingPayload(
             training.name,
             [*zip(training.members, bundles, strict=True)],
-            {member.name: [*_stage_bundles(member.recipe)] for member in training.members},
+            {trial.name: [*_stage_bundles(trial.recipe)] for trial in training.members},
             CheckpointBytes.of(training.parent) if training.parent else None,
             [
                 (store.run(name), [store.played(each.id) for each in store.results(name)])
@@ -92,17 +98,20 @@ class TrainingPayload:
         )
 
     def unpack(self, folder: Path, device: torch.device) -> Training:
-        """Into an empty folder on a local disk. Its path becomes part of each recipe."""
+        """Write the files into an empty local folder, and return the training that uses them.
+
+        The folder's path becomes part of each recipe.
+        """
         members = []
-        for member, bundle in self.members:
-            env, options = bundle.unpack(folder / "members" / member.name)
-            moved = {name: options[name] for name in bundle.moved if name in member.recipe.options}
-            stages, own = [], self.stages[member.name]
-            for number, stage in enumerate(member.recipe.stages):
-                _, paths = own[number].unpack(folder / "stages" / member.name / str(number))
+        for trial, bundle in self.members:
+            env, options = bundle.unpack(folder / "members" / trial.name)
+            moved = {name: options[name] for name in bundle.moved if name in trial.recipe.options}
+            stages, own = [], self.stages[trial.name]
+            for number, stage in enumerate(trial.recipe.stages):
+                _, paths = own[number].unpack(folder / "stages" / trial.name / str(number))
                 stages.append(stage.model_copy(update={"options": stage.options | paths}))
-            changes = {"env": env, "options": member.recipe.options | moved, "stages": stages}
-            members.append(replace(member, recipe=member.recipe.model_copy(update=changes)))
+            changes = {"env": env, "options": trial.recipe.options | moved, "stages": stages}
+            members.append(replace(trial, recipe=trial.recipe.model_copy(update=changes)))
         store = Store(folder / "store")
         for run, episodes in self.runs:
             store.update_run(run.id, lambda stored, run=run: run)  # type: ignore[misc]
@@ -112,6 +121,7 @@ class TrainingPayload:
 
 
 def _stage_bundles(recipe: Recipe) -> Iterator[EnvBundle]:
+    """Yield for each stage the files of the options that differ between stages."""
     varied = {name for stage in recipe.stages for name in stage.options}
     for stage in recipe.stages:
         given = recipe.options | stage.options

@@ -1,4 +1,4 @@
-"""A training's members as Ray tasks.
+"""Running a training's trials as Ray tasks.
 
 Each task goes from one checkpoint to the next and sends that back. So the nodes need no shared
 disk, the driver alone writes the folder, and a task that Ray must retry loses little.
@@ -23,7 +23,7 @@ from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, 
 from rollyard.store.training_log import EVENTS
 from rollyard.train.logger import EventLogger
 from rollyard.train.memory import within_memory
-from rollyard.train.rl.payload import CheckpointBytes, TrainingPayload, take_in
+from rollyard.train.rl.payload import CheckpointBytes, TrainingPayload, merge_remote_work
 from rollyard.train.rl.recipe_loader import Trial
 from rollyard.train.rl.training import SMALLER, OnEvent, Training, advance, device_named
 from rollyard.util.json import JsonObject
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TaskResult:
-    """What came of one task. A checkpoint that came before an error is still good."""
+    """The result of one Ray task. A checkpoint that came before an error is still good."""
 
     events: list[JsonObject]
     checkpoints: list[CheckpointBytes]
@@ -43,6 +43,8 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class RayLauncher:
+    """A launcher that trains all the trials at once on a Ray cluster."""
+
     address: bool | str
     cpus: int
     gpus: float
@@ -50,6 +52,7 @@ class RayLauncher:
     def __call__(
         self, training: Training, out: Path, deadline: float, tensorboard: bool, on_event: OnEvent
     ) -> None:
+        """Submit tasks and save their results until each trial is finished or time is up."""
         with connected(self.address), explained(), ExitStack() as at_end:
             self._warn_if_no_node_fits()
             work = ray.remote(num_cpus=self.cpus, num_gpus=self.gpus, max_retries=RETRIES)(
@@ -59,24 +62,24 @@ class RayLauncher:
             # Leaving the cluster would end them too, but one that the caller joined is not left.
             at_end.callback(lambda: [*map(cancel, pending)])
 
-            def submit(member: Trial, sent: Any) -> None:
-                seconds = min(member.recipe.checkpoint_seconds, deadline - time.monotonic())
-                last = CheckpointBytes.all_in(out / member.name, last=1)
-                pending[work.remote(sent, last, seconds, self.cpus)] = member, sent
+            def submit(trial: Trial, sent: Any) -> None:
+                seconds = min(trial.recipe.checkpoint_seconds, deadline - time.monotonic())
+                last = CheckpointBytes.all_in(out / trial.name, last=1)
+                pending[work.remote(sent, last, seconds, self.cpus)] = trial, sent
 
-            for member in training.members:
-                submit(member, shared(TrainingPayload.of(replace(training, members=[member]))))
+            for trial in training.members:
+                submit(trial, shared(TrainingPayload.of(replace(training, members=[trial]))))
             while pending:
                 [task], _ = ray.wait([*pending])
-                member, sent = pending.pop(task)
-                task_result = _outcome(task, member)
-                _keep(task_result, out / member.name, tensorboard)
+                trial, sent = pending.pop(task)
+                task_result = _outcome(task, trial)
+                _save_result(task_result, out / trial.name, tensorboard)
                 for event in task_result.events:
-                    on_event(member, event)
+                    on_event(trial, event)
                 if task_result.error:
                     raise task_result.error
                 if not task_result.finished and time.monotonic() < deadline:
-                    submit(member, sent)
+                    submit(trial, sent)
 
     def _warn_if_no_node_fits(self) -> None:
         has = (node["Resources"] for node in ray.nodes() if node["Alive"])
@@ -87,6 +90,7 @@ class RayLauncher:
 def _train_for_a_while(
     sent: TrainingPayload, last: list[CheckpointBytes], seconds: float, threads: int
 ) -> TaskResult:
+    """Train one trial for about `seconds` on a worker, and return what is new."""
     torch.set_num_threads(threads)
     events: list[JsonObject] = []
     with tempfile.TemporaryDirectory(prefix="rollyard-") as scratch:
@@ -94,7 +98,7 @@ def _train_for_a_while(
         folder = out / sent.members[0][0].name
         for packed in last:
             packed.write(folder)
-            # Checkpoints count the journal's bytes, so this one must begin as long as the driver's.
+            # Checkpoints count the log's bytes, so this log must begin as long as the driver's.
             (folder / EVENTS).touch()
             os.truncate(folder / EVENTS, packed.manifest.progress["events"])
         try:
@@ -114,19 +118,21 @@ def _train_for_a_while(
     return TaskResult(events, new, finished, failure)
 
 
-def _outcome(task: Any, member: Trial) -> TaskResult:
+def _outcome(task: Any, trial: Trial) -> TaskResult:
+    """Return a task's result, or raise a `Fault` if its worker kept dying."""
     try:
         return ray.get(task)
     except ray.exceptions.RayError as error:
         if not has_died(error):
             raise
-        died = f"the Ray worker of {member.name} died {RETRIES + 1} times ({type(error).__name__})."
+        died = f"the Ray worker of {trial.name} died {RETRIES + 1} times ({type(error).__name__})."
         raise Fault("crash", f"{died} The same command goes on from its last checkpoint.") from None
 
 
-def _keep(task_result: TaskResult, folder: Path, tensorboard: bool) -> None:
+def _save_result(task_result: TaskResult, folder: Path, tensorboard: bool) -> None:
+    """Add a task's events and checkpoints to its trial's folder."""
     last = next(map(Checkpoint.read, reversed(checkpoints_in(folder))), None)
     size = last.manifest.progress["events"] if last else 0
     steps = task_result.events[0]["steps"] - 1 if task_result.events and last else 0
     logger = EventLogger(folder, size, max(steps, 0), tensorboard)
-    take_in(folder, logger, task_result.events, task_result.checkpoints)
+    merge_remote_work(folder, logger, task_result.events, task_result.checkpoints)

@@ -1,4 +1,4 @@
-"""A recipe: all that decides a training."""
+"""The schema of a recipe, which holds every setting of a training."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ _LARGEST_ROLLOUT = 2**24
 
 
 def _seeds(given: object) -> object:
+    """Return seeds that are written like `0-4` as a list."""
     if not isinstance(given, str | int):
         return given
     if len(seeds := Seeds.of(str(given))) > _MOST_SEEDS:
@@ -36,10 +37,14 @@ def _seeds(given: object) -> object:
 
 
 class _Table(BaseModel):
+    """A table of a recipe, which is frozen and refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Cloning(_Table):
+    """The settings of behaviour cloning, which comes before PPO."""
+
     episodes: Count = Field(64, description="How many to learn from; of a run, the best.")
     epochs: Count = Field(16, description="Passes over them.")
     rate: Rate = Field(1e-3, description="Adam's learning rate.")
@@ -48,6 +53,8 @@ class Cloning(_Table):
 
 
 class Stage(_Table):
+    """One stage of a curriculum, and the settings that it overrides."""
+
     steps: Count
     options: JsonObject = Field(default={}, description="Laid over the recipe's.")
     rate: Rate | None = None
@@ -55,6 +62,8 @@ class Stage(_Table):
 
 
 class Recipe(_Table):
+    """The settings of a training: the environment, the network, and PPO's hyperparameters."""
+
     about: str = ""
     env: str
     options: JsonObject = Field({}, description="The environment's.")
@@ -73,8 +82,8 @@ class Recipe(_Table):
     lstm: int = Field(128, ge=0, le=8192, description="The LSTM's size; 0 for no memory.")
     head: int = Field(0, ge=0, le=8192, description="A hidden layer each for actor and critic.")
 
-    envs: int = Field(16, ge=1, le=65536, description="Worlds stepped together.")
-    rollout: Count = Field(128, description="Steps of each world between updates.")
+    envs: int = Field(16, ge=1, le=65536, description="Environments stepped together.")
+    rollout: Count = Field(128, description="Steps of each environment between updates.")
     batch: Count = Field(512, description="Steps in a minibatch.")
     chunk: Count = Field(32, description="Steps that a gradient reaches back through.")
     epochs: Count = Field(4, description="Passes over each rollout.")
@@ -83,7 +92,7 @@ class Recipe(_Table):
     entropy: Weight = Field(0.01, description="The weight of the entropy bonus.")
     gamma: Share = Field(0.99, description="The discount.")
     gae_lambda: Share = Field(0.95, description="How far advantages look ahead.")
-    clip: Rate = Field(0.2, description="How far an update may move an action's chance.")
+    clip: Rate = Field(0.2, description="How far an update may move an action's probability.")
     value_weight: Weight = Field(0.5, description="The weight of the critic's loss.")
     max_norm: Rate = Field(0.5, description="Gradients are clipped to this length.")
 
@@ -101,7 +110,7 @@ class Recipe(_Table):
         return self
 
     def resolved_stages(self) -> Iterator["ResolvedStage"]:
-        """The stages, with everything settled. Each is a whole number of rollouts."""
+        """Yield the stages with their defaults filled in. Each is a whole number of rollouts."""
         stages = self.stages or [Stage(steps=1_000_000)]
         written = sum(stage.steps for stage in stages)
         total = written if self.steps is None else self.steps
@@ -115,6 +124,7 @@ class Recipe(_Table):
 
     @property
     def planned_steps(self) -> int:
+        """Return the number of environment steps that PPO will take."""
         return (
             sum(resolved.updates for resolved in self.resolved_stages()) * self.envs * self.rollout
         )
@@ -122,6 +132,8 @@ class Recipe(_Table):
 
 @dataclass(frozen=True, slots=True)
 class ResolvedStage:
+    """A stage with every setting filled in, and its length in PPO updates."""
+
     updates: int
     options: JsonObject
     rate: float

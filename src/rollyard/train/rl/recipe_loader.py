@@ -1,4 +1,4 @@
-"""Finding a recipe, and laying its base, its arms and `--set` over one another."""
+"""Finding a recipe, and merging its base, its arms and `--set` into a list of trials."""
 
 import itertools
 import json
@@ -41,6 +41,7 @@ class Trial:
 
 
 def shipped() -> dict[str, Path]:
+    """Return the path of each built-in recipe, by name."""
     envs = Path(__file__).parents[2] / "envs"
     return {
         p.stem: p for each in BUILTINS for p in sorted(envs.glob(f"{each.name}/recipes/*.toml"))
@@ -48,7 +49,10 @@ def shipped() -> dict[str, Path]:
 
 
 def members_of(name: str, changes: Mapping[str, object]) -> list[Trial]:
-    """`name` is a recipe's, a TOML file's, or an environment's. `changes` have the last word."""
+    """Return a trial for each arm and seed of a recipe.
+
+    `name` is a recipe's, a TOML file's, or an environment's. `changes` override all else.
+    """
     table, changes = _load(name, Path(), 0), dict(changes)
     arms = _checked(table, name).arms
     if (wanted := changes.pop("arms", None)) is not None:
@@ -69,7 +73,7 @@ def members_of(name: str, changes: Mapping[str, object]) -> list[Trial]:
 
 
 def swept(name: str, changes: Mapping[str, object], sweeps: Mapping[str, str]) -> list[Trial]:
-    """The members for each combination of the swept values, which become further arms."""
+    """Return the trials for each combination of the swept values, which become further arms."""
     choices = [[(key, each) for each in _values(key, text)] for key, text in sweeps.items()]
     if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
         raise UsageError(f"a sweep has at most {_MOST_COMBINATIONS:,} combinations. Use fewer.")
@@ -82,16 +86,16 @@ def swept(name: str, changes: Mapping[str, object], sweeps: Mapping[str, str]) -
     members = []
     for chosen in itertools.product(*choices):
         words = [f"{key}-{value}" for key, value in chosen]
-        for member in members_of(name, {**changes, **dict(chosen)}):
-            arm = "-".join(filter(None, (member.arm, *words)))
-            members.append(replace(member, arm=re.sub(r"[^\w.-]+", "_", arm)[:200]))
-    if len({member.name for member in members}) < len(members):
+        for trial in members_of(name, {**changes, **dict(chosen)}):
+            arm = "-".join(filter(None, (trial.arm, *words)))
+            members.append(replace(trial, arm=re.sub(r"[^\w.-]+", "_", arm)[:200]))
+    if len({trial.name for trial in members}) < len(members):
         raise UsageError("two values of a sweep have the same name. Give each once.")
     return members
 
 
 def _values(key: str, text: str) -> list[str]:
-    """Words with commas between them; or a JSON list, for values that hold commas."""
+    """Return a sweep's values, from words with commas between them or from a JSON list."""
     if isinstance(listed := _read(text), list):
         values = [each if isinstance(each, str) else json.dumps(each) for each in listed]
     else:
@@ -102,6 +106,7 @@ def _values(key: str, text: str) -> list[str]:
 
 
 def _load(name: str, folder: Path, depth: int) -> JsonObject:
+    """Return a recipe's table, merged over those of its bases."""
     if "\0" in name:
         raise UsageError("a recipe's name holds a NUL character. Remove it.")
     path = folder / expanded(name) if name.lower().endswith(".toml") else None
@@ -123,7 +128,7 @@ def _load(name: str, folder: Path, depth: int) -> JsonObject:
 
 
 def _for_environment(name: str) -> JsonObject:
-    """The usual settings."""
+    """Return the table of a recipe that trains an environment with the default settings."""
     if name.isidentifier() and (hint := did_you_mean(name, shipped())):
         raise UsageError(f"no recipe named '{name}'.{hint} `rollyard train` lists them.")
     class_of(name)
@@ -165,7 +170,10 @@ def _unaliased(table: Any, source: str, model: type[BaseModel] = Recipe) -> Any:
 
 
 def _merged(under: JsonObject, over: JsonObject) -> JsonObject:
-    """Tables merge, and anything else replaces. `false` takes a table away."""
+    """Return a copy of `under` with `over` applied.
+
+    Tables merge, and anything else replaces. `false` takes a table away.
+    """
     merged: JsonObject = json.loads(json.dumps(under, default=str))
     for key, value in over.items():
         if isinstance(merged.get(key), dict) and value is False:
@@ -178,7 +186,10 @@ def _merged(under: JsonObject, over: JsonObject) -> JsonObject:
 
 
 def _change(table: JsonObject, key: str, value: object) -> None:
-    """A key that is not the recipe's is an option of the environment, in every stage."""
+    """Apply one `--set` to a table.
+
+    A key that is not the recipe's is an option of the environment, in every stage.
+    """
     first, *rest = key.lower().replace("-", "_").split(".")
     if first == "arms":
         raise UsageError(f"--set cannot reach '{key}'. Edit the recipe, or choose: arms=NAME.")
@@ -209,11 +220,15 @@ def _change(table: JsonObject, key: str, value: object) -> None:
 
 
 def _check_form(table: JsonObject, name: str) -> None:
-    """Only what a change reaches into. The rest may be wrong until the last change is made."""
+    """Validate only the keys that a change reaches into.
+
+    The rest may be wrong until the last change is made.
+    """
     _checked({key: table[key] for key in table.keys() & {"env", "options", "stages"}}, name)
 
 
 def _put(table: Any, path: list[str], value: object, key: str) -> None:
+    """Set the value at a path of keys and stage numbers."""
     try:
         for part in path[:-1]:
             table = table[int(part)] if isinstance(table, list) else table.setdefault(part, {})
@@ -225,6 +240,7 @@ def _put(table: Any, path: list[str], value: object, key: str) -> None:
 
 
 def _read(value: object) -> object:
+    """Return text parsed as JSON, or as it is if it is not JSON."""
     try:
         return (
             json.loads({"none": "null"}.get(value.lower(), value))
@@ -236,6 +252,7 @@ def _read(value: object) -> object:
 
 
 def _checked(table: JsonObject, name: str) -> Recipe:
+    """Return a table as a validated recipe, or raise an error about its first bad key."""
     absent = {key for key in ("arms", "cloning") if table.get(key) is False}
     try:
         return Recipe.model_validate({k: v for k, v in table.items() if k not in absent})

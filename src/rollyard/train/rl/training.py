@@ -36,14 +36,16 @@ _FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
+    """The trials that one `rollyard train` command asks for, and what they share."""
+
     name: str
     members: list[Trial]
     store: Store
     device: torch.device
     parent: Checkpoint | None = None
 
-    def learner(self, member: Trial) -> Learner:
-        return Learner(member, self.device, self.store, self.parent)
+    def learner(self, trial: Trial) -> Learner:
+        return Learner(trial, self.device, self.store, self.parent)
 
     def run(
         self,
@@ -51,17 +53,17 @@ class Training:
         *,
         seconds: float = math.inf,
         tensorboard: bool = False,
-        on_event: OnEvent = lambda member, event: None,
+        on_event: OnEvent = lambda trial, event: None,
         launcher: Launcher | None = None,
     ) -> JsonObject:
-        """Gives the report, which says whether the training is finished.
+        """Train or resume each trial, and return the report, which says whether all are finished.
 
-        A `launcher` trains the members elsewhere, into the same folder.
+        A `launcher` trains them elsewhere, into the same folder.
         """
         deadline, out = time.monotonic() + seconds, expanded(out).absolute()
         learners = [*map(self.learner, self.members)]  # A bad arm is told of before any trains.
         with owning(out):
-            self._settle(out)
+            self._write_plan(out)
             self.store.add_training(out)
             try:
                 if launcher:
@@ -73,18 +75,21 @@ class Training:
                 report = write_report(out)
         return report
 
-    def _settle(self, out: Path) -> None:
-        """A folder may gain arms and seeds, but no recipe changes once its network has learnt."""
+    def _write_plan(self, out: Path) -> None:
+        """Record the trials in the folder's plan.
+
+        A folder may gain arms and seeds, but no recipe changes once its network has learnt.
+        """
         parent = self.parent and self.parent.manifest.sha256.get(WEIGHTS)
         pending = {"format": FORMAT_VERSION, "recipe": self.name, "parent": parent, "members": {}}
         plan: JsonObject = plan_in(out) or pending
         false_starts = []
-        for member in self.members:
-            recipe = _recorded(member.recipe)
-            known = plan["members"].get(member.name, {}).get("recipe", recipe)
+        for trial in self.members:
+            recipe = _recorded(trial.recipe)
+            known = plan["members"].get(trial.name, {}).get("recipe", recipe)
             changed = [k for k in recipe if known.get(k) != recipe[k] and k not in _FREE_TO_CHANGE]
-            if changed and not checkpointing.has_learnt(out / member.name):
-                false_starts += checkpoints_in(out / member.name)
+            if changed and not checkpointing.has_learnt(out / trial.name):
+                false_starts += checkpoints_in(out / trial.name)
                 changed = []
             if changed := changed + ["--from"] * (plan["parent"] != parent):
                 raise UsageError(
@@ -92,12 +97,12 @@ class Training:
                     f"resume it; or to go on with changes, give --from {out} and a new --out."
                 )
             last = (
-                f"stage {len(member.recipe.stages) or 1}"
-                if member.recipe.planned_steps
+                f"stage {len(trial.recipe.stages) or 1}"
+                if trial.recipe.planned_steps
                 else "cloning"
             )
-            about = {"arm": member.arm, "seed": member.seed, "steps": member.recipe.planned_steps}
-            plan["members"][member.name] = about | {"last": last, "recipe": recipe}
+            about = {"arm": trial.arm, "seed": trial.seed, "steps": trial.recipe.planned_steps}
+            plan["members"][trial.name] = about | {"last": last, "recipe": recipe}
         for each in false_starts:
             remove(each)
         replace_text(out / PLAN, json.dumps(plan, indent=1))
@@ -110,8 +115,8 @@ def advance(
     tensorboard: bool,
     on_event: OnEvent,
 ) -> bool:
-    """Go on from the member's last checkpoint. False if the time ran out."""
-    folder = out / learner.member.name
+    """Train one trial from its last checkpoint. Return False if the time ran out."""
+    folder = out / learner.trial.name
     if last := next(reversed(checkpoints_in(folder)), None):
         checkpointing.resume(learner, Checkpoint.read(last))
     progress, clock = learner.progress, time.monotonic()
@@ -125,9 +130,9 @@ def advance(
                 progress.events, lasting = logger.add(event), event["event"] == "evaluation"
                 if lasting or now >= min(due, deadline):
                     logger.sync()
-                    last = checkpointing.keep(learner, folder, lasting=lasting)
+                    last = checkpointing.save_checkpoint(learner, folder, lasting=lasting)
                     due = time.monotonic() + learner.recipe.checkpoint_seconds
-                on_event(learner.member, event)
+                on_event(learner.trial, event)
                 if now >= deadline:
                     return False
         except NotFinite as error:
@@ -139,7 +144,10 @@ def advance(
 
 
 def _recorded(recipe: Recipe) -> JsonObject:
-    """With its options typed, and without keys. A required one may be in either table."""
+    """Return a recipe as the plan stores it: with its options typed, and without API keys.
+
+    A required option may be in the recipe's table or in a stage's.
+    """
     record, resolved_stages = recipe.model_dump(), [*recipe.resolved_stages()]
     for table, resolved in zip(
         (record, *record["stages"]), (resolved_stages[0], *resolved_stages), strict=False
@@ -150,6 +158,7 @@ def _recorded(recipe: Recipe) -> JsonObject:
 
 
 def device_named(name: str | None) -> torch.device:
+    """Return the named device if PyTorch can use it. The default is a GPU, if there is one."""
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.zeros(1, device=device).item()

@@ -1,4 +1,4 @@
-"""A batch of worlds, as a network meets them."""
+"""A batch of environments, with observations as the arrays that a network takes."""
 
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from rollyard.util.json import JsonObject
 
 
 class VecStep(NamedTuple):
+    """The outcome of one step of a batch."""
+
     rewards: Array
     terminated: Array
     truncated: Array
@@ -21,6 +23,7 @@ class VecStep(NamedTuple):
 
 
 def controls_of(spec: EnvSpec) -> Controls:
+    """Return an environment's Gymnasium view, or raise an error if it has none."""
     with authors_code(f"making {spec.name}"):
         controls = spec.cls.controls(spec.build())
     if controls is None:
@@ -32,7 +35,10 @@ def controls_of(spec: EnvSpec) -> Controls:
 
 
 class VecEnv:
-    """`arrays` and `mask` are always those that the next actions answer."""
+    """A Gymnasium vector environment that keeps its latest observations and action mask.
+
+    `arrays` and `mask` are always those that the next actions answer.
+    """
 
     arrays: list[Array]
     mask: Array
@@ -49,18 +55,19 @@ class VecEnv:
             self._take(*self.envs.reset(seed=seeds))
 
     def step(self, actions: Array) -> VecStep:
+        """Take one action in each environment. One whose episode ends is reset at once."""
         with authors_code(f"{self.spec.name}'s step"):
             observations, rewards, terminated, truncated, info = self.envs.step(actions)
         self._take(observations, info)
         return VecStep(rewards, terminated, truncated & ~terminated, info)
 
     def last_arrays(self, outcome: VecStep, worlds: Array) -> list[Array]:
-        """What those worlds showed as their episodes ended."""
+        """Return the final observations of the episodes that ended in those environments."""
         each = (self.layout.arrays(outcome.info["final_obs"][world]) for world in worlds)
         return [np.stack(part) for part in zip(*each, strict=True)]
 
     def snapshot(self) -> bytes | None:
-        """Only a compiled world has one."""
+        """Return the batch's whole state, or None, as only a compiled environment has one."""
         return self.envs.snapshot() if hasattr(self.envs, "snapshot") else None
 
     def close(self) -> None:
@@ -73,7 +80,7 @@ class VecEnv:
 
 
 def last_info(outcome: VecStep, world: int) -> JsonObject:
-    """One world's `info` at its episode's end, from Gymnasium's columns."""
+    """Return one environment's `info` at its episode's end, from Gymnasium's columns."""
 
     def row(columns: JsonObject) -> JsonObject:
         held = {k: v for k, v in columns.items() if f"_{k}" in columns and columns[f"_{k}"][world]}

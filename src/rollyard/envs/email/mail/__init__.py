@@ -1,1 +1,1 @@
-"""Mail on its way from a user's files, through `sources` and `writing`, into an `index`."""
+"""The mail index: reading a user's mail, writing the index, and searching one inbox of it."""

@@ -1,4 +1,4 @@
-"""Moments, as mail and tables write them. One that names no zone is in UTC."""
+"""Parsing and showing the dates of mail and tables. One that names no zone is in UTC."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,10 @@ _HALF_DAY = re.compile(r"\b(\d\d?)(:\d\d(?::\d\d)?) ?([ap])m\b", re.I)
 
 
 def seconds(value: object) -> int | None:
-    """Since 1970. None for what is no date, or could be either of two, as 01/02/2001 could."""
+    """Return a date as seconds since 1970.
+
+    It is None for what is no date, or could be either of two, as 01/02/2001 could.
+    """
     with suppress(ValueError, OverflowError, IndexError):
         moment = value if isinstance(value, datetime) else _read(str(value).strip())
         if moment:
@@ -25,14 +28,17 @@ def seconds(value: object) -> int | None:
 
 
 def day_of(sent: int) -> date:
+    """Return the UTC day of a time in seconds since 1970."""
     return (_EPOCH + timedelta(seconds=sent)).date()
 
 
 def minute_of(sent: int) -> str:
+    """Return a time in seconds since 1970 as `YYYY-MM-DD HH:MM`, in UTC."""
     return (_EPOCH + timedelta(seconds=sent)).isoformat(" ")[:16]
 
 
 def _read(text: str) -> datetime | None:
+    """Parse a Unix time, a date with the year first, or a date as mail headers write it."""
     text = _HALF_DAY.sub(_whole_day, text) if text[-1:] in "Mm" or "M " in text else text
     if count := _COUNT.fullmatch(text):
         # Seconds, or thousandths of them and so on, as pandas and Arrow write dates.
@@ -56,4 +62,5 @@ def _read(text: str) -> datetime | None:
 
 
 def _whole_day(clock: re.Match[str]) -> str:
+    """Return a 12-hour time as a 24-hour one."""
     return f"{int(clock[1]) % 12 + 12 * (clock[3].lower() == 'p'):02}{clock[2]}"

@@ -1,4 +1,4 @@
-"""One person's mail, up to a moment. All that an agent is shown comes through here."""
+"""Searching and reading one person's mail. All that an agent is shown comes through here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _BCC = "CASE WHEN sender = ?1 THEN bcc WHEN instr(' '||bcc||' ', ' '||?1||' ') T
 
 
 class Hit(NamedTuple):
+    """One result of a search."""
+
     number: int
     id: str
     sent: int
@@ -24,6 +26,8 @@ class Hit(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Inbox:
+    """The mail that one address sent or received before a given time."""
+
     index: MailIndex
     address: str
     until: int
@@ -38,7 +42,10 @@ class Inbox:
         before: int | None = None,
         most: int = 10,
     ) -> list[Hit]:
-        """Newest first. A ranking by relevance would weigh words by mail that is out of sight."""
+        """Return the matching messages, newest first.
+
+        A ranking by relevance would weigh words by mail that is out of sight.
+        """
         values: list[object] = [self.address]
 
         def bound(value: object) -> str:
@@ -80,7 +87,7 @@ class Inbox:
             return [*map(Hit._make, self.index.rows(query, values))]
 
     def read(self, name: str) -> dict[int, Message]:
-        """By number, the messages in sight with that id: several only if a mailer reused it."""
+        """Return the visible messages with that id, by number. A mailer may reuse an id."""
         rows = self.index.rows(
             f"SELECT number, m.id, sent, sender, to_, cc, {_BCC}, subject, body FROM ids"
             " CROSS JOIN deliveries USING (number) CROSS JOIN main.messages m USING (number)"
@@ -91,6 +98,7 @@ class Inbox:
         return {number: _message(*fields) for number, *fields in rows}
 
     def _last_before(self, moment: int) -> int:
+        """Return the number of the last message sent before that time, or 0."""
         query = "SELECT number FROM main.messages WHERE sent < ? ORDER BY sent DESC, 1 DESC LIMIT 1"
         return next((number for [number] in self.index.rows(query, (moment,))), 0)
 
@@ -98,6 +106,7 @@ class Inbox:
 def _message(
     name: str, sent: int, sender: str, to: str, cc: str, bcc: str, subject: str, body: str
 ) -> Message:
+    """Return a row of the index as a message."""
     lists = (*to.split(),), (*cc.split(),), (*bcc.split(),)
     return Message(name, sent, sender, *lists, subject, body)
 
@@ -107,5 +116,8 @@ def _text(given: str) -> str:
 
 
 def _pieces(wanted: str) -> list[str]:
-    """A whole address must match whole. Anything else is taken for parts of one, as a name is."""
+    """Return the strings that an address field must contain.
+
+    A whole address must match whole. Anything else is taken for parts of one, as a name is.
+    """
     return [f" {each} " for each in addresses(wanted)] or _text(wanted).lower().split()

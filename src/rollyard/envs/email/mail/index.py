@@ -1,4 +1,4 @@
-"""An open index, which the episodes of a process share."""
+"""Opening a mail index for reading."""
 
 import sqlite3
 import threading
@@ -20,6 +20,8 @@ _REMEDY = "Make one with `rollyard index-mail SOURCE --out FILE`."
 
 
 class MailIndex:
+    """An open mail index, which the episodes and threads of a process share."""
+
     def __init__(self, db: sqlite3.Connection, name: str) -> None:
         layout.check_library()
         self.name = name
@@ -39,12 +41,13 @@ class MailIndex:
         self._large = dict(self.rows("SELECT inbox, CAST(number AS INT) FROM large_inboxes"))
 
     def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        """Run a query and return all its rows."""
         with self._held():
             return self._db.execute(query, values).fetchall()
 
     @contextmanager
     def words_of(self, inbox: str) -> Iterator[str]:
-        """The name of the FTS5 table of that inbox's mail."""
+        """Yield the name of the FTS5 table of an inbox, building it first for a small inbox."""
         with self._held():
             if inbox in self._large:
                 yield f"words_{self._large[inbox]}"
@@ -59,6 +62,7 @@ class MailIndex:
 
     @contextmanager
     def _held(self) -> Iterator[None]:
+        """Hold the connection's lock, and turn SQLite's errors into a `UsageError`."""
         try:
             with self._lock:
                 yield
@@ -67,6 +71,7 @@ class MailIndex:
 
 
 def is_index(path: Path) -> bool:
+    """Return whether a file's header marks it as a mail index."""
     with path.open("rb") as file:
         header = file.read(72)
     is_ours = header[68:] == layout.APPLICATION_ID.to_bytes(4)
@@ -74,7 +79,7 @@ def is_index(path: Path) -> bool:
 
 
 def open_index(path: Path) -> MailIndex:
-    """A process opens a file once, until it changes."""
+    """Return the index at `path`. A process opens a file once, until it changes."""
     path = expanded(path).absolute()
     try:
         return _opened(path, file_stamp(path))
@@ -86,6 +91,7 @@ def open_index(path: Path) -> MailIndex:
 
 @lru_cache(maxsize=4)
 def _opened(path: Path, stamp: object) -> MailIndex:
+    """Open an index read-only. `stamp` serves only as part of the cache key."""
     if not (S_ISREG(path.stat().st_mode) and is_index(path)):
         raise UsageError(f"{path} is not a mail index. {_REMEDY}")
     # An index is replaced whole and never edited, so it needs no locks, nor a writable folder.

@@ -33,7 +33,7 @@ CREATE TABLE large_inboxes (number INTEGER PRIMARY KEY, inbox TEXT NOT NULL UNIQ
 
 
 def check_library() -> None:
-    """Otherwise the index, or the disk, would get the blame."""
+    """Raise an error if this SQLite lacks FTS5, which would otherwise look like a bad index."""
     try:
         with closing(sqlite3.connect(":memory:")) as db:
             db.execute(f"CREATE VIRTUAL TABLE words USING fts5(body, tokenize='{_TOKENIZER}')")
@@ -45,6 +45,7 @@ def check_library() -> None:
 
 
 def index_words(db: sqlite3.Connection, schema: str, table: str, inbox: str) -> None:
+    """Create and fill the FTS5 table of one inbox."""
     db.execute(
         f"CREATE VIRTUAL TABLE {schema}.{table} USING fts5(subject, body, content=messages,"
         f" content_rowid=number, columnsize=0, tokenize='{_TOKENIZER}')"

@@ -20,7 +20,10 @@ _HTML = re.compile(r"<(?:!doctype\s+html|html)[\s>]", re.I)
 
 
 class Message(NamedTuple):
-    """`id` is empty if it had none, and `sent` is in seconds since 1970."""
+    """One email.
+
+    `id` is empty if it had none, and `sent` is in seconds since 1970.
+    """
 
     id: str
     sent: int
@@ -33,12 +36,13 @@ class Message(NamedTuple):
 
 
 class Unusable(Exception):
-    """Why something is left out of an index, in words that many may share."""
+    """The reason that something is left out of an index, in words that many may share."""
 
 
 def message_of(
     id: str, sent: int, sender: object, to: object, cc: object, bcc: object, subject: str, body: str
 ) -> Message:
+    """Return a message with its fields normalized and cut to length. It must have an address."""
     senders, recipients = addresses(sender), (addresses(to), addresses(cc), addresses(bcc))
     if not senders and not any(recipients):
         raise Unusable("no address")
@@ -54,14 +58,14 @@ def message_of(
 
 
 def message_id(text: str) -> str:
-    """In angle brackets, whether or not it came in them."""
+    """Return a message id in angle brackets, whether or not it came in them."""
     found = _BRACKETED.search(text)
     bare = "".join(_storable(found[1] if found else text).split()).strip("<>")[:LONGEST_NAME]
     return f"<{bare}>" if bare else ""
 
 
 def addresses(value: object) -> tuple[str, ...]:
-    """Those in a header, a list or a table's cell, in lower case and each once.
+    """Return the addresses in a header, a list or a table's cell, in lower case and each once.
 
     The standard library's parser is slow, and its later versions refuse all of a header that has
     one bad address, as many of Enron's do.
@@ -80,7 +84,7 @@ def addresses(value: object) -> tuple[str, ...]:
 
 
 def _without_name(entry: str) -> str:
-    """A display name may look like another's address."""
+    """Return an entry without its display name, which may look like another's address."""
     bare = _ASIDE.sub(" ", entry)
     choices = (" ".join(_BRACKETED.findall(bare)), bare)
     return next((each for each in choices if "@" in each), entry)

@@ -12,6 +12,7 @@ _LINE_EVERY = 5.0
 
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
+    """Yield a callback that shows progress on stderr."""
     if not sys.stderr.isatty():
         yield _lines()
         return
@@ -28,6 +29,7 @@ def shown_progress() -> Iterator[Progress]:
 
 
 def _lines() -> Progress:
+    """Return a callback that prints a line every few seconds."""
     due = 0.0
 
     def show(what: str, done: int, total: int | None) -> None:

@@ -1,4 +1,4 @@
-"""Messages, one at a time, from the folders, archives and tables that hold them."""
+"""Reading messages, one at a time, from the folders, archives and tables that hold them."""
 
 import codecs
 import gzip
@@ -37,7 +37,7 @@ LARGEST_MESSAGE = 256 << 20
 
 @dataclass(slots=True)
 class Skipped:
-    """How many were left out for each reason, and the place of the first."""
+    """A count of what was left out for each reason, with the place of the first."""
 
     counts: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, str] = field(default_factory=dict)
@@ -47,6 +47,7 @@ class Skipped:
         self.firsts.setdefault(str(reason), place)
 
     def told(self) -> list[str]:
+        """Return a line for each reason, the commonest first."""
         return [
             f"{count:,} skipped, {reason}: such as {self.firsts[reason]!r}"
             for reason, count in self.counts.most_common()
@@ -54,6 +55,7 @@ class Skipped:
 
 
 def messages_in(source: Path, skipped: Skipped) -> Iterator[Message]:
+    """Yield the messages in a file or folder, and note in `skipped` what cannot be used."""
     if source.suffix.lower() in (".zip", ".7z", ".pst", ".xlsx"):
         raise UsageError(f"{source} cannot be read as it is. Unpack it, or export it as mbox.")
     try:
@@ -70,6 +72,8 @@ def messages_in(source: Path, skipped: Skipped) -> Iterator[Message]:
 
 
 def _folder(top: Path, skipped: Skipped) -> Iterator[Message]:
+    """Yield the messages of every file under a folder, such as a Maildir."""
+
     def unreadable(error: OSError) -> None:
         skipped.add("cannot be opened", str(error.filename))
 
@@ -92,6 +96,7 @@ def _folder(top: Path, skipped: Skipped) -> Iterator[Message]:
 
 
 def _file(path: Path, skipped: Skipped) -> Iterator[Message]:
+    """Yield the messages of a table, a tar archive, an mbox or a single message's file."""
     if _TABLE.search(path.name):
         yield from _table(path, skipped)
         return
@@ -106,6 +111,7 @@ def _file(path: Path, skipped: Skipped) -> Iterator[Message]:
 
 
 def _archive(file: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]:
+    """Yield the messages of each file in a tar archive."""
     with tarfile.open(fileobj=file) as archive:
         while member := archive.next():
             # It would otherwise remember every one, which takes hundreds of megabytes.
@@ -117,7 +123,7 @@ def _archive(file: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]
 
 
 def _plain(source: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]:
-    """One message, or an mbox of them, gzipped or not."""
+    """Yield the one message of a file, or each of an mbox. Either may be gzipped."""
     file = decompressed(source)
     first = file.readline(_FIRST_BYTES).removeprefix(codecs.BOM_UTF8)
     while first.isspace():
@@ -139,12 +145,17 @@ def _plain(source: IO[bytes], place: str, skipped: Skipped) -> Iterator[Message]
 
 
 def _up_to_limit(file: IO[bytes]) -> bytes:
+    """Return the rest of a file, stopping just past `LARGEST_MESSAGE`."""
     # In blocks, as one read would set the whole limit aside for each message.
     blocks = iter(lambda: file.read(_SMALL_BLOCK), b"")
     return b"".join(islice(blocks, LARGEST_MESSAGE // _SMALL_BLOCK + 1))
 
 
 def _mbox(file: IO[bytes], place: str) -> Iterator[bytes]:
+    """Yield each message's bytes from an mbox.
+
+    The standard `mailbox` module needs a path to seek in, so it cannot read a pipe or an archive.
+    """
     rest = b""
     while block := file.read(max(_BLOCK, min(len(rest), LARGEST_MESSAGE - len(rest)))):
         *whole, rest = _FROM_LINE.split(rest + block)
@@ -161,6 +172,8 @@ def _unescaped(data: bytes) -> bytes:
 
 
 def _table(path: Path, skipped: Skipped) -> Iterator[Message]:
+    """Yield a message for each row of a table."""
+
     def broken(place: str) -> None:
         skipped.add("not valid JSON", f"{path}, {place}")
 
@@ -178,6 +191,7 @@ def _table(path: Path, skipped: Skipped) -> Iterator[Message]:
 
 
 def _from_row(row: JsonObject) -> Message:
+    """Return the message in a row, which holds it whole or has a column for each field."""
     if "body" not in row and (whole := row.get("message")):
         return parsed(whole if isinstance(whole, bytes) else str(whole).encode(errors="replace"))
     if (sent := seconds(row.get("date"))) is None:
@@ -188,6 +202,7 @@ def _from_row(row: JsonObject) -> Message:
 
 
 def _text(cell: object) -> str:
+    """Return a table's cell as text."""
     # NaN, which differs from itself, is how pandas leaves a cell empty.
     if cell is None or cell != cell:
         return ""

@@ -22,10 +22,12 @@ Progress: TypeAlias = Callable[[str, int, int | None], None]
 _EVERY, _OPEN_TABLES = 500, 32
 # A draft that fails is thrown away, so it needs no journal.
 _SETTINGS = ("page_size = 8192", "journal_mode = OFF", "synchronous = OFF", "cache_size = -48000")
-_PILE = "CREATE TABLE pile.copies (sent, digest, id, bcc, sender, to_, cc, subject, body);"
+_STAGING = "CREATE TABLE staging.copies (sent, digest, id, bcc, sender, to_, cc, subject, body);"
 
 
 class Written(NamedTuple):
+    """The counts and the hash of a new index."""
+
     messages: int
     duplicates: int
     inboxes: int
@@ -33,7 +35,10 @@ class Written(NamedTuple):
 
 
 def write_index(messages: Iterable[Message], out: Path, progress: Progress) -> Written:
-    """`out` is replaced only by a whole index, and only if it is an index itself."""
+    """Write an index of the messages to `out`.
+
+    An existing file is replaced only by a whole index, and only if it is an index itself.
+    """
     try:
         if out.exists() and not (out.is_file() and (is_index(out) or not out.stat().st_size)):
             raise UsageError(f"{out} exists, and is not a mail index. Name another file.")
@@ -44,7 +49,7 @@ def write_index(messages: Iterable[Message], out: Path, progress: Progress) -> W
         ):
             draft.unlink(missing_ok=True)  # SQLite would add to one that a killed process left.
             with closing(sqlite3.connect(draft, isolation_level=None)) as db:
-                written = fill(db, messages, str(Path(folder, "pile")), progress)
+                written = fill(db, messages, str(Path(folder, "staging")), progress)
     except (OSError, sqlite3.OperationalError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UsageError(
@@ -56,24 +61,24 @@ def write_index(messages: Iterable[Message], out: Path, progress: Progress) -> W
 def fill(
     db: sqlite3.Connection,
     messages: Iterable[Message],
-    pile: str = ":memory:",
+    staging: str = ":memory:",
     progress: Progress = lambda *_: None,
 ) -> Written:
-    """Make an empty database an index. Messages wait in the database `pile` to be sorted."""
+    """Make an empty database an index. Messages wait in the database `staging` to be sorted."""
     layout.check_library()
-    db.execute("ATTACH ? AS pile", (pile,))
-    for schema in ("main", "pile"):
+    db.execute("ATTACH ? AS staging", (staging,))
+    for schema in ("main", "staging"):
         for setting in _SETTINGS:
             db.execute(f"PRAGMA {schema}.{setting}")
-    db.executescript(f"{layout.SCHEMA}{_PILE}BEGIN;")
+    db.executescript(f"{layout.SCHEMA}{_STAGING}BEGIN;")
     # Only appended to, and sorted afterwards: an index kept up as it grew would outgrow the cache.
-    insert = "INSERT INTO pile.copies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    copies = db.executemany(insert, _piled(messages, progress)).rowcount
-    db.execute("CREATE INDEX pile.in_order ON copies (sent, digest)")
-    count, digest = _file_away(db, copies, progress)
+    insert = "INSERT INTO staging.copies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    copies = db.executemany(insert, _staged(messages, progress)).rowcount
+    db.execute("CREATE INDEX staging.in_order ON copies (sent, digest)")
+    count, digest = _merge_copies(db, copies, progress)
     db.execute("INSERT INTO about VALUES (?, ?)", (digest, count))
     db.commit()
-    db.execute("DETACH pile")
+    db.execute("DETACH staging")
     _index_large_inboxes(db, progress)
     [inboxes] = db.execute("SELECT count(DISTINCT inbox) FROM deliveries").fetchone()
     # Marked last, so that what a killed run leaves is never taken for an index.
@@ -82,8 +87,11 @@ def fill(
     return Written(count, copies - count, inboxes, digest)
 
 
-def _piled(messages: Iterable[Message], progress: Progress) -> Iterator[tuple[object, ...]]:
-    """Copies are known by content. Enron's have different ids, and only a sender's has `bcc`."""
+def _staged(messages: Iterable[Message], progress: Progress) -> Iterator[tuple[object, ...]]:
+    """Yield a row for each message, with a hash of its content, by which copies are known.
+
+    Enron's copies have different ids, and only a sender's has `bcc`.
+    """
     for count, (name, sent, sender, to, cc, bcc, subject, body) in enumerate(messages, 1):
         content = sender, " ".join(sorted(to)), " ".join(sorted(cc)), subject, body
         digest = hashlib.sha256("\0".join((str(sent), *content)).encode()).digest()[:16]
@@ -92,10 +100,10 @@ def _piled(messages: Iterable[Message], progress: Progress) -> Iterator[tuple[ob
             progress("Reading messages", count, None)
 
 
-def _file_away(db: sqlite3.Connection, copies: int, progress: Progress) -> tuple[int, str]:
-    """Gives the number of messages, and a hash of them all."""
+def _merge_copies(db: sqlite3.Connection, copies: int, progress: Progress) -> tuple[int, str]:
+    """Store one message for each set of copies. Return their number, and a hash of them all."""
     whole, number, done = hashlib.sha256(), 0, 0
-    in_order = db.execute("SELECT * FROM pile.copies ORDER BY sent, digest")
+    in_order = db.execute("SELECT * FROM staging.copies ORDER BY sent, digest")
     for number, ((sent, digest), alike) in enumerate(groupby(in_order, itemgetter(0, 1)), 1):
         names, hidden = set(), set()
         for copy in alike:
@@ -120,6 +128,7 @@ def _file_away(db: sqlite3.Connection, copies: int, progress: Progress) -> tuple
 
 
 def _index_large_inboxes(db: sqlite3.Connection, progress: Progress) -> None:
+    """Build the FTS5 table of each inbox that is too large to index when first searched."""
     db.execute(
         "INSERT INTO large_inboxes (inbox)"
         " SELECT inbox FROM deliveries GROUP BY inbox HAVING count(*) >= ? ORDER BY inbox",
