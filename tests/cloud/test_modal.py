@@ -34,6 +34,7 @@ import os
 from pathlib import Path
 from neighbour import PRIZE
 from rollyard import Env, Step
+from tests.nowhere import NOWHERE
 
 class Words(Env):
     '''Say the word.'''
@@ -60,7 +61,7 @@ def api(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("MODAL_")]:
             patch.delenv(name)
         patch.setenv("MODAL_CONFIG_PATH", str(tmp_path_factory.mktemp("modal") / "modal.toml"))
-        patch.setenv("MODAL_SERVER_URL", "http://127.0.0.1:9")
+        patch.setenv("MODAL_SERVER_URL", NOWHERE)
         patch.setenv("MODAL_DISABLE_API_PROXY", "1")
         from tests.cloud.modal_server import ModalServer
 
@@ -243,8 +244,8 @@ def test_a_bad_deployment_is_refused_before_any_image_is_built(cloud, run, args,
 
 
 def test_no_token_no_answer_and_no_extra_are_one_line_each(cloud, run, monkeypatch):
-    monkeypatch.setattr("rollyard.cloud.account._PATIENCE", 0.3)
-    monkeypatch.setenv("MODAL_SERVER_URL", "http://127.0.0.1:9")
+    monkeypatch.setattr("rollyard.cloud.account._TIMEOUT_S", 0.3)
+    monkeypatch.setenv("MODAL_SERVER_URL", NOWHERE)
     assert "Modal cannot be reached" in run("deploy", "modal", GUESS, status=1)
     monkeypatch.delenv("MODAL_TOKEN_ID")
     assert "modal token new" in run("deploy", "modal", GUESS, status=2)
