@@ -25,6 +25,7 @@ from rollyard import Store, evaluate
 from rollyard.cli.app import app, main
 from rollyard.cloud.machine import Machine
 from rollyard.store.training_log import read_events, read_training
+from tests.nowhere import NOWHERE
 from tests.serving import HEADERS, KEY
 from tests.support import GUESS, ROOT, until
 from tests.train.support import BRIEF, flags, train, weights
@@ -34,7 +35,6 @@ import os
 from pathlib import Path
 from neighbour import PRIZE
 from rollyard import Env, Step
-from tests.nowhere import NOWHERE
 
 class Words(Env):
     '''Say the word.'''
