@@ -7,6 +7,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.nowhere import NOWHERE
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -21,7 +23,7 @@ def kept_local(home):
         "HOME": str(home),
         "RAY_TMPDIR": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+        "RAY_USAGE_STATS_REPORT_URL": f"{NOWHERE}/",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
 

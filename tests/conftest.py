@@ -7,14 +7,19 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rollyard import Store
+from tests.nowhere import NOWHERE
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
 
-NOWHERE = "http://127.0.0.1:9/v1"
-os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+PROVIDERS = ("ANTHROPIC", "GROQ", "OPENAI", "SYNTH")
+for name in [*os.environ]:
+    if name.partition("_")[0] in (*PROVIDERS, "MODAL"):
+        del os.environ[name]
+os.environ |= {f"{provider}_BASE_URL": f"{NOWHERE}/v1" for provider in PROVIDERS}
+os.environ |= {"MODAL_SERVER_URL": NOWHERE, "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
 # Tests start hundreds of processes. Each would compile its imports, and spin up threads for numpy.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -49,9 +54,9 @@ def apart(tmp_path, monkeypatch):
     """Each test has its own folder and store, and can reach no provider."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("ROLLYARD_STORE", raising=False)
-    for provider in ("OPENAI", "GROQ"):
+    for provider in PROVIDERS:
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
-        monkeypatch.setenv(f"{provider}_BASE_URL", NOWHERE)
+        monkeypatch.setenv(f"{provider}_BASE_URL", f"{NOWHERE}/v1")
 
 
 @pytest.fixture

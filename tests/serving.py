@@ -10,6 +10,7 @@ import psutil
 from websockets.sync.client import connect
 
 from rollyard import Store
+from tests.nowhere import NOWHERE
 from tests.support import COMMAND, environment, until
 
 KEY = "ry_Kq72Zm0XwPa7Rt55Lb"
@@ -59,7 +60,7 @@ class Server:
 @contextmanager
 def serving(folder, *args, **variables):
     folder = Path(folder).absolute()
-    nowhere = "http://127.0.0.1:9/v1"
+    nowhere = f"{NOWHERE}/v1"
     usual = {"OPENAI_BASE_URL": nowhere, "GROQ_BASE_URL": nowhere, "ENVIRONMENT_API_KEY": KEY}
     usual |= dict.fromkeys(("OPENAI_API_KEY", "GROQ_API_KEY", "ROLLYARD_STORE"), "")
     with (folder / "server.log").open("w") as log:

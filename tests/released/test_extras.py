@@ -9,6 +9,7 @@ import tomllib
 import pytest
 
 from tests.cluster import kept_local
+from tests.nowhere import NOWHERE
 from tests.support import FULL, ROOT, environment
 
 pytestmark = pytest.mark.skipif(not FULL, reason="installs every extra; set ROLLYARD_FULL=1")
@@ -90,7 +91,7 @@ def test_each_command_runs_or_names_the_extra_that_it_needs(outside, extra, tmp_
     for name, text in FILES.items():
         (folder / name).write_text(text)
     variables = environment() | kept_local(tmp_path_factory.mktemp("h")) | {"PYTHONPATH": ""}
-    variables |= {"MODAL_SERVER_URL": "http://127.0.0.1:9", "RAY_TMPDIR": "/tmp"}
+    variables |= {"MODAL_SERVER_URL": NOWHERE, "RAY_TMPDIR": "/tmp"}
     wrong = {}
     for command, needs in COMMANDS.items():
         done = subprocess.run(

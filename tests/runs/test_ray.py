@@ -18,6 +18,7 @@ from rollyard.core.spec import EnvSpec
 from rollyard.runs.bundle import EnvBundle
 from tests.cluster import cluster
 from tests.model_server import ModelServer, calls
+from tests.nowhere import ADDRESS, NOWHERE
 from tests.support import GUESS, QUIZ, cli, cli_json, comparable, started, until
 from tests.train.support import BRIEF, training
 
@@ -145,7 +146,7 @@ def test_a_cluster_with_no_cpus_is_reported_and_its_growth_stays_within_parallel
     monkeypatch.setattr(executor, "_cpus", count)
     monkeypatch.setattr(executor, "_RECOUNT_SECONDS", 0)
     monkeypatch.setattr(executor, "cancel", cancelled.append)
-    policy = language_model("any", inference_url="http://127.0.0.1:9/v1")
+    policy = language_model("any", inference_url=f"{NOWHERE}/v1")
     with pytest.raises(RollyardError, match=r"it has gone.*ray status"):
         evaluate(GUESS, policy, seeds="0-99", parallel=8, ray=True)
     assert (sum(asked), len(cancelled)) == (8, len(asked))
@@ -182,7 +183,7 @@ def test_tasks_and_a_model_work_as_they_do_here(joined):
         policy = language_model("any", inference_url=model.url, api_key="sk-Hq71Zx9LmPw3")
         report = evaluate(GUESS, policy, seeds="0-7", max_turns=2, ray=True)
     assert (report.failed, report.model.calls) == (0, report.turns)
-    gone = language_model("any", inference_url="http://127.0.0.1:9/v1", retries=0)
+    gone = language_model("any", inference_url=f"{NOWHERE}/v1", retries=0)
     with pytest.raises(RollyardError, match="reach"):
         evaluate(GUESS, gone, seeds="0-999", ray=True)
 
@@ -216,8 +217,8 @@ def test_a_sweep_on_ray_ends_with_the_weights_of_a_local_one(joined):
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ([GUESS, "--ray", "127.0.0.1:9"], "no Ray cluster answers at 127.0.0.1:9"),
-        (["--ray", GUESS, "--base-url", "http://127.0.0.1:9"], "each say where to play"),
+        pytest.param([GUESS, "--ray", ADDRESS], f"no Ray cluster answers at {ADDRESS}", id="none"),
+        (["--ray", GUESS, "--base-url", NOWHERE], "each say where to play"),
     ],
 )
 def test_a_wrong_place_is_refused_at_once(given, words):
