@@ -5,13 +5,16 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Packages are installed without bytecode where that is slow, so Python must keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint setup kernels
+.PHONY: demo quick test lint setup kernels
 
 demo: .venv/.base
 	$(eval RUN := demo-$(shell date +%Y%m%d-%H%M%S))
 	$(BIN)/rollyard eval crafter --policy scripted --count 20 --run-id $(RUN)
 	@# Seed 4 unlocks every achievement in the fewest turns, which keeps the GIF small.
 	$(BIN)/rollyard export $(RUN)/4 --format gif --out demo.gif
+
+quick: setup lint
+	$(BIN)/pytest --quick --quiet --numprocesses 2 --dist loadfile
 
 test:
 	$(MAKE) --jobs 3 setup lint

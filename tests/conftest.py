@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -30,19 +31,40 @@ gc.set_threshold(50_000)
 # A shell starts a background job with Ctrl-C ignored, which the commands under test inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-SLOWEST = [
-    *("test_evaluation", "test_check", "test_pages", "test_ray", "test_learning"),
-    *("test_checkpoints", "test_forge", "test_language_real", "test_guards", "test_world"),
-    *("test_finetune", "test_store", "test_docs", "test_files", "test_sessions", "test_same_game"),
-    *("test_rollouts", "test_scripted", "test_replay", "test_evaluate", "test_runs"),
-    *("test_supervisor", "test_wasted_turns", "test_verdicts", "test_roles"),
+SLOW = [
+    *("envs/terrarium/test_evaluation", "audit/test_check", "viewer/test_pages", "runs/test_ray"),
+    *("train/", "util/test_supervisor", "envs/terrarium/test_world", "envs/forge/test_files"),
+    *("envs/forge/test_forge", "policies/test_language_real", "serve/test_guards"),
+    *("store/test_store", "test_docs", "rollout/test_wasted_turns", "serve/test_sessions"),
+    *("envs/crafter/test_same_game", "serve/test_rollouts", "envs/crafter/test_scripted"),
+    *("rollout/test_replay", "runs/", "envs/emerald/test_runs", "cloud/", "rollout/test_roles"),
+    *("envs/forge/test_unplayed_steps", "envs/forge/test_verdicts", "serve/test_trouble"),
+    *("batch/test_compiler", "envs/crafter/test_views", "envs/terrarium/test_views"),
+    *("envs/crafter/test_tools", "envs/crafter/test_noise", "envs/crafter/test_picture"),
+    *("envs/email/test_email", "models/test_local", "serve/test_mcp", "released/test_wire"),
+    *("serve/test_real_clients", "store/test_migrations"),
 ]
-"""Files that go first, so that no worker is left to finish a long one alone."""
+"""How the paths of slow tests begin, the slowest first. `--quick` leaves them out.
+
+Otherwise they go first, so that no worker is left to finish a long one alone.
+"""
+
+
+def rank(path):
+    name = path.as_posix().removeprefix(f"{Path(__file__).parent.as_posix()}/")
+    return next((at for at, start in enumerate(SLOW) if name.startswith(start)), len(SLOW))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tests")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("quick") and rank(collection_path) < len(SLOW)) or None
 
 
 def pytest_collection_modifyitems(items):
-    ranks = {name: rank for rank, name in enumerate(SLOWEST)}
-    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+    items.sort(key=lambda item: rank(item.path))
 
 
 def pytest_collection_finish():

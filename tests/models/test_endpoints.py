@@ -180,7 +180,7 @@ def test_settings_out_of_range_are_refused(bad):
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("chat.settings", "aiohttp"), ("policies.language", "torch")],
+    [("models.settings", "aiohttp"), ("policies.language", "torch")],
 )
 def test_importing_loads_nothing_heavy(module, heavy):
     code = f"import sys, rollyard.{module}; sys.exit('{heavy}' in sys.modules)"

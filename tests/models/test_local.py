@@ -236,9 +236,9 @@ def test_tools_go_in_the_prompt_unless_the_template_writes_readable_calls(
 
 def test_a_template_gets_arguments_as_an_object(tmp_path):
     conversation = Conversation(BRIEFING, native=True, pictures=False)
-    conversation.hear([Step("Go.")])
-    conversation.say(Decision([Call("guess", {"number": 5})]))
-    conversation.hear([Step("Lower.")])
+    conversation.add_observations([Step("Go.")])
+    conversation.add_reply(Decision([Call("guess", {"number": 5})]))
+    conversation.add_observations([Step("Lower.")])
     folder = tiny_model(tmp_path, WITH_TOOLS)
     [response] = ask(folder, [request(messages=conversation.messages())])
     assert "calls with 5" in prompt(folder, response)

@@ -27,7 +27,8 @@ CLOSE_SECONDS = 10.0
 """How long the environments of interrupted episodes get to close."""
 
 _CREATE, _PING = "__init__", "__ping__"
-_STOP_SIGNALS, _STOP_SECONDS = 6, 0.25
+_STOP_SIGNALS, _STOP_SECONDS = 16, 0.25
+"""A child that has not begun to close after all these is frozen, and not just short of CPU."""
 _CLOSING = 2**32 - 1
 """The number of the one message that answers no call: the child has begun to close."""
 _HEADER = 12

@@ -6,7 +6,7 @@ import pytest
 
 from rollyard import check, evaluate
 from rollyard.audit.harness import Harness
-from rollyard.audit.reward_hacking import cheap_reward
+from rollyard.audit.reward_hacking import reward_hacking
 from rollyard.core.spec import EnvSpec
 from rollyard.envs.emerald.assets import ASSETS, ROM, SPEEDRUN
 from rollyard.envs.emerald.env import EmeraldEnv
@@ -75,7 +75,7 @@ def test_check_passes_the_default_reward():
 def test_check_flags_legacy_shaping():
     async def first_finding():
         harness = Harness(await inspect_env(spec), [0], max_model_calls=0)
-        return await anext(cheap_reward(harness, [], []))
+        return await anext(reward_hacking(harness, [], []))
 
     spec = EnvSpec.of(Inline, {"shaping": "legacy"})
     found = asyncio.run(first_finding())
