@@ -58,6 +58,18 @@ def test_interleaved_conversations_take_the_room_of_those_in_order_and_export_ap
     assert [len(each["messages"]) for each in conversations(episode)] == [1 + 2 * calls] * count
 
 
+def test_a_system_prompt_that_changes_with_each_call_is_all_that_is_stored_again():
+    steady, edited = [*talk("a", 100)], [*talk("a", 100)]
+    for turn, exchange in enumerate(edited):
+        exchange.request["messages"][0]["content"] = f"It is turn {turn}."
+    trace, pictures = written(edited)
+    assert len(trace) < 1.2 * len(written(steady)[0])
+    assert has_branches(trace)
+    assert [each.request for each in read(trace, pictures).exchanges] == [
+        each.request for each in edited
+    ]
+
+
 def test_a_branch_and_a_retry_name_their_parents():
     first, second, third = talk("a", 3)
     other = [*second.request["messages"][:-1], {"role": "user", "content": "Or else?"}]

@@ -90,7 +90,7 @@ def _effort(report: Report) -> Iterator[tuple[str, str]]:
         yield "usable replies" if talks else "usable turns", share + _counts(report.unusable)
     for role, used in report.roles.items():
         whose = f" of {role}" if role not in _PLAYING or len(report.roles) > 1 else ""
-        calls = f", in {used.calls:,} calls" if whose else ""
+        calls = f", in {used.calls:,} call{'s' * (used.calls != 1)}" if whose else ""
         yield f"tokens{whose}", f"{used.input_tokens:,} in, {used.output_tokens:,} out{calls}"
         if used.cut_off:
             remedy = "--max-tokens" if role in _PLAYING else "its max_tokens"

@@ -34,7 +34,7 @@ def open_model(
 
 
 def recorded_settings(settings: ModelSettings, model: LocalModel | ServerModel) -> JsonObject:
-    """Return the settings that shape a model's replies, as a run records them. None is a key."""
+    """Return the settings that shape a model's replies, as a run records them, with no key."""
     shown = settings.model_dump(mode="json", exclude=_NOT_RECORDED, exclude_defaults=True)
     if isinstance(model, ServerModel):
         shown["inference_url"] = model.endpoint.shown

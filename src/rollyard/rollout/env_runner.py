@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -115,6 +116,7 @@ class LocalEnvRunner:
         self._closable = self._closing = self._hung = False
         self._asking = asyncio.Lock()
         self._ask_fault: RollyardError | None = None
+        self._model_faults: list[RollyardError] = []
         self._slot = heartbeat.slot(seconds)
 
     async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]:
@@ -131,7 +133,7 @@ class LocalEnvRunner:
     async def open(self, seed: int, legacy: object = None) -> Opening:
         """Build the instance and reset it. `legacy` is what the previous episode left."""
         env = await self._run("reset_error", "the constructor", self._build)
-        inherited = await self._hook("inherit", legacy)
+        inherited = await self._copy_of("inherit", await self._hook("inherit", deepcopy(legacy)))
         seen = await self._play("reset_error", "reset", partial(type(env).reset, env, seed))
         if seen is None or isinstance(seen, tuple):
             raise wrong_type("reset", seen, "text or an Observation")
@@ -179,7 +181,13 @@ class LocalEnvRunner:
         return step
 
     async def bequeath(self) -> object:
-        return await self._hook("bequeath")
+        return await self._copy_of("bequeath", await self._hook("bequeath"))
+
+    async def _copy_of(self, hook: str, value: object) -> object:
+        """Return a copy of a hook's value, as the instance may go on to change its own."""
+        if value is None:
+            return None
+        return await self._run("not_json", f"copying {hook}'s value", partial(deepcopy, value))
 
     async def script(self, name: str, seed: int) -> Decision:
         """Return the next decision of the environment's scripted player of that name."""
@@ -323,6 +331,11 @@ class LocalEnvRunner:
             if type(value) is not Step and type(value) is not Ask and inspect.isawaitable(value):
                 value = await self._await(culprit, value)
             return value
+        except Fault as fault:
+            if not (fault.traceback or fault in self._model_faults):
+                # It also tells a replay that the environment's own code failed the episode.
+                fault.traceback = as_fault(fault, cause, culprit).traceback
+            raise
         except (RollyardError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -360,6 +373,7 @@ class LocalEnvRunner:
                 return await self.answerer(ask)
             except RollyardError as fault:
                 self._ask_fault = fault
+                self._model_faults.append(fault)
                 raise
 
 

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from rollyard.core.errors import Fault, UsageError
 from rollyard.core.policy import Decision
-from rollyard.core.record import Episode, Result, Run
+from rollyard.core.record import Episode, Failure, Result, Run
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.rollout.env_info import inspect_env
@@ -170,7 +170,7 @@ async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Dif
                     pass
             except Diverged as diverged:
                 return diverged.difference
-        others = stored.failure and stored.failure.cause not in _OWN_FAULTS
+        others = stored.failure and not _recurs(stored.failure)
         if others and (not session.result.failure or session.result.ending == "unrecorded"):
             return None  # A model failed it, and all that it did play is the same.
         if stored.ending in ("timeout", "crash") and not (episode.opening or session.over):
@@ -187,6 +187,13 @@ async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Dif
     if stored.metrics != now.metrics:
         return Difference(stored.id, None, "the metrics", *_where(stored.metrics, now.metrics))
     return None
+
+
+def _recurs(failure: Failure) -> bool:
+    """Return whether a replay runs the code that failed: the environment's, but for `bequeath`."""
+    if failure.cause == "policy_error" or failure.message.startswith("bequeath "):
+        return False
+    return failure.cause in _OWN_FAULTS or bool(failure.traceback)
 
 
 def _before_rubric(episode: Episode) -> Result:

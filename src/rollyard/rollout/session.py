@@ -228,6 +228,8 @@ class Session:
         self._asked += 1
         if self._recorded is None:
             seed = policy_seed(policy_seed(self.result.seed, self.result.repeat), self._asked)
+            # The record must not follow what the environment later does to its messages.
+            ask = replace(ask, messages=deepcopy(ask.messages), settings=deepcopy(ask.settings))
             exchange = await self.runner.models.answer(ask, seed if self.seeds_models else None)
         elif (found := next(self._recorded, None)) and found.agent == ask.role:
             exchange = found

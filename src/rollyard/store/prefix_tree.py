@@ -23,11 +23,12 @@ _KEPT_CALLS = 16
 
 @dataclass(slots=True)
 class Splice:
-    """A list, as the first `head` and last `tail` items of another, and then `new`."""
+    """A list, as the first `head` items of another, `middle`, its last `tail`, and then `new`."""
 
     head: int
     tail: int
     new: list[Any]
+    middle: list[Any] = field(default_factory=list)
 
     @staticmethod
     def between(old: list[Any], now: list[Any]) -> "Splice":
@@ -37,12 +38,19 @@ class Splice:
         tail = next((n for n in sizes if old[-n] == rest[0] and old[-n:] == rest[:n]), 0)
         return Splice(head, tail, rest[tail:])
 
+    def around_an_edit(self, old: list[Any], now: list[Any]) -> "Splice":
+        """Return a shorter splice if one item was replaced, such as a prompt with a clock."""
+        kept = old[self.head + 1 :]
+        if self.tail or not kept or now[self.head + 1 : len(old)] != kept:
+            return self
+        return Splice(self.head, len(kept), now[len(old) :], [now[self.head]])
+
     def onto(self, old: list[Any]) -> list[Any]:
-        return old[: self.head] + old[len(old) - self.tail :] + self.new
+        return old[: self.head] + self.middle + old[len(old) - self.tail :] + self.new
 
     @property
     def length(self) -> int:
-        return self.head + self.tail + len(self.new)
+        return self.head + len(self.middle) + self.tail + len(self.new)
 
 
 @dataclass(slots=True)
@@ -78,7 +86,7 @@ class _Whole:
 
 
 class TreeWriter:
-    """Turns exchanges into deltas. With `linear`, each base is the agent's last, as in format 1."""
+    """Turns exchanges into deltas. With `linear`, they are those that format 1 can hold."""
 
     def __init__(self, *, linear: bool = False) -> None:
         self._linear, self._count = linear, 0
@@ -94,6 +102,8 @@ class TreeWriter:
         known = base.settings
         changed = {k: v for k, v in settings.items() if k not in known or known[k] != v}
         splice = Splice.between(base.messages, messages)
+        if not self._linear:
+            splice = splice.around_an_edit(base.messages, messages)
         delta = Delta(
             exchange.agent, exchange.latency, exchange.attempts, keys, changed, splice, response
         )

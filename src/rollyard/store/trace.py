@@ -192,8 +192,9 @@ def recoded(result: Result, trace: bytes, *, linear: bool = False) -> bytes:
 
 
 def has_branches(trace: bytes) -> bool:
-    """Return whether a model call may have another base than format 1 allows."""
-    return b',"base":' in zlib.decompress(trace)
+    """Return whether a model call may be stored in a way that format 1 lacks."""
+    lines = zlib.decompress(trace)
+    return b',"base":' in lines or b',"middle":' in lines
 
 
 def _is_judged(result: Result) -> bool:
@@ -224,3 +225,4 @@ def _restored(picture: Callable[[str], str], url: str) -> str:
 def _swap_pictures(delta: Delta, swap: Callable[[str], str]) -> None:
     swapped = DIALECTS[delta.dialect].swap_pictures
     delta.messages.new = [swapped(message, swap) for message in delta.messages.new]
+    delta.messages.middle = [swapped(message, swap) for message in delta.messages.middle]
