@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+import weakref
 from collections.abc import AsyncIterator, Iterable, Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
@@ -71,7 +72,8 @@ class Session:
         """What the episode before left, if the environment carries anything over."""
         self.seeds_models = True
         """Whether the environment's models are sent a seed. If not, each playing differs."""
-        runner.answerer = self._answer
+        # Weakly, or the two would form a cycle and keep the environment until a full collection.
+        runner.answerer = partial(Session._answer, weakref.proxy(self))
         self._max_turns = max_turns
         self._plays_wasted_turns = False
         self._recorded: Iterator[Exchange] | None = None
