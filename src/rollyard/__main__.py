@@ -1,3 +1,3 @@
-from rollyard.cli import main
+from rollyard.cli import start
 
-main()
+start()

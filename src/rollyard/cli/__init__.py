@@ -3,6 +3,6 @@
 A command imports what it needs when it runs, so that `--help` stays quick.
 """
 
-from rollyard.cli.app import main
+from rollyard.cli.app import main, start
 
-__all__ = ["main"]
+__all__ = ["main", "start"]

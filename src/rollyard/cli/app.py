@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from rollyard.cli import authoring, deploy, evaluate, finetune, read, revisit, serve, train, view
-from rollyard.cli.flags import TakesRay
+from rollyard.cli.flags import OWNS_PROCESS, TakesRay
 from rollyard.core.builtins import BUILTINS
 from rollyard.core.version import __version__
 
@@ -48,6 +48,12 @@ def rollyard(
     if version or context.invoked_subcommand is None:
         typer.echo(f"rollyard {__version__}" if version else context.get_help())
         raise typer.Exit
+
+
+def start() -> NoReturn:
+    """Run the command line in a process that was started for it, and so may be forked."""
+    OWNS_PROCESS.set(True)
+    main()
 
 
 def main() -> NoReturn:

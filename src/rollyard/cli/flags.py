@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from rollyard.store.store import Store
 
 Command = TypeVar("Command", bound=Callable[..., None])
+
+OWNS_PROCESS = ContextVar("owns_process", default=False)
 
 _RAY_ADDRESS = re.compile(r"auto|local|\w+://\S+|[^-\s]\S*:\d+")
 
@@ -129,10 +132,14 @@ def judge_of(*flags: Any) -> "Judge | None":
 
 
 def supervise(**settings: Any) -> None:
-    """Go on in a worker process. A command that runs an environment's code calls it first."""
+    """Go on in a worker process. A command that runs an environment's code calls it first.
+
+    Only `start` allows that, as a program that calls a command itself must not be forked.
+    """
     from rollyard.util import supervisor
 
-    supervisor.supervise(**settings)
+    if OWNS_PROCESS.get():
+        supervisor.supervise(**settings)
 
 
 def open_store(folder: Path | None) -> "Store":
