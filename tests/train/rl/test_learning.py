@@ -97,15 +97,20 @@ def test_chunks_hold_each_step_once_in_order_and_stop_at_episode_ends(ended, len
 
 @settings(max_examples=30, deadline=None)
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=6), st.sampled_from([1, 30]))
-def test_the_compiled_lstm_agrees_with_the_librarys(sizes, scale):
-    from rollyard.policies.network.lstm import lstm_forward, portably
+def test_padding_changes_nothing_that_the_lstm_computes(sizes, scale):
+    from rollyard.policies.network.lstm import lstm_forward
+
+    def packed(lstm, inputs, lstm_state, sizes):
+        rows = torch.nn.utils.rnn.PackedSequence(inputs, torch.tensor(sizes))
+        outputs, state = lstm(rows, (lstm_state[:1], lstm_state[1:]))
+        return outputs.data, torch.cat(state)[:, : sizes[-1]].detach()
 
     torch.manual_seed(0)
     sizes, lstm = sorted(sizes, reverse=True), torch.nn.LSTM(3, 19)
     inputs = (torch.randn(sum(sizes), 3) * scale).requires_grad_()
     lstm_state, weights = torch.randn(2, sizes[0], 19), torch.randn(sum(sizes), 19)
     found = []
-    for run in (lstm_forward, portably):
+    for run in (lstm_forward, packed):
         outputs, last = run(lstm, inputs, lstm_state, sizes)
         grads = torch.autograd.grad((outputs * weights).sum(), [inputs, *lstm.parameters()])
         found.append([outputs, last, *grads])

@@ -1,7 +1,7 @@
 """Recurrent PPO: advantages, sequences, and the clipped objective.
 
 The LSTM is run over chunks, each from the state that the policy really had there. A chunk never
-crosses an episode's end, so a minibatch goes through the LSTM in one call, packed without padding.
+crosses an episode's end, so a minibatch goes through the LSTM in one call.
 """
 
 from typing import NamedTuple
