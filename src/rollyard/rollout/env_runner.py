@@ -327,7 +327,9 @@ class LocalEnvRunner:
         """Run an author's code within the timeout. Whatever it raises leaves as a `Fault`."""
         try:
             tracked = partial(self._slot.call, culprit, work) if self._slot else work
-            value = await self._dispatcher.run(tracked, self._seconds)
+            # To call an async method runs none of it, so that needs no thread.
+            is_async = inspect.iscoroutinefunction(work)
+            value = work() if is_async else await self._dispatcher.run(tracked, self._seconds)
             if type(value) is not Step and type(value) is not Ask and inspect.isawaitable(value):
                 value = await self._await(culprit, value)
             return value
