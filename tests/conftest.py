@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rollyard import Store
+from rollyard.models import providers
 from tests.nowhere import NOWHERE
 
 settings.register_profile(
@@ -15,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-PROVIDERS = ("ANTHROPIC", "GROQ", "OPENAI", "SYNTH")
+PROVIDERS = [name.upper() for name in providers.PROVIDERS]
 for name in [*os.environ]:
     if name.partition("_")[0] in (*PROVIDERS, "MODAL"):
         del os.environ[name]
@@ -42,7 +43,7 @@ SLOW = [
     *("batch/test_compiler", "envs/crafter/test_views", "envs/terrarium/test_views"),
     *("envs/crafter/test_tools", "envs/crafter/test_noise", "envs/crafter/test_picture"),
     *("envs/email/test_email", "models/test_local", "serve/test_mcp", "released/test_wire"),
-    *("serve/test_real_clients", "store/test_migrations"),
+    *("serve/test_real_clients", "store/test_migrations", "models/test_dialects"),
 ]
 """How the paths of slow tests begin, the slowest first. `--quick` leaves them out.
 

@@ -1,11 +1,11 @@
-"""A scriptable OpenAI-compatible server on a loopback socket, as strict as the strictest real one.
+"""A scriptable model server, in three dialects, on loopback, as strict as the strictest real one.
 
     with ModelServer(calls(("guess", {"number": 50})), error(429, "Slow."), says("Hi")) as server:
         policy = server.policy(retries=1)     # or --model m --inference-url {server.url}
 
 Answers are given in order, and the last repeats. An answer may be a function of the request's
 body, plain or async. A request that a strict server would refuse gets a 400, and fails the test
-when the block ends.
+when the block ends. So does one that its SDK's types do not allow.
 """
 
 import asyncio
@@ -19,6 +19,9 @@ from aiohttp import web
 
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.language import LanguagePolicy
+from tests import model_dialects
+from tests.model_dialects import pieces
+from tests.sdk_types import mismatch
 
 DROP = object()
 """Close the connection without a word."""
@@ -49,7 +52,7 @@ def says(content, finish_reason="stop", **message):
     return {"id": "chatcmpl-1", "object": "chat.completion", "choices": [choice], "usage": usage}
 
 
-def calls(*made, content=None, finish_reason="tool_calls"):
+def calls(*made, content=None, finish_reason="tool_calls", **message):
     """A completion with native calls, each (tool, arguments). Text arguments go as they are."""
     tool_calls = [
         {
@@ -62,7 +65,7 @@ def calls(*made, content=None, finish_reason="tool_calls"):
         }
         for index, (tool, given) in enumerate(made)
     ]
-    return says(content, finish_reason, tool_calls=tool_calls)
+    return says(content, finish_reason, tool_calls=tool_calls, **message)
 
 
 def error(status, message, headers=None, **fields):
@@ -73,11 +76,13 @@ class ModelServer:
     """`requests`, `headers` and `paths` list what came, unless `keep` is false.
 
     `count` is the number of requests, and `peak` the most that were in hand at once. With `key`,
-    any other key gets OpenAI's 401. `delay` is the seconds before each answer.
+    any other key gets OpenAI's 401. `delay` is the seconds before each answer. `extensions` are
+    further fields that a chat request may have, and `gets` are handlers for GET, by path.
     """
 
-    def __init__(self, *answers, key=None, delay=0.0, keep=True):
+    def __init__(self, *answers, key=None, delay=0.0, keep=True, extensions=(), gets=None):
         self.answers = list(answers)
+        self.extensions, self._gets = extensions, gets or {}
         self.key, self.delay, self.keep = key, delay, keep
         self.requests, self.headers, self.paths, self.violations = [], [], [], []
         self.count = self.peak = self._in_hand = 0
@@ -104,7 +109,9 @@ class ModelServer:
 
     async def _start(self):
         app = web.Application(client_max_size=2**28)
-        app.router.add_post("/{base:.*}chat/completions", self._handle)
+        app.router.add_post("/{base:.*}{dialect:chat/completions|responses|messages}", self._handle)
+        for path, handler in self._gets.items():
+            app.router.add_get(path, handler)
         self._runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05
         )
@@ -128,10 +135,12 @@ class ModelServer:
 
     async def _answer(self, request, body):
         given = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        given = request.headers.get("X-Api-Key", given) if request.path.endswith("ges") else given
+        check, translate, stream = self._dialect(request.match_info["dialect"])
         if self.key and given != self.key:
             masked = f"{given[:8]}{'*' * 20}{given[-4:]}"
             return error(401, f"Incorrect API key provided: {masked}.", code="invalid_api_key")
-        if problem := violation(body):
+        if problem := check(body, request.headers):
             self.violations.append(problem)
             return error(400, problem)
         answer = self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]
@@ -140,15 +149,27 @@ class ModelServer:
         if callable(answer):
             answer = answer(body)
         answer = await answer if inspect.isawaitable(answer) else answer
-        return _streamed(answer) if body.get("stream") and isinstance(answer, dict) else answer
+        if not isinstance(answer, dict):
+            return answer
+        answer = translate(answer, body) if "choices" in answer else answer
+        return Raw(200, stream(answer), kind="text/event-stream") if body.get("stream") else answer
+
+    def _dialect(self, name):
+        """How a request is checked, a completion is translated, and the result is streamed."""
+        of = model_dialects
+        if name == "responses":
+            return of.responses_violation, of.as_response, of.response_events
+        if name == "messages":
+            return of.messages_violation, of.as_message, of.message_events
+
+        def check(body, headers):
+            return violation(body) or mismatch("chat", body, self.extensions)
+
+        return check, lambda completion, body: completion, _streamed
 
 
 def _streamed(completion):
     """The completion as server-sent events, three characters at a time."""
-
-    def pieces(text):
-        return [text[at : at + 3] for at in range(0, len(text), 3)]
-
     [choice] = completion["choices"]
     deltas = [{"role": "assistant"}]
     deltas += [{"content": piece} for piece in pieces(choice["message"]["content"] or "")]
@@ -164,7 +185,7 @@ def _streamed(completion):
     ]
     head = {"id": completion["id"], "object": "chat.completion.chunk"}
     events = "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks)
-    return Raw(200, f"{events}data: [DONE]\n\n".encode(), kind="text/event-stream")
+    return f"{events}data: [DONE]\n\n".encode()
 
 
 async def _send(request, answer):
@@ -207,7 +228,7 @@ def violation(body):
             return "only pictures may come between a tool message and the assistant"
         if not content and not message.get("tool_calls"):
             return f"a {role} message is empty"
-        if isinstance(content, list) and role != "user":
+        if isinstance(content, list) and role != "user" and "image_url" in str(content):
             return f"a {role} message cannot hold pictures"
         if role == "tool":
             if not unanswered or unanswered.pop(0) != message.get("tool_call_id"):

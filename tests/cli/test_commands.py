@@ -1,3 +1,4 @@
+import asyncio
 import os
 import pty
 import subprocess
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 from rollyard import evaluate
 from rollyard.cli.app import app
 from rollyard.cli.progress import RunProgress
+from rollyard.models.ledger import Ledger
 from rollyard.store.index import RunCounts
 from tests.model_server import ModelServer, calls, says
 from tests.support import COMMAND, GUESS, QUIZ, Dice, Moves, cli, cli_json, environment
@@ -125,7 +127,11 @@ def test_the_list_of_commands_cuts_no_summary_short():
 
 def test_a_run_of_one_episode_is_announced_in_the_singular(capsys):
     run = evaluate(GUESS, "random", seeds=[0], run_id="one").run
-    RunProgress().start(run, RunCounts())
+
+    async def start():
+        RunProgress().start(run, RunCounts(), Ledger())
+
+    asyncio.run(start())
     assert capsys.readouterr().err == "Run one: 1 episode\n"
 
 

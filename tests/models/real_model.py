@@ -1,6 +1,8 @@
-"""A small real model, and a real server for it that we did not write."""
+"""A small real model, and real servers for it that we did not write."""
 
+import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -50,15 +52,63 @@ def smol_folder():
         pytest.skip(f"{SMOL} cannot be downloaded: {error}")
 
 
-@contextmanager
 def transformers_serve(log):
     """Serve the model under the name `smol_folder()`, and yield the address."""
-    folder = smol_folder()
+    command = [Path(sys.executable).with_name("transformers"), "serve", smol_folder()]
+    return _serving([*command, "--device", "cpu", "--dtype", "float32"], log)
+
+
+def llama_server(folder):
+    """Serve the model with llama.cpp, and yield the address. Skips the test if that is absent."""
+    if not (program := shutil.which("llama-server")):
+        pytest.skip("llama.cpp's llama-server is not installed")
+    write_gguf(Path(smol_folder()), file := folder / "smol.gguf")
+    flags = ["--jinja", "--offline", "--no-webui", "--threads", "1", "--ctx-size", "2048"]
+    return _serving([program, "--model", file, *flags], folder / "log")
+
+
+def write_gguf(source, file):
+    """Write a model of the Llama architecture in llama.cpp's format."""
+    import gguf
+    from safetensors.torch import load_file
+
+    config = json.loads((source / "config.json").read_text())
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    out = gguf.GGUFWriter(file, "llama")
+    out.add_block_count(config["num_hidden_layers"])
+    out.add_context_length(config["max_position_embeddings"])
+    out.add_embedding_length(config["hidden_size"])
+    out.add_feed_forward_length(config["intermediate_size"])
+    out.add_head_count(heads["q_proj"])
+    out.add_head_count_kv(heads["k_proj"])
+    out.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    out.add_rope_freq_base(config["rope_theta"])
+    tokenizer = json.loads((source / "tokenizer.json").read_text())
+    ids, special = tokenizer["model"]["vocab"], {each["id"] for each in tokenizer["added_tokens"]}
+    kinds = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
+    out.add_tokenizer_model("gpt2")
+    out.add_tokenizer_pre("smollm")
+    out.add_token_list(sorted(ids, key=ids.get))
+    out.add_token_types([kinds[number in special] for number in range(len(ids))])
+    gguf.SpecialVocab(source, load_merges=True).add_to_gguf(out)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, weights in load_file(source / "model.safetensors").items():
+        if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbours, not halves.
+            weights = weights.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
+        weights = weights.half() if weights.ndim > 1 else weights.float()
+        out.add_tensor(names.get_name(name, [".weight"]), weights.numpy())
+    out.write_header_to_file()
+    out.write_kv_data_to_file()
+    out.write_tensors_to_file()
+    out.close()
+
+
+@contextmanager
+def _serving(command, log):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [Path(sys.executable).with_name("transformers"), "serve", folder]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", "float32"]
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
     variables = {**os.environ, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
     with log.open("w") as output:
         server = subprocess.Popen(command, stdout=output, stderr=output, env=variables)

@@ -1,18 +1,21 @@
 import asyncio
 import json
+import os
 import socket
 import traceback
 from types import SimpleNamespace
 
+import psutil
 import pytest
+from aiohttp import web
 from pydantic_core import to_json
 
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault
-from rollyard.models import client
-from rollyard.models.client import ServerModel, retry_after
-from rollyard.models.dialects import view_of
-from rollyard.models.endpoints import endpoint_for
+from rollyard.models import client, transport
+from rollyard.models.open import open_model
+from rollyard.models.retries import retry_after
 from rollyard.models.settings import ModelSettings
+from rollyard.models.view import View
 from tests.model_server import DROP, HANG, ModelServer, Raw, error, says
 
 KEY = "sk-proj-4f9Qx7Lm2Zr8Tb6Wc1Yd"
@@ -33,8 +36,8 @@ def waits(monkeypatch):
 
 
 def ask(url, times=1, together=1, timeout=30, retries=2, **settings):
-    endpoint = endpoint_for(ModelSettings(model="m", inference_url=url, **settings))
-    model = ServerModel(endpoint, timeout=timeout, retries=retries)
+    settings |= {"inference_url": url, "request_timeout": timeout, "retries": retries}
+    model = open_model(ModelSettings(model="m", **settings))
 
     async def run():
         try:
@@ -55,7 +58,7 @@ def test_an_exchange_holds_the_request_and_reply_exactly():
         exchange = ask(f"{server.url}?cid=7", api_key=KEY, headers={"X-Team": "red"})
     assert exchange.request == server.requests[0] == REQUEST
     assert exchange.response == answer
-    assert (exchange.attempts, view_of(exchange).tokens.input) == (1, 10)
+    assert (exchange.attempts, View(exchange).tokens.input) == (1, 10)
     assert exchange.latency > 0
     assert server.paths == ["/v1/chat/completions?cid=7"]
     assert server.headers[0]["X-Team"] == "red"
@@ -85,6 +88,8 @@ PASSING = [
     (error(500, "Oops"), "server_error"),
     (error(503, "Loading model"), "server_error"),
     (error(408, "Timed out"), "server_error"),
+    (error(529, "Overloaded", type="overloaded_error"), "server_error"),
+    (error(400, "Try again", {"x-should-retry": "true"}), "bad_request"),
     (Raw(502, b"<html>Bad gateway</html>"), "server_error"),
     (Raw(200, {"error": {"code": 429, "message": "Upstream is busy"}}), "rate_limited"),
     (Raw(200, b"<html>Welcome</html>"), "bad_response"),
@@ -168,8 +173,11 @@ def test_a_wait_in_milliseconds_comes_first(waits):
         (
             error(400, "Function tools with reasoning_effort are not supported for gpt-6-sol"),
             "tools_refused",
-            '--tool-style prompt.*"reasoning_effort": "none"',
+            '--api responses.*--tool-style prompt.*"reasoning_effort": "none"',
         ),
+        (error(400, "Model only supports text input"), "pictures_refused", "--pictures off"),
+        (error(400, "You have reached your specified API usage limits."), "quota_spent", "credit"),
+        (error(404, "model: claude-x", type="not_found_error"), "unknown_model", "model's name"),
         (error(400, "m is not a multimodal model"), "pictures_refused", "--pictures off"),
         (error(400, "this model does not support image input"), "pictures_refused", "off"),
         (error(400, "messages[1].content must be a string"), "pictures_refused", "off"),
@@ -190,11 +198,12 @@ def test_a_fault_that_all_would_meet_is_fatal_at_once(answer, cause, words):
         (error(403, "Blocked by a filter"), "forbidden"),
         (error(413, "Request too large for model `m` on tokens per minute"), "request_too_large"),
         (error(429, "Request too large for gpt-4o on tokens per min"), "request_too_large"),
+        (error(500, "Oops", {"x-should-retry": "false"}), "server_error"),
         (says("x" * 2000), "reply_too_large"),
     ],
 )
 def test_a_fault_of_one_request_is_neither_retried_nor_fatal(monkeypatch, answer, cause):
-    monkeypatch.setattr(client, "LARGEST_REPLY", 1000)
+    monkeypatch.setattr(transport, "LARGEST_REPLY", 1000)
     with ModelServer(FINE, answer) as server, pytest.raises(Fault) as caught:
         ask(server.url, times=2)
     assert (type(caught.value), caught.value.cause, server.count) == (Fault, cause, 2)
@@ -212,6 +221,15 @@ def test_a_fault_of_one_request_is_neither_retried_nor_fatal(monkeypatch, answer
         error(400, "the request exceeds the available context size. try increasing it"),
         error(400, "the input length exceeds the context length"),
         error(400, "prompt is too long: 210000 tokens > 200000 maximum"),
+        error(400, "Input tokens exceed the configured limit of 272000 tokens."),
+        error(400, "Input length (9 tokens) exceeds the maximum allowed input length (8 tokens)."),
+        error(400, "Your input exceeds the context window of this model."),
+        error(
+            400,
+            "Provider returned error",
+            metadata={"raw": json.dumps(error(400, "prompt is too long").body)},
+        ),
+        error(400, "Provider returned error", metadata={"raw": "maximum context length is 8"}),
         Raw(422, {"error": "`inputs` tokens + `max_new_tokens` must be <= 4096"}),
     ],
 )
@@ -226,6 +244,8 @@ def test_each_servers_way_of_saying_overflow_is_understood(answer):
     [
         error(400, "Failed to call a function.", code="tool_use_failed", failed_generation="x{"),
         error(500, "error parsing tool call: raw='the maximum context length', err=EOF"),
+        error(500, "XML syntax error on line 3: element <parameter> closed by </function>"),
+        error(500, "Failed to parse input at pos 12: <tool_call>{"),
     ],
 )
 def test_a_call_that_the_server_could_not_parse_is_no_fault(answer):
@@ -254,6 +274,41 @@ def test_a_redirect_is_never_followed():
         with ModelServer(moved) as server, pytest.raises(FatalFault, match="final address"):
             ask(server.url, api_key=KEY)
     assert other.count == 0
+
+
+@pytest.mark.parametrize("same_host", [True, False])
+def test_a_slow_reply_is_fetched_from_where_a_303_points_on_the_same_host(same_host):
+    async def later(request):
+        assert request.headers["Authorization"] == f"Bearer {KEY}"
+        waited = int(request.query["n"])
+        again = web.Response(status=303, headers={"Location": "/later?n=1"})
+        return web.json_response(FINE) if waited else again
+
+    with ModelServer(FINE, gets={"/later": later}) as server, ModelServer(FINE) as other:
+        place = (server if same_host else other).url.replace("/v1", "/later?n=0")
+        server.answers = [Raw(303, b"", {"Location": place})]
+        if same_host:
+            assert ask(server.url, api_key=KEY).response == FINE
+        else:
+            with pytest.raises(FatalFault, match="final address"):
+                ask(server.url, api_key=KEY)
+    assert server.count == 1
+
+
+def test_a_connection_that_waits_for_a_long_reply_is_kept_alive():
+    probed = []
+
+    def look(_):
+        port = int(server.url.split(":")[2].split("/")[0])
+        [ours] = (c for c in psutil.Process().net_connections() if c.raddr and c.raddr.port == port)
+        with socket.socket(fileno=os.dup(ours.fd)) as line:
+            probed.append(line.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE))
+            probed.append(line.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE))
+        return FINE
+
+    with ModelServer(look) as server:
+        ask(server.url)
+    assert probed == [1, 60]
 
 
 def test_a_masked_key_in_the_servers_words_is_hidden():

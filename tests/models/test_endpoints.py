@@ -9,7 +9,9 @@ from pydantic import ValidationError
 from rollyard.core.errors import UsageError
 from rollyard.core.policy import ToolSchema
 from rollyard.models.dialects.requests import request_fields, with_family_rules
-from rollyard.models.endpoints import PROVIDERS, completions_url, endpoint_for
+from rollyard.models.endpoints import completions_url, endpoint_for
+from rollyard.models.names import model_settings
+from rollyard.models.providers import PREFIXES, PROVIDERS
 from rollyard.models.settings import ModelSettings
 
 KEY = "sk-proj-4f9Qx7Lm2Zr8Tb6Wc1Yd"
@@ -37,6 +39,12 @@ def endpoint(**given):
         ("http://h.example/", "http://h.example/v1/chat/completions"),
         ("http://h.example/v1/", "http://h.example/v1/chat/completions"),
         ("http://h.example/openai", "http://h.example/openai/v1/chat/completions"),
+        *[
+            (f"https://h.example{base}/", f"https://h.example{base}/chat/completions")
+            for base in ("/v1beta/openai", "/api/paas/v4", "/v1/openai", "/openai/deployments/d")
+        ],
+        ("https://h.example/v2/id/openai", "https://h.example/v2/id/openai/v1/chat/completions"),
+        ("https://h.example/v1/messages", "https://h.example/v1/chat/completions"),
         ("http://h.example/x/chat/completions", "http://h.example/x/chat/completions"),
         ("http://h.example/v1?cid=a%2Fb#top", "http://h.example/v1/chat/completions?cid=a%2Fb"),
     ],
@@ -199,3 +207,36 @@ def test_the_synth_key_goes_only_to_the_address_that_the_operator_set(monkeypatc
     monkeypatch.setenv("SYNTH_BASE_URL", "http://127.0.0.1:7/api")
     assert sent_to("http://127.0.0.1:7/api") == "Bearer sk_live_Zq81Lm0XwPa7"
     assert sent_to("http://127.0.0.1:8/api") is None
+
+
+@pytest.mark.parametrize("name", [name for name in PREFIXES if name != "hf"])
+def test_each_providers_key_goes_to_its_own_host_and_to_no_other(monkeypatch, name):
+    for each in PROVIDERS.values():
+        monkeypatch.setenv(each.key_variable, f"key-of-{each.name}-1234567")
+    for found in (endpoint(provider=name), endpoint(inference_url=PROVIDERS[name].home)):
+        for dialect in ("chat", "responses", "messages"):
+            sent = str(found.speaking(dialect).headers)
+            assert [each for each in PROVIDERS if f"key-of-{each}-" in sent] == [name]
+    elsewhere = endpoint(provider=name, inference_url="https://other.example")
+    assert "key-of" not in str(elsewhere.speaking("messages").headers)
+
+
+def test_anthropics_key_goes_in_its_own_header(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    found = endpoint(provider="anthropic").speaking("messages")
+    assert found.url == "https://api.anthropic.com/v1/messages"
+    assert (found.headers["x-api-key"], "authorization" in found.headers) == (KEY, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "provider", "model"),
+    [
+        ("mistral:7b", "localhost:11434", None, "mistral:7b"),
+        ("mistral:mistral-large-latest", None, "mistral", "mistral-large-latest"),
+        ("ollama:mistral:7b", None, "ollama", "mistral:7b"),
+        ("openai:m", "localhost:8000", "openai", "m"),
+    ],
+)
+def test_beside_an_address_a_new_prefix_is_part_of_the_name(name, url, provider, model):
+    found = model_settings(name, {"inference_url": url} if url else {})
+    assert (found.provider, found.model) == (provider, model)

@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from rollyard.core.model import Exchange
 from rollyard.models.replies import read_reply
+from rollyard.models.view import View
 from tests.model_server import calls, says
 
 SCHEMAS = {
@@ -19,7 +20,7 @@ GUESS = ("guess", {"number": 5})
 
 
 def read(response, replies=False):
-    return read_reply(Exchange({}, response, 0), SCHEMAS, replies=replies)
+    return read_reply(View(Exchange({}, response, 0)), SCHEMAS, replies=replies)
 
 
 def made(response, replies=False):
@@ -171,7 +172,7 @@ def test_a_broken_call_is_not_handed_in_as_the_answer():
 
 def test_without_tools_everything_is_an_answer():
     text = f"<tool_call>{CALL}</tool_call>"
-    reply = read_reply(Exchange({}, says(text), 0), {}, replies=True)
+    reply = read_reply(View(Exchange({}, says(text), 0)), {}, replies=True)
     assert (reply.text, reply.attempts, reply.unusable) == (text, [], None)
 
 

@@ -14,6 +14,7 @@ from rollyard.core.policy import Decision, EnvPrompt, Seat, ToolSchema
 from rollyard.core.step import Call, Observation, Step
 from rollyard.models.replies import read_reply
 from rollyard.models.settings import ModelSettings
+from rollyard.models.view import View
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy
 from rollyard.policies.tool_prompt import tool_prompt
@@ -291,7 +292,7 @@ def test_any_episode_stays_valid_for_a_strict_server(turns, native, replies, his
     conversation.add_observations([Step("")])
     for response, text, pictured in turns:
         decision = conversation.add_reply(
-            read_reply(Exchange({}, response, 0), {"guess": PARAMETERS}, replies=replies)
+            read_reply(View(Exchange({}, response, 0)), {"guess": PARAMETERS}, replies=replies)
         )
         step = Step(Observation(text, pictures=[b"\x89PNG"] * pictured))
         conversation.add_observations([step] * len(results(decision, 0)))

@@ -1,11 +1,12 @@
-"""SmolLM2-135M-Instruct plays whole episodes, in this process and behind `transformers serve`."""
+"""SmolLM2-135M-Instruct plays whole episodes, in this process and behind real servers."""
 
 import pytest
 
 import rollyard
 from rollyard import Env, Step, tool
 from rollyard.core.errors import FatalFault
-from tests.models.real_model import one_thread, smol_folder, transformers_serve  # noqa: F401
+from tests.models.real_model import llama_server, one_thread, smol_folder, transformers_serve  # noqa: F401
+from tests.support import GUESS, cli_json
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -76,6 +77,42 @@ def test_a_real_server_takes_function_tools_and_a_correction(server, tmp_path):
     policy = rollyard.language_model(smol_folder(), inference_url=server, max_tokens=2)
     report = rollyard.evaluate(Bell, policy, seeds=[0], max_turns=2, store=tmp_path)
     assert (report.failed, report.turns, report.usable_turns) == (0, 2, 0)
+
+
+def test_a_real_server_plays_an_episode_through_responses(server, tmp_path):
+    settings = {"inference_url": server, "api": "responses", "temperature": 0, "max_tokens": 24}
+    policy = rollyard.language_model(smol_folder(), **settings)
+    report = rollyard.evaluate(Capital, policy, seeds=[0], store=tmp_path)
+    assert (report.failed, report.mean_return) == (0, 1)
+    assert report.roles["policy"].output_tokens > 0
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    with llama_server(tmp_path_factory.mktemp("llama")) as url:
+        yield url
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_llama_cpp_plays_episodes_in_each_dialect(llama, api):
+    settings = {"inference_url": llama, "api": api, "temperature": 0}
+    policy = rollyard.language_model("smol", max_tokens=24, **settings)
+    report = rollyard.evaluate(Capital, policy, seeds=[0, 1])
+    assert (report.failed, report.mean_return) == (0, 1)
+    assert report.model.prompt_tokens > report.model.completion_tokens > 0
+    [result] = rollyard.evaluate(Novel, policy, seeds=[0]).results()
+    assert result.ending == "prompt_too_long"
+    # Function tools, and a history with a call and its result in it.
+    rollyard.evaluate(GUESS, "random", seeds=[0], max_turns=2, run_id="begun")
+    flags = ("--model", "smol", "--inference-url", llama, "--api", api, "--max-tokens", 8)
+    forked = cli_json("fork", "begun/0", "--turn", 1, "--max-turns", 3, *flags)
+    assert (forked["failed"], forked["usage"]["policy"]["calls"]) == (0, 2)
+
+
+def test_llama_cpp_streams_a_long_reply_in_messages(llama):
+    settings = {"inference_url": llama, "api": "messages", "temperature": 0, "max_tokens": 30_000}
+    report = rollyard.evaluate(Capital, rollyard.language_model("smol", **settings), seeds=[0])
+    assert (report.mean_return, report.roles["policy"].unmetered) == (1, 0)
 
 
 def test_a_model_that_a_real_server_lacks_stops_the_run(server, tmp_path):

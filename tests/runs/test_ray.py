@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,8 +18,9 @@ from rollyard import RollyardError, Store, UsageError, evaluate, language_model
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.bundle import EnvBundle
 from tests.cluster import cluster
-from tests.model_server import ModelServer, calls
+from tests.model_server import HANG, ModelServer, calls
 from tests.nowhere import ADDRESS, NOWHERE
+from tests.runs.test_resume import Stopping, timeless
 from tests.support import GUESS, QUIZ, cli, cli_json, comparable, started, until
 from tests.train.support import BRIEF, training
 
@@ -129,6 +131,8 @@ def test_a_job_that_cannot_be_pickled_is_refused(joined):
 def test_a_cluster_with_no_cpus_is_reported_and_its_growth_stays_within_parallel(
     joined, monkeypatch, caplog
 ):
+    from ray import remote
+
     from rollyard.runs.ray import executor
 
     counts, asked, cancelled = [0, 0, 2, 8], [], []
@@ -138,11 +142,14 @@ def test_a_cluster_with_no_cpus_is_reported_and_its_growth_stays_within_parallel
             raise ConnectionError("it has gone")
         return counts.pop(0)
 
-    def never_ends(payload_id, payloads, pending_results, concurrency):
+    def never_ends(payload_id, payloads, pending_results, concurrency, account):
         asked.append(concurrency)
         return SimpleNamespace(future=asyncio.Future)
 
-    monkeypatch.setattr("ray.remote", lambda **_: lambda _: SimpleNamespace(remote=never_ends))
+    tasks = SimpleNamespace(remote=never_ends)
+    monkeypatch.setattr(
+        "ray.remote", lambda **of: (lambda _: tasks) if of["num_cpus"] else remote(**of)
+    )
     monkeypatch.setattr(executor, "_cpus", count)
     monkeypatch.setattr(executor, "_RECOUNT_SECONDS", 0)
     monkeypatch.setattr(executor, "cancel", cancelled.append)
@@ -186,6 +193,29 @@ def test_tasks_and_a_model_work_as_they_do_here(joined):
     gone = language_model("any", inference_url=f"{NOWHERE}/v1", retries=0)
     with pytest.raises(RollyardError, match="reach"):
         evaluate(GUESS, gone, seeds="0-999", ray=True)
+
+
+def test_a_limit_on_cost_holds_and_a_killed_driver_loses_no_call(joined):
+    with ModelServer(answer := Stopping(40, HANG)) as server:
+        command = ("eval", "tests.runs.test_resume:Interview", "--set", f"url={server.url}")
+        command += ("--model", "m", "--inference-url", server.url, "--count", 12, "--parallel", 4)
+        command += ("--price", "0/200000", "--price", "guest=0/200000")
+        on_ray = (*command, "--ray", joined.address, "--run-id", "r")
+        report = cli_json(*on_ray, "--max-cost", 15, status=1)
+        assert (report["failed"], report["spent"], 15 <= server.count < 19) == (
+            0,
+            server.count,
+            True,
+        )
+        with started(*on_ray) as driver:
+            until(lambda: server.count > 40)
+            time.sleep(1)
+            driver.kill()
+        answer.most = 1000
+        assert cli_json(*on_ray)["spent"] == 72
+        assert list(answer.paid.values()) == [1] * 72
+        cli_json(*command, "--run-id", "here")
+    assert timeless("r") == timeless("here")
 
 
 def test_a_sweep_on_ray_ends_with_the_weights_of_a_local_one(joined):

@@ -1,6 +1,8 @@
 """Two runs side by side."""
 
-from rollyard.cli.output import console, number, one_line, table
+from rich.table import Table
+
+from rollyard.cli.output import console, dollars, number, one_line, table
 from rollyard.runs.compare import Comparison, Contrast
 
 
@@ -17,6 +19,7 @@ def print_comparison(found: Comparison) -> None:
         out.print(f"   {one_line(change)}", style="dim", soft_wrap=True)
     rows = table("", ">a", ">b", ">b - a", ">95% interval", "")
     contrasts = [("return", found.returns), ("return at worst", found.worst_case)]
+    contrasts.append(("$ an episode", found.cost))
     for name, contrast in (*contrasts, *found.metrics.items(), *found.achievements.items()):
         if contrast:
             rows.add_row(
@@ -25,6 +28,19 @@ def print_comparison(found: Comparison) -> None:
     out.print()
     out.print(rows)
     out.print(f"\n{found.returns.pairs:,} pairs. * marks an interval that leaves out zero.")
+    if any(found.usage):
+        out.print()
+        out.print(_usage(found))
+
+
+def _usage(found: Comparison) -> Table:
+    rows = table("", "role", ">calls", ">tokens in", ">cached", ">out", ">reasoning", ">cost")
+    for letter, roles in zip("ab", found.usage, strict=True):
+        for role, used in roles.items():
+            *counts, cost = used.to_json().values()
+            cells = ("unknown" if count is None else f"{count:,}" for count in counts)
+            rows.add_row(letter, one_line(role), *cells, dollars(cost))
+    return rows
 
 
 def _cells(contrast: Contrast) -> list[str]:

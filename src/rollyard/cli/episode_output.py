@@ -11,7 +11,7 @@ from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Step
 from rollyard.exports.episodes import episode_line
-from rollyard.models.dialects import view_of
+from rollyard.models.view import View
 
 
 def print_episode(episode: Episode, as_json: bool) -> None:
@@ -77,7 +77,7 @@ def _print_turn(out: Console, turn: Turn) -> None:
 def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = None) -> None:
     """Print what each model said, unless it is just the `reply` that is printed anyway."""
     for exchange in exchanges:
-        own, view = exchange.maker == "player", view_of(exchange)
+        own, view = exchange.maker == "player", View(exchange)
         margin = "  | " if own else f"  {one_line(exchange.agent)} | "
         if exchange.error:
             _text(out, f"the call of {exchange.agent} failed: {exchange.error}", "  ", "red")

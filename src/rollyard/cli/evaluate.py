@@ -56,8 +56,9 @@ def evaluate(
     policy: Annotated[
         Text,
         flag(
-            "random (the default), scripted, a checkpoint's path, replay:EPISODE, openai:MODEL, "
-            "groq:MODEL or hf:MODEL."
+            "random (the default), scripted, a checkpoint's path, replay:EPISODE, or "
+            "PROVIDER:MODEL with openai, anthropic, gemini, groq, openrouter, deepseek, mistral, "
+            "together, ollama or hf."
         ),
     ] = None,
     seeds: Annotated[
@@ -93,7 +94,9 @@ def evaluate(
     request_timeout: Annotated[
         Real, flag("Seconds to wait for a model's reply. [default: 600]")
     ] = None,
-    retries: Annotated[Number, flag("Retries after a server's fault. [default: 6]")] = None,
+    retries: Annotated[
+        Number, flag("Retries after a server's fault. [default: wait out limits and outages]")
+    ] = None,
     step_beta: Annotated[Real, flag("Step rewards: the weight of turns left.")] = None,
     step_lambda: Annotated[Real, flag("Step rewards: the weight of an unlock.")] = None,
     base_url: Annotated[Text, flag("Play on the task app at this address.", metavar="URL")] = None,

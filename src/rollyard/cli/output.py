@@ -1,6 +1,7 @@
 """Printing. Text from users, models and environments is never read as markup or as escapes."""
 
 import json
+import math
 import os
 import re
 import sys
@@ -86,3 +87,12 @@ def results_only() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+def dollars(cost: float | None) -> str:
+    """Return a cost to the cent, or to three digits if it is small; or `unknown`."""
+    if cost is None:
+        return "unknown"
+    if cost >= 1 or not cost:
+        return f"${cost:,.2f}"
+    return f"${cost:.{2 - math.floor(math.log10(cost))}f}"

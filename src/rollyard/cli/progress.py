@@ -1,15 +1,19 @@
 """A run's progress on stderr: a live bar at a terminal, and a line now and then elsewhere."""
 
+import asyncio
 import time
 from typing import Self
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from rollyard.cli.output import console, number, one_line
+from rollyard.cli.output import console, dollars, number, one_line
 from rollyard.core.record import Result, Run
+from rollyard.models.ledger import Ledger
+from rollyard.models.limiter import waiting_for
 from rollyard.store.index import RunCounts
 
 _LINE_EVERY = 5.0
+_TICK = 0.5
 
 
 class RunProgress:
@@ -19,7 +23,7 @@ class RunProgress:
         self._verbose = verbose
         self._console = console(stderr=True)
         self._bar = Progress(
-            BarColumn(),
+            BarColumn(20),
             TextColumn("{task.description}", markup=False),
             TimeElapsedColumn(),
             TimeRemainingColumn(),
@@ -30,13 +34,15 @@ class RunProgress:
         self._run: Run | None = None
         self._scored = self._failed = 0
         self._total = 0.0
-        self._next_line = 0.0
+        self._next_line, self._printed = 0.0, ""
+        self._waiting: list[str] = []
 
     def __enter__(self) -> Self:
         return self
 
-    def start(self, run: Run, before: RunCounts) -> None:
+    def start(self, run: Run, before: RunCounts, ledger: Ledger) -> None:
         self._run, self._scored = run, before.episodes - before.failed
+        self._ledger = ledger
         self._total = (before.mean_return or 0.0) * self._scored
         done = ""
         if before.episodes:
@@ -47,6 +53,7 @@ class RunProgress:
         self._next_line = time.monotonic() + _LINE_EVERY
         if self._console.is_terminal:
             self._bar.start()
+        self._tick()
 
     def add(self, result: Result) -> None:
         if self._verbose:
@@ -66,13 +73,27 @@ class RunProgress:
             self._total += result.total_reward
         if self._console.is_terminal:
             self._bar.update(self._task, advance=1, description=self._state())
-        elif time.monotonic() > self._next_line:
-            self._next_line = time.monotonic() + _LINE_EVERY
-            self._console.print(self._state())
+        else:
+            self._print_if_due()
+
+    def _tick(self) -> None:
+        """Show the cost and any wait, which change while no episode ends."""
+        self._waiting = waiting_for()
+        if self._console.is_terminal:
+            self._bar.update(self._task, description=self._state())
+        else:
+            self._print_if_due()
+        asyncio.get_running_loop().call_later(_TICK, self._tick)
+
+    def _print_if_due(self) -> None:
+        if time.monotonic() > self._next_line and (state := self._state()) != self._printed:
+            self._next_line, self._printed = time.monotonic() + _LINE_EVERY, state
+            self._console.print(state, soft_wrap=True)
 
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         if self._console.is_terminal:
             self._bar.stop()
+        self._waiting = []
         if kind and self._run:
             self._console.print(
                 f"Stopped at {self._state()}. To go on, run the same command with "
@@ -87,4 +108,8 @@ class RunProgress:
             parts.append(f"mean return {number(self._total / self._scored)}")
         if self._failed:
             parts.append(f"{self._failed:,} failed")
-        return ", ".join(parts)
+        if self._ledger.spent:
+            parts.append("at least " * bool(self._ledger.unpriced) + dollars(self._ledger.spent))
+        elif self._ledger.unpriced:
+            parts.append("cost unknown")
+        return "; ".join([", ".join(parts), *self._waiting])

@@ -9,7 +9,10 @@ from itertools import islice
 from rich.table import Table
 
 from rollyard.cli.evaluation_output import evaluation_table
-from rollyard.cli.output import console, number, one_line, table, with_interval
+from rollyard.cli.output import console, dollars, number, one_line, table, with_interval
+from rollyard.core.model import POLICY
+from rollyard.core.usage import RoleUsage
+from rollyard.models.ledger import flag_for
 from rollyard.stats.report import Report, result_json
 
 _LISTED_EPISODES = 20
@@ -91,16 +94,43 @@ def _effort(report: Report) -> Iterator[tuple[str, str]]:
     for role, used in report.roles.items():
         whose = f" of {role}" if role not in _PLAYING or len(report.roles) > 1 else ""
         calls = f", in {used.calls:,} call{'s' * (used.calls != 1)}" if whose else ""
-        yield f"tokens{whose}", f"{used.input_tokens:,} in, {used.output_tokens:,} out{calls}"
+        yield f"tokens{whose}", _tokens(used) + calls
         if used.cut_off:
             remedy = "--max-tokens" if role in _PLAYING else "its max_tokens"
             share = f"{used.cut_off:,} of {used.calls:,} replies"
             yield f"cut off{whose}", f"{share} stopped at the limit of tokens. Raise {remedy}."
+    if report.roles:
+        yield "cost", _cost(report)
+    for role, names in report.dropped.items():
+        yield "dropped", one_line(f"{', '.join(names)}, which the server of the {role} refuses")
     if model.calls:
         spread = f"median {model.latency_p50:g} s, 95th percentile {model.latency_p95:g} s"
         yield "latency", f"{spread}; {model.calls:,} calls, {model.retries:,} retries"
     timing = f" in {seconds:,.1f} s" if seconds else ""
     yield "played", f"{report.turns:,} turns, {report.env_steps:,} steps{timing}"
+
+
+def _tokens(used: RoleUsage) -> str:
+    if used.unmetered == used.calls:
+        return "unknown, as the server gives no usage"
+    cached = f" ({used.cached_tokens:,} cached)" if used.cached_tokens else ""
+    reasoning = f" ({used.reasoning_tokens:,} reasoning)" if used.reasoning_tokens else ""
+    counted = f"{used.input_tokens:,} in{cached}, {used.output_tokens:,} out{reasoning}"
+    return f"{counted}, and unknown for {used.unmetered:,} calls" if used.unmetered else counted
+
+
+def _cost(report: Report) -> str:
+    """Return the run's cost, with each role's, and with what is known to be missing from it."""
+    parts = [dollars(report.cost)]
+    if len(report.roles) > 1:
+        each = (f"{role} {dollars(used.cost)}" for role, used in report.roles.items())
+        parts.append(f"  ({one_line(', '.join(each))})")
+    unpriced = [role for role, used in report.roles.items() if used.cost is None]
+    if role := next((role for role in unpriced if not report.roles[role].unmetered), None):
+        parts.append(f"; give {one_line(flag_for(POLICY if role == 'unknown' else role))}")
+    elif report.cost is not None and report.run.spent > report.cost * 1.001:
+        parts.append(f"; {dollars(report.run.spent)} with the calls outside these episodes")
+    return "".join(parts)
 
 
 def _counts(counts: Counter[str]) -> str:

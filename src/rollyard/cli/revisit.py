@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rollyard.cli.flags import (
+    ApiFlag,
     HistoryFlag,
     InferenceKeyFlag,
     InferenceUrlFlag,
@@ -15,8 +16,10 @@ from rollyard.cli.flags import (
     JudgeKeyFlag,
     JudgeParallelFlag,
     JudgeUrlFlag,
+    MaxCostFlag,
     ModelFlag,
     ParallelFlag,
+    PriceFlag,
     SecretFlag,
     StoreFlag,
     Subject,
@@ -93,6 +96,9 @@ def fork(
     judge: JudgeFlag = None,
     judge_url: JudgeUrlFlag = None,
     judge_api_key: JudgeKeyFlag = None,
+    api: ApiFlag = None,
+    price: PriceFlag = None,
+    max_cost: MaxCostFlag = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -101,6 +107,7 @@ def fork(
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
     from rollyard.policies.find import find_policy
+    from rollyard.runs.accounts import terms_of
     from rollyard.runs.fork import Fork
     from rollyard.runs.local import LocalExecutor
     from rollyard.runs.plan import Plan
@@ -120,7 +127,8 @@ def fork(
     with results_only():
         point = Fork(opened_store, episode, turn, set_options(secrets))
         job = point.job(find_policy(policy, point.spec, settings, opened_store.episode), max_turns)
-    plan = Plan(seeds=point.seeds, repeats=repeats, parallel=parallel, run_id=run_id)
+    terms = terms_of({"api": api, "price": price, "max_cost": max_cost})
+    plan = Plan(seeds=point.seeds, repeats=repeats, parallel=parallel, run_id=run_id, terms=terms)
     run_and_report(
         LocalExecutor(job, judge_of(judge, judge_url, judge_api_key)), plan, opened_store, as_json
     )
@@ -133,6 +141,9 @@ def score(
     judge_url: JudgeUrlFlag = None,
     judge_api_key: JudgeKeyFlag = None,
     judge_parallel: JudgeParallelFlag = None,
+    api: ApiFlag = None,
+    price: PriceFlag = None,
+    max_cost: MaxCostFlag = None,
     run_id: Annotated[Text, flag("The new run's name. [default: RUN.RUBRIC]")] = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
@@ -141,6 +152,7 @@ def score(
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
     from rollyard.rollout.scoring import Scorer
+    from rollyard.runs.accounts import terms_of
     from rollyard.runs.plan import Plan, as_run_id
     from rollyard.runs.rescore import StoredExecutor, load_rubric
 
@@ -152,7 +164,8 @@ def score(
         run_id=run_id
         or as_run_id(
             f"{run}.{rubric.name.replace('.py:', '.') if ':' in rubric.name else rubric.stem}"
-        )
+        ),
+        terms=terms_of({"api": api, "price": price, "max_cost": max_cost}),
     )
     run_and_report(
         StoredExecutor(opened_store, opened_store.run(run), scorer, digest),

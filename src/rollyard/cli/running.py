@@ -5,11 +5,12 @@ from typing import NoReturn
 
 import typer
 
-from rollyard.cli.output import results_only
+from rollyard.cli.output import console, dollars, results_only
 from rollyard.cli.progress import RunProgress
 from rollyard.cli.report_output import print_report
 from rollyard.core.errors import Fault
 from rollyard.core.record import Run
+from rollyard.models.ledger import Ledger
 from rollyard.rollout.env_runner import hung
 from rollyard.runs.evaluate import run_eval
 from rollyard.runs.executor import Executor
@@ -26,7 +27,7 @@ _LOST_TURNS = "It was stuck in C code, so its turns are lost; --isolation proces
 def run_and_report(
     executor: Executor, plan: Plan, store: Store, as_json: bool, verbose: bool = False
 ) -> NoReturn:
-    """Play a run with a progress bar, print its report, and exit with 1 if any episode failed."""
+    """Play a run with a progress bar, print its report, and exit with 1 unless all is scored."""
     given_up = {}
     if restart := supervisor.restart:
         parallel = plan.parallel and min(plan.parallel, _MOST_PROCESSES)
@@ -36,9 +37,9 @@ def run_and_report(
                 "timeout", f"{hung(stuck.name, stuck.seconds)} {_LOST_TURNS}"
             )
 
-    def start(run: Run, before: RunCounts) -> None:
+    def start(run: Run, before: RunCounts, ledger: Ledger) -> None:
         heartbeat.name_run(run.id)
-        progress.start(run, before)
+        progress.start(run, before, ledger)
 
     with results_only(), RunProgress(verbose) as progress:
         running = run_eval(
@@ -46,4 +47,10 @@ def run_and_report(
         )
         report = run_blocking(running)
     print_report(report, as_json)
-    raise typer.Exit(1 if report.failed else 0)
+    if report.stopped:
+        console(stderr=True).print(
+            f"Stopped at the --max-cost, with {dollars(report.run.spent)} spent. To go on, raise "
+            f"it, and run the same command with --run-id {report.run.id}",
+            soft_wrap=True,
+        )
+    raise typer.Exit(1 if report.failed or report.stopped else 0)

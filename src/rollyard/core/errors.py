@@ -45,6 +45,10 @@ class FatalFault(Fault):
     """A fault that every episode would meet, such as a wrong key or an unknown model."""
 
 
+class CostLimit(FatalFault):
+    """The run has spent what it may. Its episodes under way are left unfinished, and not failed."""
+
+
 class ContextOverflow(Exception):
     """The conversation no longer fits the model's context."""
 

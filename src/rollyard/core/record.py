@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
-from rollyard.core.model import Exchange
+from rollyard.core.model import Dialect, Exchange
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.step import Observation, Step
-from rollyard.core.usage import RoleUsage, Usage
+from rollyard.core.usage import Price, RoleUsage, Usage
 from rollyard.core.version import __version__
 from rollyard.util.json import JsonObject
 
@@ -207,6 +207,7 @@ class Settings:
     server: str | None = None
     scoring: JsonObject | None = None
     fork: ForkPoint | None = None
+    api: Dialect | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,7 +249,9 @@ class Run:
     """A set of episodes that were played with the same settings.
 
     `planned` counts episodes. `metrics` are the environment's metrics for the whole run. `draws`
-    says whether the environment has a `render` of its own.
+    says whether the environment has a `render` of its own. `prices` are those that the user gave.
+    `spent` is the known cost of every call that the run made, also for episodes that it has not
+    kept. `dropped` has, by role, the settings that rollyard left out as a server refused them.
     """
 
     id: str
@@ -264,3 +267,6 @@ class Run:
     wall_seconds: float = 0.0
     metrics: dict[str, Estimate] = field(default_factory=dict)
     evaluation: tuple[Table, ...] = ()
+    prices: dict[str, Price] = field(default_factory=dict)
+    spent: float = 0.0
+    dropped: dict[str, list[str]] = field(default_factory=dict)

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode
 from rollyard.core.step import Step
-from rollyard.models.dialects import view_of
-from rollyard.models.dialects.chat import read_message
 from rollyard.models.dialects.requests import function_tool
-from rollyard.models.view import Message
+from rollyard.models.view import Message, View, read_message
 from rollyard.policies.conversation import Conversation
 from rollyard.util.json import JsonObject
 
@@ -25,7 +23,7 @@ def conversations(episode: Episode, agent: str = "policy") -> Iterator[JsonObjec
     children = (each for each in own.values() if each.parent is not None)
     continued = {each.parent for each in children if _goes_on(own.get(each.parent or 0), each)}
     for position, exchange in own.items():
-        view = view_of(exchange)
+        view = View(exchange)
         if position not in continued and view.reply:
             chat = view.chat
             yield chat | {"messages": [*chat["messages"], view.reply.as_chat]}
@@ -33,10 +31,10 @@ def conversations(episode: Episode, agent: str = "policy") -> Iterator[JsonObjec
 
 def _goes_on(parent: Exchange | None, exchange: Exchange) -> bool:
     """Return whether a request continues its parent's conversation, with the reply unchanged."""
-    if parent is None or (said := view_of(parent).reply) is None:
+    if parent is None or (said := View(parent).reply) is None:
         return False
-    place = len(view_of(parent).chat["messages"])
-    return _gist(read_message(view_of(exchange).chat["messages"][place])) == _gist(said)
+    place = len(View(parent).chat["messages"])
+    return _gist(read_message(View(exchange).chat["messages"][place])) == _gist(said)
 
 
 def _gist(message: Message) -> object:

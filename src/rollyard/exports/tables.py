@@ -2,12 +2,11 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from rollyard.core.errors import missing_extra
 from rollyard.core.record import Result
-from rollyard.core.usage import RoleUsage, role_names
+from rollyard.core.usage import RoleUsage, role_names, total_cost
 from rollyard.util.json import JsonObject
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -36,8 +35,13 @@ def rows(results: Sequence[Result], achievements: Iterable[str]) -> Iterator[Jso
             "failure": result.failure and result.failure.message,
             **{f"metric.{name}": result.metrics.get(name) for name in metrics},
             **{f"achievement.{name}": name in result.achievements for name in unlocked},
-            **{f"usage.{n}.{k}": v for n, each in used.items() for k, v in asdict(each).items()},
+            "cost": total_cost(result.roles.values()),
+            **{f"usage.{n}.{k}": v for n, each in used.items() for k, v in _columns(each).items()},
         }
+
+
+def _columns(usage: RoleUsage) -> JsonObject:
+    return usage.to_json() | {"cut_off": usage.cut_off}
 
 
 def write_csv(table: Iterator[JsonObject], path: Path) -> None:

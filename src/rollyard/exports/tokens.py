@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Episode
-from rollyard.models.dialects import view_of
+from rollyard.models.view import View
 from rollyard.util.json import JsonObject
 
 
@@ -47,7 +47,7 @@ def joined(turns: Iterable[Said]) -> Iterator[JsonObject]:
 
 def _said(episode: Episode, agent: str) -> Iterator[Said]:
     for exchange in (each for each in episode.exchanges if each.role == agent):
-        view = view_of(exchange)
+        view = View(exchange)
         if view.reply is None:
             continue  # The server refused what the model wrote, and sent no tokens.
         prompt, reply, logprobs = view.token_ids

@@ -1,188 +1,214 @@
-"""A model behind an OpenAI-compatible server."""
+"""A model behind a server: which dialect it is asked in, and what is done when that fails."""
 
 import asyncio
-import errno
-import random
 import time
 from collections import Counter
-from collections.abc import Mapping
-from datetime import UTC
-from email.utils import parsedate_to_datetime
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import cast
 
-import aiohttp
 from aiohttp.abc import AbstractResolver
-from pydantic_core import to_json
 
-from rollyard.core.errors import FatalFault, Fault, out_of
-from rollyard.core.model import Exchange
-from rollyard.models.endpoints import Endpoint
-from rollyard.models.errors import PASSING, diagnose, is_bad_call, quote
-from rollyard.models.json_repair import loads
-from rollyard.util.http import http_session
+from rollyard.core.errors import ContextOverflow, FatalFault, Fault, UsageError
+from rollyard.core.model import Dialect, Exchange
+from rollyard.models.dialects import DIALECTS
+from rollyard.models.dialects.common import as_object
+from rollyard.models.dialects.requests import needs_responses, takes_temperature
+from rollyard.models.encoding import BINDING_BETA, Encoder, Form
+from rollyard.models.endpoints import Endpoint, dialect_in
+from rollyard.models.errors import PASSING, diagnose, error_in, is_bad_call, status_of
+from rollyard.models.limiter import Limiter, Permit, limiter_for
+from rollyard.models.prices import ListPrice
+from rollyard.models.providers import PROVIDERS
+from rollyard.models.quirks import Quirks
+from rollyard.models.retries import Retries, retry_after
+from rollyard.models.settings import ModelSettings
+from rollyard.models.transport import Answer, Transport
 from rollyard.util.json import JsonObject
-from rollyard.util.redaction import redacted
 
-FIRST_BACKOFF = 0.5
-LONGEST_BACKOFF = 30.0
-LONGEST_RETRY_AFTER = 300.0
-LARGEST_REPLY = 64 * 2**20
-_RETRIES_TO_FIND = 2
-"""A server that has never taken a connection is most likely not there."""
-_GAVE_UP = ("error", "abort", "insufficient_system_resource")
+_ADDED = (
+    *("seed", "random_seed", "parallel_tool_calls", "tool_choice"),
+    *("cache_control", "prompt_cache_key", "include", "store", "stream"),
+)
+"""The fields that rollyard may add to a request, and can do without."""
 _SAME_REJECTIONS = 3
 """A server that has completed nothing, and refuses this often in the same words, always will."""
-_REAL_KEY = 12
-"""A shorter key may be a placeholder such as `anything`, which a model is free to say."""
-
-# Apart from the global generator, which an environment may have seeded.
-_jitter = random.Random()
+_BUSY = ("rate_limited", "server_error", "connection_lost", "unreachable")
+"""The causes that may be a sign of too many requests, or of an outage."""
 
 
 class ServerModel:
-    """A `Model` on an OpenAI-compatible server, with retries.
-
-    All the episodes of a run share its one pool of connections.
-    """
+    """A `Model` on a server. All the episodes of a run share its connections."""
 
     def __init__(
         self,
+        settings: ModelSettings,
         endpoint: Endpoint,
         *,
-        timeout: float,
-        retries: int,
+        optional: Collection[str] = (),
         resolver: AbstractResolver | None = None,
     ) -> None:
-        self._resolver = resolver
+        """`optional` names the settings that are rollyard's choice, and so may be dropped."""
         self.endpoint = endpoint
-        self._timeout = timeout
-        self._retries = retries
-        self._keys = [key for key in endpoint.secrets if len(key) >= _REAL_KEY]
-        self._session: aiohttp.ClientSession | None = None
-        self._has_answered = False
+        self.list_price = ListPrice(settings.model, endpoint)
+        self._settings = settings
+        self._api = settings.api or dialect_in(settings.inference_url)
+        self._optional = {*_ADDED, *optional} - settings.extra_body.keys()
+        self._removed = frozenset(k for k, value in settings.extra_body.items() if value is None)
+        self._quirks = endpoint.provider.quirks if endpoint.provider else Quirks()
+        known = self._quirks.dropped | (set() if takes_temperature(settings) else {"temperature"})
+        self._quirks = replace(self._quirks, dropped=known & self._optional)
+        self._transports = {
+            name: Transport(endpoint.speaking(name), settings.request_timeout, resolver)
+            for name in cast(Collection[Dialect], DIALECTS)
+        }
+        self._limiter: Limiter | None = None
         self._has_completed = False
         self._rejections: Counter[str] = Counter()
+        if settings.logprobs and self.dialect({}) == "messages":
+            raise UsageError("the Messages API has no log probabilities. Leave out --logprobs.")
+
+    @property
+    def dropped(self) -> frozenset[str]:
+        """The fields that it leaves out of its requests, as the server refuses them."""
+        return self._quirks.dropped
+
+    def drop(self, names: Collection[str]) -> None:
+        """Leave out these fields from now on, unless the user has asked for them."""
+        self._quirks |= Quirks(frozenset(self._optional.intersection(names)))
 
     async def open(self) -> None:
         """Do nothing, as the first request connects."""
 
-    async def complete(self, request: JsonObject) -> Exchange:
-        payload = to_json(request)
+    async def close(self) -> None:
+        self._limiter = None
+        for transport in self._transports.values():
+            await transport.close()
+
+    def dialect(
+        self, request: JsonObject, api: Dialect | None = None, quirks: Quirks | None = None
+    ) -> Dialect:
+        """Return the dialect for a chat request. `api` is the run's default."""
+        provider, is_home = self.endpoint.provider, self.endpoint.is_home
+        if self._api:
+            return self._api
+        if api and not (provider and is_home and api not in provider.dialects):
+            return api
+        if is_home and provider == PROVIDERS["openai"]:
+            learned = (quirks or self._quirks).needs_responses
+            return "responses" if learned or needs_responses(request) else "chat"
+        return provider.dialects[0] if provider and self._settings.provider else "chat"
+
+    def as_sent(self, encoder: Encoder, form: Form) -> JsonObject:
+        """Return the encoder's request as it goes to the server in that form."""
+        return encoder.encode(form, self._removed)[0]
+
+    async def complete(
+        self,
+        request: JsonObject,
+        encoder: Encoder | None = None,
+        api: Dialect | None = None,
+        check: Callable[[], Awaitable[None]] | None = None,
+    ) -> Exchange:
+        """Answer a chat request, which the `encoder` has begun. The exchange is in its dialect.
+
+        `check` is awaited just before each attempt is sent, and may stop it by raising.
+        """
+        if encoder is None:
+            (encoder := Encoder()).begin(request)
+        limiter = self._limiter = self._limiter or limiter_for(self.endpoint.base)
+        retries, tried = Retries(limiter, self._settings.retries), None
         for attempt in count(1):
-            asked = 0.0
-            started = time.perf_counter()
+            permit = await limiter.acquire(patient=self._settings.retries is None)
             try:
-                status, headers, body = await self._post(payload)
+                if check:
+                    await check()
+                quirks = self._quirks | tried if tried else self._quirks
+                form = Form(self.dialect(request, api, quirks), quirks)
+                sent, payload = encoder.encode(form, self._removed)
+                started = time.perf_counter()
+                outcome = await self._post(form.dialect, sent, payload)
+            except BaseException:
+                limiter.release()
+                raise
+            answer = outcome if isinstance(outcome, Answer) else None
+            limiter.has_answered |= self._transports[form.dialect].has_answered
+            if answer and (response := self._response(answer, form.dialect)):
+                limiter.release(completed=True)
+                # Kept only now, as a refusal may name a field that is not its cause.
+                self._quirks = self._quirks | tried if tried else self._quirks
                 latency = time.perf_counter() - started
-                if status != 200:
-                    asked = retry_after(headers, time.time())
-                return Exchange(request, self._read(status, body), latency, attempt)
-            except Fault as fault:
-                self._raise_if_final(fault, attempt, asked)
-            backoff = min(FIRST_BACKOFF * 2 ** (attempt - 1), LONGEST_BACKOFF)
-            await asyncio.sleep(max(asked, backoff) * _jitter.uniform(1, 1.25))
+                return Exchange(sent, response, latency, attempt, dialect=form.dialect)
+            error = self._error(outcome, form.dialect)
+            _release(limiter, permit, error, answer.headers if answer else {})
+            if answer and (learned := self._learn(answer, error, form, sent)) != quirks:
+                # Chat stays as it is where it was asked for, or stands in for OpenAI's.
+                moved = self.dialect(request, api, learned) != form.dialect
+                if moved or learned.needs_responses == quirks.needs_responses:
+                    tried = learned
+                    continue
+            fault = self._passing(error, answer)
+            status = status_of(answer.status, answer.parsed) if answer else None
+            await asyncio.sleep(retries.delay(fault, status, answer.headers if answer else {}))
         raise AssertionError("unreachable")
 
-    async def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
-
-    async def _post(self, payload: bytes) -> tuple[int, Mapping[str, str], bytes]:
-        endpoint = self.endpoint
-        self._session = self._session or http_session(
-            endpoint.headers, self._resolver, total=self._timeout
-        )
+    async def _post(self, dialect: Dialect, sent: JsonObject, payload: bytes) -> Answer | Fault:
+        transport, headers = self._transports[dialect], None
+        if "block_binding" in as_object(sent.get("thinking")):
+            betas = transport.endpoint.headers.get("anthropic-beta"), BINDING_BETA
+            headers = {"anthropic-beta": ",".join(filter(None, betas))}
         try:
-            async with self._session.post(
-                endpoint.url, data=payload, allow_redirects=False, proxy=endpoint.proxy
-            ) as response:
-                self._has_answered = True
-                body = bytearray()
-                while chunk := await response.content.readany():
-                    body += chunk
-                    if len(body) > LARGEST_REPLY:
-                        size = f"{LARGEST_REPLY:,} bytes"
-                        raise Fault("reply_too_large", f"{endpoint.shown} sent more than {size}.")
-                return response.status, response.headers, bytes(body)
-        except (aiohttp.ClientError, OSError) as error:
-            # Not chained, as aiohttp's errors hold the whole URL and the headers.
-            raise self._connection_fault(error) from None
+            return await transport.post(payload, headers, streams=bool(sent.get("stream")))
+        except Fault as fault:
+            return fault
 
-    def _connection_fault(self, error: Exception) -> Fault:
-        shown = self.endpoint.shown
-        if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
-            return out_of("files")
-        if isinstance(error, aiohttp.ClientResponseError):
-            words = quote(error.message, self.endpoint)
-        else:
-            words = quote(str(error).replace(self.endpoint.url, shown), self.endpoint)
-        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-            return Fault("unreachable", f"{shown} could not be reached: {words}.")
-        if isinstance(error, TimeoutError):
-            late = f"sent no reply within the --request-timeout of {self._timeout:g} s"
-            return Fault("request_timeout", f"{shown} {late}.")
-        return Fault("connection_lost", f"the connection to {shown} broke: {words}.")
-
-    def _read(self, status: int, body: bytes) -> JsonObject:
-        """Return the completion in a response, or raise what its error means."""
-        parsed: Any = loads(body)
-        if status == 200 and is_completion(parsed):
+    def _response(self, answer: Answer, dialect: Dialect) -> JsonObject | None:
+        """Return the model's reply, or the server's word that it could not read one; or None."""
+        if answer.status == 200 and DIALECTS[dialect].is_reply(answer.parsed):
             self._has_completed = True
-            if any(key.encode() in body for key in self._keys):
-                parsed = redacted(parsed, self._keys)
-        elif isinstance(parsed, dict) and is_bad_call(parsed):
-            parsed = redacted(parsed, self._keys)
-        else:
-            raise diagnose(status, parsed, body[:4000].decode(errors="replace"), self.endpoint)
-        response: JsonObject = parsed
-        return response
+        elif not is_bad_call(answer.parsed):
+            return None
+        return as_object(answer.parsed) or None
 
-    def _raise_if_final(self, fault: Fault, attempt: int, asked: float) -> None:
-        """Raise unless the request is worth another attempt.
+    def _error(self, outcome: Answer | Fault, dialect: Dialect) -> Fault | ContextOverflow:
+        if isinstance(outcome, Fault):
+            return outcome
+        text = outcome.body[:4000].decode(errors="replace")
+        return diagnose(outcome.status, outcome.parsed, text, self._transports[dialect].endpoint)
 
-        `asked` is the server's Retry-After.
-        """
-        if fault.cause == "forbidden" and self._has_completed:
+    def _learn(self, answer: Answer, error: Exception, form: Form, sent: JsonObject) -> Quirks:
+        """Return the quirks with which a refused request may pass."""
+        refused = status_of(answer.status, answer.parsed) in (400, 404, 422)
+        if not refused or isinstance(error, ContextOverflow):
+            return form.quirks
+        said = error_in(answer.parsed)
+        words = f"{said.get('message') or answer.body[:4000]!s} `{said.get('param')}`"
+        return form.quirks.after(words[:4000], form.dialect, self._optional & sent.keys())
+
+    def _passing(self, error: Fault | ContextOverflow, answer: Answer | None) -> Fault:
+        """Return a fault that is worth another attempt, and raise any other."""
+        if isinstance(error, ContextOverflow):
+            raise error
+        advice = answer.headers.get("X-Should-Retry") if answer else None
+        if advice == "true" and not isinstance(error, FatalFault):
+            return error
+        if error.cause == "forbidden" and self._has_completed:
             # The key works, so a filter has objected to this one conversation.
-            raise Fault(fault.cause, fault.message) from None
-        if fault.cause == "bad_request" and not self._has_completed:
-            self._rejections[fault.message] += 1
-            if self._rejections[fault.message] >= _SAME_REJECTIONS:
-                raise FatalFault(fault.cause, f"{fault} Check the model's settings.") from None
-        if fault.cause not in PASSING and fault.cause != "unreachable":
-            raise fault
-        if asked > LONGEST_RETRY_AFTER:
-            wait = f"It asks for a wait of {asked:.0f} s, so resume the run after that."
-            raise FatalFault(fault.cause, f"{fault} {wait}") from None
-        absent = fault.cause == "unreachable" and not self._has_answered
-        if attempt <= (min(self._retries, _RETRIES_TO_FIND) if absent else self._retries):
-            return
-        if not self._has_answered:
-            remedy = "It has never answered: check the address, and that the server is running."
-            raise FatalFault("unreachable", f"{fault} {remedy}") from None
-        raise Fault(fault.cause, f"{fault} (Attempts: {attempt}.)") from None
+            raise Fault(error.cause, error.message)
+        if error.cause == "bad_request" and not self._has_completed:
+            self._rejections[error.message] += 1
+            if self._rejections[error.message] >= _SAME_REJECTIONS:
+                raise FatalFault(error.cause, f"{error} Check the model's settings.")
+        if advice == "false" or error.cause not in (*PASSING, "unreachable"):
+            raise error
+        return error
 
 
-def retry_after(headers: Mapping[str, str], now: float) -> float:
-    """Return the seconds that the server asks us to wait, given as a number or a date; or 0."""
-    if (millis := headers.get("Retry-After-Ms", "").strip()).replace(".", "", 1).isdecimal():
-        return float(millis) / 1000
-    value = headers.get("Retry-After", "").strip()
-    try:
-        if value.replace(".", "", 1).isdecimal():
-            return float(value)
-        moment = parsedate_to_datetime(value)
-        return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - now)
-    except (ValueError, OverflowError):
-        return 0.0
-
-
-def is_completion(body: object) -> bool:
-    """Return whether a body is a chat completion that the server did not give up on."""
-    match body:
-        case {"choices": [{"message": dict(message)} as choice, *_]}:
-            reason = choice.get("finish_reason")
-            return bool(message or reason) and reason not in _GAVE_UP
-    return False
+def _release(
+    limiter: Limiter, permit: Permit, error: Exception, headers: Mapping[str, str]
+) -> None:
+    if isinstance(error, Fault) and error.cause in _BUSY:
+        limiter.refused(permit, error.cause, retry_after(headers, time.time()))
+    else:
+        limiter.release()

@@ -1,15 +1,18 @@
 """Where a request goes, and which key may go with it."""
 
 import base64
-import os
 import re
 import urllib.request
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rollyard.core.errors import UsageError
+from rollyard.core.model import Dialect
+from rollyard.models.dialects import DIALECTS, messages
+from rollyard.models.dialects.chat import PATH as _CHAT_PATH
+from rollyard.models.providers import FIRST_PROVIDERS, PROVIDERS, Provider
 from rollyard.models.settings import ModelSettings
 from rollyard.util.machine import is_loopback
 from rollyard.util.redaction import HIDDEN, keys_in
@@ -21,34 +24,9 @@ _SECRET_NAME = re.compile(r"key|token|secret|auth|pass|sig|cookie|credential|cod
 _SECRET_LENGTH = 20
 """A header or query value this long is treated as a key, whatever its name."""
 _OPEN_QUERY = ("api-version", "cid")
-
-
-@dataclass(frozen=True, slots=True)
-class Provider:
-    """A hosted model API, with the environment variables for its key and its address."""
-
-    home: str
-    """Empty if it has no address but the one that the operator sets."""
-    key_variable: str
-    url_variable: str
-
-    def url(self) -> str:
-        """Return its chat completions address: the operator's if one is set, or else its own."""
-        chosen = os.environ.get(self.url_variable, "").strip()
-        return completions_url(chosen or self.home, self.url_variable)
-
-    def key(self) -> str | None:
-        return os.environ.get(self.key_variable, "").strip() or None
-
-    def owns(self, url: str) -> bool:
-        """Return whether its key may go to this chat completions address."""
-        if _origin(url) == _origin(self.home):
-            return True
-        if not (self.home or os.environ.get(self.url_variable, "").strip()):
-            return False
-        # The path counts too, as one gateway may front several parties.
-        ours = self.url()
-        return _origin(url) == _origin(ours) and urlsplit(url).path == urlsplit(ours).path
+_WHOLE_BASE = re.compile(r"/v\d+([a-z]+\d*)?(/openai)?$|/openai/deployments/[^/]+$")
+"""How a base address ends if it needs no `/v1`: in a version, or as Gemini's or Azure's does."""
+_OTHER_DIALECT = re.compile(r"/v1/(responses|messages)$")
 
 
 class Flags(NamedTuple):
@@ -56,14 +34,11 @@ class Flags(NamedTuple):
 
     key: str
     url: str = "--inference-url"
+    trusted: bool = True
+    """False for a task app's caller, who may use only the keys that its proxies offer."""
 
 
 POLICY_FLAGS = Flags("--inference-api-key")
-PROVIDERS = {
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
-    "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY", "GROQ_BASE_URL"),
-    "synth": Provider("", "SYNTH_API_KEY", "SYNTH_BASE_URL"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +52,37 @@ class Endpoint:
     headers: Mapping[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
     proxy: str | None = field(repr=False)
+    provider: Provider | None = None
+    """The one that was named, or whose address this is."""
+    key: str | None = field(default=None, repr=False)
+    dialect: Dialect = "chat"
+
+    @property
+    def is_home(self) -> bool:
+        """Whether it is its provider's own host, and not one that stands in for it."""
+        return self.provider is not None and origin(self.url) == origin(self.provider.home)
+
+    @property
+    def base(self) -> str:
+        """The address that its dialects share, without the query."""
+        return self.shown.partition("?")[0].removesuffix(DIALECTS[self.dialect].PATH)
+
+    def speaking(self, dialect: Dialect) -> "Endpoint":
+        """Return a chat endpoint's counterpart in a dialect."""
+
+        def moved(url: str) -> str:
+            address, mark, query = url.partition("?")
+            return address.removesuffix(_CHAT_PATH) + DIALECTS[dialect].PATH + mark + query
+
+        headers = dict(self.headers)
+        if dialect == "messages":
+            headers.setdefault("anthropic-version", messages.VERSION)
+            if self.key:
+                headers.setdefault("x-api-key", self.key)
+                if self.provider == PROVIDERS["anthropic"]:  # To it, a bearer is an OAuth token.
+                    del headers["authorization"]
+        shown, url = moved(self.shown), moved(self.url)
+        return replace(self, shown=shown, url=url, headers=headers, dialect=dialect)
 
 
 def completions_url(address: str, source: str = "the inference URL") -> str:
@@ -94,10 +100,28 @@ def completions_url(address: str, source: str = "the inference URL") -> str:
         raise bad
     local = is_loopback(host) or port not in (None, 443)
     scheme = parts.scheme or ("http" if local else "https")
-    path = parts.path.rstrip("/")
-    if not path.endswith("/chat/completions"):
-        path += "/chat/completions" if path.endswith("/v1") else "/v1/chat/completions"
+    path = _OTHER_DIALECT.sub("/v1", parts.path.rstrip("/"))
+    if not path.endswith(_CHAT_PATH):
+        path += _CHAT_PATH if _WHOLE_BASE.search(path) else f"/v1{_CHAT_PATH}"
     return parts._replace(scheme=scheme, path=path, fragment="").geturl()
+
+
+def dialect_in(address: str | None) -> Dialect | None:
+    """Return the dialect that an address names by ending in `/v1/responses` or `/v1/messages`."""
+    found = _OTHER_DIALECT.search((address or "").strip().partition("?")[0].rstrip("/"))
+    return cast(Dialect, found[1]) if found else None
+
+
+def owns(provider: Provider, url: str) -> bool:
+    """Return whether a provider's key may go to this chat completions address."""
+    if origin(url) == origin(provider.home):
+        return True
+    try:
+        ours = completions_url(provider.address())
+    except UsageError:
+        return False
+    # The path counts too, as one gateway may front several parties.
+    return origin(url) == origin(ours) and urlsplit(url).path == urlsplit(ours).path
 
 
 def shown_url(url: str, *, to_its_giver: bool = False) -> str:
@@ -119,7 +143,7 @@ def shown_url(url: str, *, to_its_giver: bool = False) -> str:
 
 
 def endpoint_for(settings: ModelSettings, flags: Flags = POLICY_FLAGS) -> Endpoint:
-    """Return where the settings send a request, with the headers and the key that go along."""
+    """Return where the settings send a chat request, with the headers and the key that go along."""
     (url, owner), key_source = _address(settings, flags), flags.key
     parts = urlsplit(url)
     headers = _checked(settings.headers)
@@ -137,7 +161,8 @@ def endpoint_for(settings: ModelSettings, flags: Flags = POLICY_FLAGS) -> Endpoi
         secrets += [password or user, login]
     elif owner and not key and "authorization" not in headers:
         key, key_source = owner.key(), owner.key_variable
-        if not key and (settings.provider or _origin(url) == _origin(owner.home)):
+        at_home = owner.name in FIRST_PROVIDERS and origin(url) == origin(owner.home)
+        if not key and owner.needs_key and (settings.provider or at_home):
             raise UsageError(f"{key_source} is not set. Export it, or put it in a .env file.")
     if key:
         if not _HEADER_VALUE.fullmatch(key):
@@ -152,6 +177,8 @@ def endpoint_for(settings: ModelSettings, flags: Flags = POLICY_FLAGS) -> Endpoi
         headers={"content-type": "application/json", **headers},
         secrets=tuple(filter(None, secrets)),
         proxy=_proxy(parts.scheme, parts.hostname or ""),
+        provider=PROVIDERS.get(settings.provider or "") or _host_of(url),
+        key=key,
     )
 
 
@@ -172,14 +199,20 @@ def _address(settings: ModelSettings, flags: Flags) -> tuple[str, Provider | Non
     named = PROVIDERS.get(settings.provider or "")
     if settings.inference_url is not None:
         url = completions_url(settings.inference_url)
-        candidates = [named] if named else PROVIDERS.values()
-        return url, next((each for each in candidates if each.owns(url)), None)
+        offered = [p for p in PROVIDERS.values() if flags.trusted or p.name in FIRST_PROVIDERS]
+        return url, next(
+            (each for each in ([named] if named else offered) if owns(each, url)), None
+        )
     if named is None:
         raise UsageError(
             f"say where '{settings.model}' runs: give {flags.url}, "
-            "or name it as --policy openai:MODEL, groq:MODEL or hf:MODEL"
+            "or name it as --policy openai:MODEL, anthropic:MODEL or hf:MODEL"
         )
-    return named.url(), named
+    return completions_url(named.address(), named.url_variable), named
+
+
+def _host_of(url: str) -> Provider | None:
+    return next((each for each in PROVIDERS.values() if origin(each.home) == origin(url)), None)
 
 
 def _checked(headers: Mapping[str, str]) -> dict[str, str]:
@@ -195,7 +228,7 @@ def _checked(headers: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value.strip() for name, value in headers.items()}
 
 
-def _origin(url: str) -> tuple[str, str | None, int]:
+def origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 
 from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.models.providers import FIRST_PROVIDERS, PREFIXES
 from rollyard.models.settings import ModelSettings
-
-PREFIXES = ("openai", "groq", "hf")
 
 
 def named_model(
@@ -20,6 +19,8 @@ def named_model(
     provider, _, model = (name or "").partition(":")
     if provider.lower() in PREFIXES:
         named = {"provider": provider.lower()} | ({"model": model} if model else {})
+        if settings.get("inference_url") and provider.lower() not in (*FIRST_PROVIDERS, "hf"):
+            named = {"model": name or ""} if model else named
         for key, value in named.items():
             if settings.get(key, value) != value:
                 raise UsageError(f"the policy {name} and {key} '{settings[key]}' differ. Give one.")

@@ -1,5 +1,6 @@
 """The one call that makes a model, for a policy, a judge or an environment."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from rollyard.models.client import ServerModel
@@ -20,22 +21,24 @@ def open_model(
     settings: ModelSettings,
     flags: Flags = POLICY_FLAGS,
     *,
+    optional: Collection[str] = (),
     resolver: "AbstractResolver | None" = None,
     weights: "LoadedModel | None" = None,
 ) -> LocalModel | ServerModel:
     """Return the model that the settings name. It connects or loads when it is first used.
 
-    `flags` are for its error messages. `weights` stand in for loading a local model.
+    `flags` are for its error messages. `optional` names the settings that the user did not choose,
+    which are dropped if the server refuses them. `weights` stand in for loading a local model.
     """
     if settings.provider == "hf":
         return LocalModel(settings, weights)
-    endpoint, timeout = endpoint_for(settings, flags), settings.request_timeout
-    return ServerModel(endpoint, timeout=timeout, retries=settings.retries, resolver=resolver)
+    endpoint = endpoint_for(settings, flags)
+    return ServerModel(settings, endpoint, optional=optional, resolver=resolver)
 
 
 def recorded_settings(settings: ModelSettings, model: LocalModel | ServerModel) -> JsonObject:
     """Return the settings that shape a model's replies, as a run records them, with no key."""
     shown = settings.model_dump(mode="json", exclude=_NOT_RECORDED, exclude_defaults=True)
     if isinstance(model, ServerModel):
-        shown["inference_url"] = model.endpoint.shown
+        shown["inference_url"] = model.endpoint.speaking(model.dialect({})).shown
     return shown

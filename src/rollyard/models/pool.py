@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
-from rollyard.core.model import Exchange, Model
+from rollyard.core.model import Exchange
+from rollyard.models.calls import call_model
 from rollyard.models.dialects.requests import request_for
 from rollyard.models.endpoints import Flags
 from rollyard.models.names import model_settings
 from rollyard.models.settings import ModelSettings
 from rollyard.util.redaction import redact
 
+if TYPE_CHECKING:
+    from rollyard.models.client import ServerModel
+    from rollyard.models.local.model import LocalModel
+
 
 class ModelPool:
     """The open models of one process, by their names and settings."""
 
     def __init__(self) -> None:
-        self._models: dict[str, tuple[ModelSettings, Model]] = {}
+        self._models: dict[str, tuple[ModelSettings, LocalModel | ServerModel]] = {}
 
     async def answer(self, ask: Ask, seed: int | None) -> Exchange:
         """Make the call. What goes wrong is the machinery's fault, and never the policy's."""
@@ -25,28 +31,30 @@ class ModelPool:
             with in_role(ask.role):
                 settings, model = self._model_for(ask)
                 request = request_for(settings, ask.messages, seed)
-                exchange = await model.complete(request)
+                return await call_model(model, request, ask.role, "environment")
         except ContextOverflow as overflow:
             said = f"too much for the {ask.role}: {overflow}"
             if not ask.may_overflow:
                 raise Fault(f"{ask.role}_overflow", said) from None
-            exchange = Exchange(request, {"error": {"message": redact(said)}}, 0.0)
-        exchange.agent, exchange.maker = ask.role, "environment"
-        return exchange
+        refusal = {"error": {"message": redact(said)}}
+        return Exchange(request, refusal, 0.0, 1, ask.role, "environment", cost=0.0)
 
     async def close(self) -> None:
         models, self._models = self._models, {}
         for _, model in models.values():
             await model.close()
 
-    def _model_for(self, ask: Ask) -> tuple[ModelSettings, Model]:
+    def _model_for(self, ask: Ask) -> tuple[ModelSettings, "LocalModel | ServerModel"]:
         # Imported here, as aiohttp would add a fifth of a second to a run that asks no model.
         from rollyard.models.open import open_model
 
         given = {name: value for name, value in ask.settings.items() if value is not None}
         if (key := repr((ask.model, given))) not in self._models:
             settings = model_settings(ask.model, given)
-            self._models[key] = settings, open_model(settings, Flags(f"the {ask.role}'s key"))
+            # An author asks for 0 to get steady answers, whichever model the user then names.
+            optional = ["temperature"] if settings.temperature == 0 else []
+            flags = Flags(f"the {ask.role}'s key")
+            self._models[key] = settings, open_model(settings, flags, optional=optional)
         return self._models[key]
 
 

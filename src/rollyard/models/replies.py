@@ -1,14 +1,18 @@
 """Reading a model's reply: its calls, or its answer, or the cause of there being neither."""
 
+import re
 from dataclasses import dataclass, field
 
 from rollyard.core.model import Exchange
+from rollyard.models.dialects.common import AssistantMessage, Original, text_in
 from rollyard.models.errors import error_in
 from rollyard.models.json_repair import arguments_from
 from rollyard.models.tool_parser import Schemas, Written, find_calls, split_thought
+from rollyard.models.view import View
 from rollyard.util.json import JsonObject
 
 _REASONING = ("reasoning_content", "reasoning")
+_NAMESPACE = re.compile(r"^[\w.-]+[.:/]")
 
 
 @dataclass(slots=True)
@@ -39,21 +43,24 @@ class Reply:
     unusable: str | None = None
     carried: JsonObject = field(default_factory=dict)
     """Fields that the server wants back with the calls."""
+    original: Original | None = None
+    """The reply as it came, if the server may want more of it back than that."""
 
 
-def read_reply(exchange: Exchange, schemas: Schemas, *, replies: bool) -> Reply:
+def read_reply(view: View, schemas: Schemas, *, replies: bool) -> Reply:
     """Read a completion, or a server's report that it could not parse what the model wrote."""
-    response = exchange.response
-    if rejected := not response.get("choices"):
-        choice, message = {}, {"content": error_in(response).get("failed_generation")}
-    else:
-        choice = response["choices"][0]
-        message = choice["message"]
+    choice = view.choice
+    message = choice.get("message") or {}
+    if not choice:
+        message = {"content": error_in(view.completion).get("failed_generation")}
     cut_off = choice.get("finish_reason") == "length"
-    thought, said = split_thought(_text(message.get("content")))
+    thought, said = split_thought(text_in(message.get("content")))
     text = said.strip()
 
-    reply = Reply(text, text)
+    reply = Reply(text, text, original=_original(message))
+    if choice.get("finish_reason") == "rejected":
+        reply.unusable = "rejected_call"
+        return reply
     if schemas:
         _read_native(message, reply, cut_off=cut_off)
     if schemas and not reply.attempts:
@@ -63,11 +70,16 @@ def read_reply(exchange: Exchange, schemas: Schemas, *, replies: bool) -> Reply:
             reply.attempts = [ParsedToolCall(call.tool, call.arguments) for call in written.calls]
             reply.prose, reply.written = written.prose, True
 
+    for attempt in reply.attempts:
+        # Some open models put a namespace before the name, as in `functions.guess`.
+        if attempt.tool not in schemas and (bare := _NAMESPACE.sub("", attempt.tool)) in schemas:
+            attempt.tool = bare
+
     if any(attempt.arguments is not None for attempt in reply.attempts):
         return reply
     broken = bool(reply.attempts) or reply.lost_call
-    refusal = _text(message.get("refusal")).strip()
-    if rejected:
+    refusal = text_in(message.get("refusal")).strip()
+    if not choice:
         reply.unusable = "rejected_call"
     elif replies and text and not broken:
         return reply
@@ -83,6 +95,13 @@ def read_reply(exchange: Exchange, schemas: Schemas, *, replies: bool) -> Reply:
     else:
         reply.unusable = "no_call" if text else "empty_reply"
     return reply
+
+
+def _original(message: JsonObject) -> Original | None:
+    if isinstance(message, AssistantMessage):
+        return message.original
+    thinks = message.get("reasoning_content") or isinstance(message.get("content"), list)
+    return Original("chat", [message]) if thinks else None
 
 
 def _read_native(message: JsonObject, reply: Reply, *, cut_off: bool) -> None:
@@ -110,7 +129,7 @@ def _read_native(message: JsonObject, reply: Reply, *, cut_off: bool) -> None:
 
 
 def _in_reasoning(message: JsonObject, thought: str, schemas: Schemas) -> Written:
-    reasoning = "\n".join([thought, *(_text(message.get(name)) for name in _REASONING)])
+    reasoning = "\n".join([thought, *(text_in(message.get(name)) for name in _REASONING)])
     return find_calls(reasoning, schemas, replies=False)
 
 
@@ -118,14 +137,6 @@ def _present(source: JsonObject, *names: str) -> JsonObject:
     return {name: source[name] for name in names if source.get(name)}
 
 
-def _text(content: object) -> str:
-    """Return a message's content as text. It may be null, or a list of parts."""
-    if isinstance(content, list):
-        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
-        return "".join(part for part in parts if isinstance(part, str))
-    return content if isinstance(content, str) else ""
-
-
 def text_of(exchange: Exchange) -> str:
     """Return all that the model said, less its thinking."""
-    return read_reply(exchange, {}, replies=True).text
+    return read_reply(View(exchange), {}, replies=True).text

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
+from rollyard.core.model import Dialect
+from rollyard.models.providers import PREFIXES
 from rollyard.util.json import JsonObject
 from rollyard.util.redaction import keys_in
 
@@ -17,11 +19,14 @@ class ModelSettings(BaseModel):
     )
 
     model: str = Field(min_length=1, description="The model's name, or for hf a folder.")
-    provider: Literal["openai", "groq", "hf"] | None = Field(
+    provider: str | None = Field(
         default=None, description="Who runs the model; none for a server at inference_url."
     )
+    api: Dialect | None = Field(
+        default=None, description="The API to speak; by default the provider and model decide."
+    )
     inference_url: str | None = Field(
-        default=None, repr=False, description="The address of an OpenAI-compatible server."
+        default=None, repr=False, description="The address of a model server."
     )
     api_key: SecretStr | None = Field(default=None, description="The key for that server.")
     headers: dict[str, str] = Field(
@@ -54,9 +59,16 @@ class ModelSettings(BaseModel):
     request_timeout: float = Field(
         default=600, gt=0, description="Seconds to wait for one reply from a server."
     )
-    retries: int = Field(
-        default=6, ge=0, le=100, description="Further attempts after a fault that may pass."
+    retries: int | None = Field(
+        default=None, ge=0, le=100, description="Further attempts, in place of waiting out a fault."
     )
+
+    @field_validator("provider")
+    @classmethod
+    def _is_known(cls, provider: str | None) -> str | None:
+        if provider not in (None, *PREFIXES):
+            raise ValueError(f"it must be one of {', '.join(PREFIXES)}")
+        return provider
 
     @field_validator("extra_body")
     @classmethod

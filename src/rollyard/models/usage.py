@@ -5,15 +5,18 @@ from collections.abc import Iterable
 from rollyard.core.model import Exchange
 from rollyard.core.record import Result
 from rollyard.core.usage import RoleUsage
-from rollyard.models.dialects import view_of
+from rollyard.models.view import View
 
 
 def count_call(result: Result, exchange: Exchange) -> None:
     """Add the call to its role's usage and, unless a rubric's judge made it, to the pooled one."""
-    view = view_of(exchange)
+    view = View(exchange)
     tokens, pooled = view.tokens, result.usage
-    added = RoleUsage(1, *tokens, cut_off=view.stop_reason == "length")
-    result.usage_by_role.setdefault(exchange.role, RoleUsage()).add(added)
+    cut_off, cost = view.stop_reason == "length", exchange.cost
+    added = RoleUsage(1, *tokens, cut_off, not view.is_metered, cost is not None, cost or 0.0)
+    if (used := result.usage_by_role.get(exchange.role)) is None:
+        used = result.usage_by_role[exchange.role] = RoleUsage()
+    used.add(added)
     if exchange.maker != "judge":
         pooled.prompt_tokens += tokens.input
         pooled.completion_tokens += tokens.output

@@ -4,11 +4,13 @@ import json
 import re
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.step import Call, Step
+from rollyard.models.dialects.common import NOTHING, AssistantMessage
+from rollyard.models.encoding import Encoder
 from rollyard.models.replies import ParsedToolCall, Reply
 from rollyard.policies.tool_prompt import example_call, tool_prompt, written_call
 from rollyard.util.json import JsonObject
@@ -22,11 +24,11 @@ _PROBLEMS = {
     "rejected_call": "Your tool call was malformed, or did not fit the tool.",
     "call_in_reasoning": "Your tool call was inside your reasoning, where it does nothing.",
 }
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 _LOST_CALL = "Error: one more call could not be read, and was not run."
 _GAP = "[Earlier turns are left out.]"
 _PICTURES = "The pictures that came with that result:"
-# Strict servers refuse a message with no content.
-_NOTHING = "(nothing)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,8 @@ class Conversation:
     def __init__(
         self, briefing: EnvPrompt, *, native: bool, pictures: bool, history: int | None = None
     ) -> None:
+        self.encoder = Encoder(continues=briefing.max_turns > 1)
+        """What the model layer keeps from one of its requests to the next."""
         self._briefing = briefing
         self._native = native
         self._pictures = pictures
@@ -65,6 +69,8 @@ class Conversation:
         system = encodable("\n\n".join(filter(None, instructions)))
         self._system = [{"role": "system", "content": system}] if system else []
         self._turns: deque[_Turn] = deque(maxlen=briefing.history if history is None else history)
+        self._messages: list[JsonObject] = []
+        """Those of the turns, in one list."""
         self._count = 0
         self._ids: set[str] = set()
         self._said: Reply | None = None
@@ -91,19 +97,17 @@ class Conversation:
         else:
             answers = [_user(shown)]
         news = any(step.shows_world for step in steps)
-        self._turns.append(_Turn([self._assistant, *answers], news))
+        self._add_turn(_Turn([self._assistant, *answers], news))
         self._count += 1
         self._news, self._complaint = (shown, _Shown("")) if news else (self._news, shown)
 
     def add_reply(self, said: Reply | Decision) -> Decision:
-        """Take in a model's reply, or another player's decision. Calls come back with ids."""
+        """Take in a model's reply, or another player's decision. Each call is given an id."""
         reply = _as_reply(said) if isinstance(said, Decision) else said
-        attempts = [
-            replace(attempt, id=self._id_for(attempt, index))
-            for index, attempt in enumerate(reply.attempts)
-        ]
-        self._said = replace(reply, attempts=attempts)
-        self._assistant = self._message(self._said)
+        self._said, attempts = reply, reply.attempts
+        for index, attempt in enumerate(attempts):
+            attempt.id = self._id_for(attempt, index)
+        self._assistant = AssistantMessage.of(self._message(reply), reply.original)
         if reply.unusable:
             return Decision(unusable=reply.unusable)
         if not attempts:
@@ -118,10 +122,7 @@ class Conversation:
 
     def messages(self) -> list[JsonObject]:
         """Return the messages of the next request."""
-        messages = [*self._system, self._lead()]
-        for turn in self._turns:
-            messages += turn.messages
-        return messages
+        return [*self._system, self._lead(), *self._messages]
 
     def said(self) -> JsonObject:
         """Return the assistant's message for the last `add_reply`, as later requests hold it."""
@@ -136,7 +137,14 @@ class Conversation:
         self._news, self._complaint = _Shown(self._news.text), _Shown(self._complaint.text)
         for turn in self._turns:
             turn.messages[:] = filter(None, map(_without_pictures, turn.messages))
+        self._messages = [message for turn in self._turns for message in turn.messages]
         return had
+
+    def _add_turn(self, turn: _Turn) -> None:
+        self._messages += turn.messages
+        if len(self._turns) == self._turns.maxlen:
+            del self._messages[: len((self._turns[0] if self._turns else turn).messages)]
+        self._turns.append(turn)
 
     def _open(self, opening: _Shown) -> None:
         self._opening = opening
@@ -166,7 +174,7 @@ class Conversation:
         lines = [reply.text]
         if not reply.written:
             lines += [written_call(each.tool, each.arguments or {}) for each in reply.attempts]
-        return {"role": "assistant", "content": "\n".join(filter(None, lines)) or _NOTHING}
+        return {"role": "assistant", "content": "\n".join(filter(None, lines)) or NOTHING}
 
     def _tool_messages(
         self, reply: Reply, results: list[_Shown], shown: _Shown
@@ -182,7 +190,7 @@ class Conversation:
         if reply.lost_call and not reply.unusable:
             texts[-1] += f"\n\n{_LOST_CALL}"
         messages = [
-            {"role": "tool", "tool_call_id": attempt.id, "content": text or _NOTHING}
+            {"role": "tool", "tool_call_id": attempt.id, "content": text or NOTHING}
             for attempt, text in zip(reply.attempts, texts, strict=True)
         ]
         # OpenAI takes pictures only from the user.
@@ -222,8 +230,8 @@ def _has_broken(reply: Reply) -> bool:
 def _tool_call(attempt: ParsedToolCall) -> JsonObject:
     """Return a call in the API's form, with a name and arguments that a server will accept."""
     function = {
-        "name": re.sub(r"[^A-Za-z0-9_-]", "_", attempt.tool[:64]),
-        "arguments": json.dumps(attempt.arguments or {}, ensure_ascii=False),
+        "name": _NOT_IN_A_NAME.sub("_", attempt.tool[:64]),
+        "arguments": _as_json(attempt.arguments or {}),
     }
     return {"id": attempt.id, "type": "function", "function": function, **attempt.carried}
 
@@ -234,7 +242,7 @@ def _joined(parts: Sequence[_Shown]) -> _Shown:
 
 
 def _user(shown: _Shown) -> JsonObject:
-    text = shown.text or _NOTHING
+    text = shown.text or NOTHING
     content = [{"type": "text", "text": text}, *shown.pictures] if shown.pictures else text
     return {"role": "user", "content": content}
 

@@ -9,7 +9,8 @@ from rollyard.core.policy import Policy
 from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
-from rollyard.models.names import PREFIXES, model_settings, named_model
+from rollyard.models.names import model_settings, named_model
+from rollyard.models.providers import PREFIXES
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.random import RandomPolicy
 from rollyard.policies.replay import ReplayPolicy
@@ -79,7 +80,7 @@ def _is_checkpoint(name: str, players: Iterable[str] = ()) -> bool:
 
 
 def language_model(model: str, **settings: object) -> Policy:
-    """Return a policy for `openai:MODEL`, `groq:MODEL`, `hf:MODEL`, or one at `inference_url`."""
+    """Return a policy for `PROVIDER:MODEL`, `hf:MODEL`, or a model at `inference_url`."""
     return _language_policy(model_settings(model, settings), _unchecked)
 
 

@@ -4,16 +4,18 @@ import logging
 from collections.abc import Sequence
 from hashlib import blake2b
 
-from rollyard.core.errors import FatalFault, UsageError
-from rollyard.core.model import Exchange
+from rollyard.core.errors import ContextOverflow, FatalFault, UsageError
+from rollyard.core.model import POLICY, Exchange
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Step
+from rollyard.models.calls import call_model, check_price
 from rollyard.models.client import ServerModel
-from rollyard.models.dialects.requests import request_fields
+from rollyard.models.dialects.requests import request_fields, takes_temperature
 from rollyard.models.local.model import LocalModel
 from rollyard.models.open import open_model, recorded_settings
 from rollyard.models.replies import read_reply
 from rollyard.models.settings import ModelSettings
+from rollyard.models.view import View
 from rollyard.policies.conversation import Conversation
 from rollyard.util.json import JsonObject
 
@@ -38,18 +40,25 @@ class LanguagePolicy(Policy):
         return dict(self._shown)
 
     def greedy(self) -> "LanguagePolicy | None":
-        if self.model_settings.temperature == 0:
+        if self.model_settings.temperature == 0 or not takes_temperature(self.model_settings):
             return None
-        return LanguagePolicy(self.model_settings.model_copy(update={"temperature": 0.0}))
+        settings = self.model_settings.model_copy(update={"temperature": 0.0})
+        return LanguagePolicy(settings, open_model(settings, optional=["temperature"]))
 
     async def open(self) -> None:
+        settings = self.model_settings
+        check_price(self.model, POLICY)
         if isinstance(self.model, LocalModel):
             template = await self.model.open()
             try:
-                self._native = template.native(self.model_settings.tool_style)
+                self._native = template.native(settings.tool_style)
             except UsageError:
                 await self.model.close()
                 raise
+        elif settings.provider == "ollama" and settings.temperature is None:
+            log.warning(
+                "Ollama samples at temperature 1, not the model's own, unless one is given."
+            )
 
     async def close(self) -> None:
         await self.model.close()
@@ -76,7 +85,7 @@ class LanguagePolicy(Policy):
         if "seed" not in self.model_settings.extra_body:
             fields = {**fields, "seed": seed}
         try:
-            return await self.model.complete({**fields, "messages": conversation.messages()})
+            return await self._send(conversation, fields)
         except FatalFault as fault:
             optional = fault.cause == "pictures_refused" and self.model_settings.pictures == "auto"
             if not (optional and conversation.drop_pictures()):
@@ -84,7 +93,11 @@ class LanguagePolicy(Policy):
         if self.takes_pictures:
             self.takes_pictures = False
             log.warning("%s takes no pictures, so it plays on the text alone.", self.name)
-        return await self.model.complete({**fields, "messages": conversation.messages()})
+        return await self._send(conversation, fields)
+
+    async def _send(self, conversation: Conversation, fields: JsonObject) -> Exchange:
+        request = {**fields, "messages": conversation.messages()}
+        return await call_model(self.model, request, encoder=conversation.encoder)
 
 
 class _LanguagePlayer:
@@ -106,7 +119,9 @@ class _LanguagePlayer:
         self._turn += 1
         exchange = await self._policy.ask(self._conversation, self._fields, seed)
         self._seat.record(exchange)
-        reply = read_reply(exchange, self._schemas, replies=self._seat.briefing.replies)
+        if (view := View(exchange)).stop_reason == "overflow":
+            raise ContextOverflow("the reply ran into the end of the model's context.")
+        reply = read_reply(view, self._schemas, replies=self._seat.briefing.replies)
         return self._conversation.add_reply(reply)
 
 

@@ -4,22 +4,26 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
-from rollyard.core.model import JUDGE, Exchange
+from rollyard.core.model import JUDGE, RUBRIC_JUDGE, Exchange
 from rollyard.core.record import Episode, Turn, Verdict
 from rollyard.core.rubric import Criterion
-from rollyard.models.dialects import view_of
+from rollyard.models.calls import call_model, check_price
 from rollyard.models.dialects.requests import request_for
 from rollyard.models.endpoints import Flags
 from rollyard.models.json_objects import objects_in
+from rollyard.models.ledger import LEDGER
 from rollyard.models.names import model_settings
 from rollyard.models.pool import in_role
 from rollyard.models.replies import text_of
+from rollyard.models.view import View
 from rollyard.rollout.verdicts import read_verdicts, verdict_schema
 from rollyard.util.json import JsonObject
 
 _ATTEMPTS = 2
+_CUT_OFF = ("length", "overflow")
 _REJECTED_REQUEST = ("bad_request", "bad_setting", "tools_refused", "wrong_url")
 _NAMES_THE_FORMAT = re.compile(r"response_format|json_schema|grammar|structured", re.I)
 _INSTRUCTIONS = """\
@@ -45,7 +49,9 @@ class Judge:
             raise UsageError(f"the judge's parallel is {parallel!r}. It must be 1 or more.")
         with in_role(JUDGE):
             self._settings = model_settings(model, {"temperature": 0.0, **settings})
-            self._model = open_model(self._settings, Flags("--judge-api-key", "--judge-url"))
+            optional = {"temperature"} - settings.keys()
+            flags = Flags("--judge-api-key", "--judge-url")
+            self._model = open_model(self._settings, flags, optional=optional)
         self._shown = recorded_settings(self._settings, self._model)
         chosen = "response_format" in self._settings.extra_body
         self._structured = self._settings.provider != "hf" and not chosen
@@ -58,6 +64,8 @@ class Judge:
 
     async def open(self) -> None:
         if self._semaphore is None:
+            with in_role(JUDGE):
+                check_price(self._model, RUBRIC_JUDGE)
             self._semaphore = asyncio.Semaphore(self._parallel)
         await self._model.open()
 
@@ -89,9 +97,8 @@ class Judge:
                 raise Fault(
                     "judge_overflow", f"the episode is too long to judge: {overflow}"
                 ) from None
-            exchange.agent, exchange.maker = JUDGE, "judge"
             record(exchange)
-            said, cut_off = text_of(exchange), view_of(exchange).stop_reason == "length"
+            said, cut_off = text_of(exchange), View(exchange).stop_reason in _CUT_OFF
             if not cut_off and (found := read_verdicts(said, names, turn, quoted)):
                 return found
             again = "That could not be read. Answer with the JSON object alone."
@@ -106,15 +113,18 @@ class Judge:
     async def _complete(self, messages: list[JsonObject], names: Sequence[str]) -> Exchange:
         """Ask for structured output, until the server shows that it has none."""
         request = request_for(self._settings, messages)
+        call = partial(call_model, self._model, agent=JUDGE, maker="judge")
         if not self._structured:
-            return await self._model.complete(request)
+            return await call(request)
         try:
-            return await self._model.complete(request | {"response_format": verdict_schema(names)})
+            return await call(request | {"response_format": verdict_schema(names)})
         except Fault as fault:
             if fault.cause not in _REJECTED_REQUEST and not _NAMES_THE_FORMAT.search(fault.message):
                 raise
-        exchange = await self._model.complete(request)
+        exchange = await call(request)
         self._structured = False
+        if ledger := LEDGER.get():
+            ledger.drop(RUBRIC_JUDGE, ["response_format"])
         return exchange
 
 

@@ -20,7 +20,15 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
-from rollyard.core.errors import FatalFault, Fault, RollyardError, UsageError, as_fault, out_of
+from rollyard.core.errors import (
+    CostLimit,
+    FatalFault,
+    Fault,
+    RollyardError,
+    UsageError,
+    as_fault,
+    out_of,
+)
 from rollyard.util.timeouts import CallTimeout, Interrupted, has_watchdog, time_limit
 
 CLOSE_SECONDS = 10.0
@@ -158,7 +166,7 @@ def picklable_error(error: RollyardError) -> RollyardError:
     """
     if not isinstance(error, Fault):
         return UsageError(str(error))
-    kind = FatalFault if isinstance(error, FatalFault) else Fault
+    kind = next(each for each in (CostLimit, FatalFault, Fault) if isinstance(error, each))
     return kind(error.cause, error.message, error.traceback)
 
 

@@ -67,13 +67,19 @@ class Scorer:
         writer = TraceWriter(played.trace, played.pictures)
         result.metrics = without_rubric(result.metrics)
 
+        episode = played.episode()
+        earlier = [each for each in episode.last_exchanges if each.maker == "judge"]
+
         def record(exchange: Exchange) -> None:
-            writer.add_exchange(exchange)
-            count_call(result, exchange)
+            if exchange in earlier:  # It was answered from the record of a scoring that failed.
+                earlier.remove(exchange)
+            else:
+                writer.add_exchange(exchange)
+                count_call(result, exchange)
 
         result.usage_by_role = dict(result.roles)
         try:
-            verdicts = await self._verdicts(played.episode(), record)
+            verdicts = await self._verdicts(episode, record)
         except Fault as fault:
             result.unscored, result.total_reward = before, None
             result.status, result.ending = "failed", fault.cause

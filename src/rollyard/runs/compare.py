@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Estimate, Result, Run
+from rollyard.core.usage import RoleUsage, role_names, total_cost
 from rollyard.runs.plan import changes
 from rollyard.stats.intervals import jackknife, paired
 from rollyard.stats.run_metrics import builtin_class, jackknifed
@@ -50,6 +51,10 @@ class Comparison:
     unpaired: tuple[int, int]
     changes: list[str]
     """How the two runs' settings differ."""
+    cost: Contrast | None = None
+    """The dollars of an episode. It is None if a run's are not known, or neither has any."""
+    usage: tuple[dict[str, RoleUsage], dict[str, RoleUsage]] = ({}, {})
+    """Each run's model calls by role, over all its episodes."""
 
     def to_json(self) -> JsonObject:
         def flat(contrast: Contrast) -> JsonObject:
@@ -66,6 +71,11 @@ class Comparison:
             "failed": self.failed,
             "unpaired": self.unpaired,
             "changes": self.changes,
+            "cost": self.cost and flat(self.cost),
+            "usage": {
+                side: {role: used.to_json() for role, used in roles.items()}
+                for side, roles in zip("ab", self.usage, strict=True)
+            },
         }
 
 
@@ -116,12 +126,32 @@ def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Com
         (failed[0], failed[1]),
         (len(scored[0]) - shared, len(scored[1]) - shared),
         changes(runs[0].settings, runs[1].settings),
+        _cost(pairs),
+        (_usage(played[0]), _usage(played[1])),
     )
+
+
+def _cost(pairs: list[tuple[list[Result], list[Result]]]) -> Contrast | None:
+    roles = [used for pair in pairs for side in pair for r in side for used in r.roles.values()]
+    if not roles or total_cost(roles) is None:
+        return None
+    return _contrast(
+        ([total_cost(r.roles.values()) or 0.0 for r in side] for side in pair) for pair in pairs
+    )
+
+
+def _usage(seeds: _Seeds) -> dict[str, RoleUsage]:
+    roles: defaultdict[str, RoleUsage] = defaultdict(RoleUsage)
+    for result in (result for results in seeds.values() for result in results):
+        for role, used in result.roles.items():
+            roles[role].add(used)
+    return {name: roles[role] for name, role in role_names(roles).items()}
 
 
 def _by_seed(results: Iterable[Result]) -> _Seeds:
     seeds: _Seeds = defaultdict(list)
     for result in results:
+        result.usage_by_role = result.roles
         result.usage.latencies.clear()
         seeds[result.seed, result.task_id].append(result)
     return seeds

@@ -19,7 +19,8 @@ from pydantic import (
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import Seeds
-from rollyard.models.names import PREFIXES, named_model
+from rollyard.models.names import named_model
+from rollyard.models.providers import FIRST_PROVIDERS, PREFIXES, PROVIDERS
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.find import find_policy, spec_for
 from rollyard.rollout.judge import judge_from
@@ -49,7 +50,10 @@ _REMOTE = {
     "trace_format": "--trace-format",
     "no_trace": "--no-trace",
 }
-_WHICH_MODEL = ("model", "provider", "inference_url", "api_key", "headers")
+_OWN_API = "policy.api"
+"""The `api` of a file's `[policy]`. Elsewhere that name is the run's, for every role."""
+_MODEL_KEYS = [name for name in ModelSettings.model_fields if name != "api"]
+_WHICH_MODEL = ("model", "provider", "inference_url", "api_key", "headers", _OWN_API)
 _MODELS = tuple(f"{provider}:" for provider in PREFIXES)
 _COUNTED = ("count", "seed", "seed_stride")
 
@@ -126,6 +130,11 @@ class EvalConfig(_WithRunOptions):
             raise UsageError("--ray and --base-url each say where to play. Give one.")
         if run["trials"]:
             raise UsageError("--trials are played here, not on a task app. Leave out --base-url.")
+        if run["max_cost"] is not None:
+            raise UsageError(
+                "a task app makes its own calls, so --max-cost cannot stop them. "
+                "Leave it out, and limit --count."
+            )
         servers = {
             "--judge": self.judge,
             "--tool-timeout": run["tool_timeout"],
@@ -136,6 +145,14 @@ class EvalConfig(_WithRunOptions):
         model = named_model(self.policy, self.model_settings, any_name=True)
         if model and model.provider == "hf":
             raise UsageError("an hf: model runs here. Serve it, and give --inference-url instead.")
+        if model and not (model.api or (api := self.plan().terms.api) is None):
+            model = model.model_copy(update={"api": api})
+        hosted = PROVIDERS.get(model.provider or "") if model and not model.api_key else None
+        if hosted and hosted.needs_key and hosted.name not in FIRST_PROVIDERS:
+            raise UsageError(
+                f"a task app has no key for {hosted.name}, and {hosted.key_variable} is not sent "
+                "there. Give it one with --inference-api-key."
+            )
         job = RemoteJob(
             env=self.env,
             options=self.options,
@@ -173,24 +190,28 @@ def eval_config(target: str | None, flags: JsonObject) -> EvalConfig:
 
     `target` is an environment or a TOML file. A flag that was given overrides the file.
     """
-    given = {key: value for key, value in flags.items() if value not in (None, {})}
-    values = _read(Path(target)) if target and target.lower().endswith(".toml") else {"env": target}
+    given = {key: value for key, value in flags.items() if value not in (None, {}, (), [])}
+    is_file = target and target.lower().endswith(".toml")
+    values: JsonObject = _read(Path(target)) if target and is_file else {"env": target}
     if "seeds" in given or given.keys() & _COUNTED:
         for key in ("seeds", *_COUNTED) if "seeds" in given else ("seeds",):
             values.pop(key, None)
+    if "api" in given:
+        values.pop(_OWN_API, None)
     if "model" in given and "policy" not in given:
         provider, colon, _ = str(values.pop("policy", "")).partition(":")
         values |= {"provider": provider} if colon else {}
     if "policy" in given:
         # Another policy is another model; and one that is no model takes no model's settings.
-        dropped = (
-            _WHICH_MODEL if given["policy"].startswith(_MODELS) else ModelSettings.model_fields
-        )
+        dropped = _WHICH_MODEL if given["policy"].startswith(_MODELS) else (*_MODEL_KEYS, _OWN_API)
         values = {key: value for key, value in values.items() if key not in dropped}
     for key, value in given.items():
         merge = isinstance(value, dict) and isinstance(values.get(key), dict)
         values[key] = values[key] | value if merge else value
-    model = {key: values.pop(key) for key in ModelSettings.model_fields if key in values}
+    model = {key: values.pop(key) for key in _MODEL_KEYS if key in values}
+    model |= {"api": values.pop(_OWN_API)} if _OWN_API in values else {}
+    if isinstance(values.get("price"), str):
+        values["price"] = [values["price"]]
     try:
         return EvalConfig(**values, model_settings=model)
     except ValidationError as error:
@@ -208,7 +229,8 @@ def _read(path: Path) -> JsonObject:
         values["server_key"] = values.pop("api_key")  # As the flag of that name is.
     if isinstance(values.get("policy"), dict):
         section = _known(path, values.pop("policy"), {"name", "max_turns", "max_llm_calls"})
-        values |= {{"name": "policy"}.get(key, key): value for key, value in section.items()}
+        renamed = {"name": "policy", "api": _OWN_API}
+        values |= {renamed.get(key, key): value for key, value in section.items()}
     env = str(values.get("env"))
     if ".py" in env.lower() and (path.parent / env.rsplit(":", 1)[0]).is_file():
         values["env"] = str(path.parent / env)

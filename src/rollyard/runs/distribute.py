@@ -7,9 +7,12 @@ from dataclasses import replace
 
 from rollyard.core.errors import Fault, RollyardError
 from rollyard.core.record import Result
+from rollyard.models.ledger import EPISODE, EpisodeCalls, EpisodeKey, enter_episode
+from rollyard.models.pool import ModelPool
 from rollyard.rollout.env_pool import isolation_of
 from rollyard.rollout.rpc import WorkerProcess
 from rollyard.runs.executor import lost, map_concurrent
+from rollyard.runs.forwarding import ForwardingWorker, answer_asks
 from rollyard.runs.worker import Job, OnResult, Worker
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.util.machine import cores
@@ -28,8 +31,8 @@ async def distribute(job: Job, todo: Iterator[Result], parallel: int, on_result:
     copied = job.policy.cheap and job.env.address and isolation_of(job.env) != "process"
     processes = min(cores(), parallel) if copied else 1
     shares = [len(range(first, parallel, processes)) for first in range(processes)]
-    here = Worker(job)
-    workers = [_ProcessWorker(job) for _ in shares[1:]]
+    here = Worker(job, models := ModelPool())
+    workers = [_ProcessWorker(job, models) for _ in shares[1:]]
     try:
         async with asyncio.TaskGroup() as group:
             others = [
@@ -47,8 +50,11 @@ async def distribute(job: Job, todo: Iterator[Result], parallel: int, on_result:
 class _ProcessWorker:
     """A worker in a process of its own, which is replaced if it dies or freezes."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, models: ModelPool) -> None:
         self.working = False
+        self._models = models
+        self._episodes: dict[EpisodeKey, EpisodeCalls | None] = {}
+        self._answering: list[asyncio.Task[None]] = []
         self._playing = 0
         self._spare: _ProcessWorker | None = None
         self._alone = asyncio.Lock()
@@ -70,6 +76,8 @@ class _ProcessWorker:
                 watching.cancel()
 
     async def stop(self) -> None:
+        for task in self._answering:
+            task.cancel()
         if self._child:
             await (self._child.stop() if self._playing else self._child.kill())
         if self._spare:
@@ -90,9 +98,11 @@ class _ProcessWorker:
         async with self._starting:
             if self._child is None or not self._child.alive:
                 self._child = await WorkerProcess.start()
-                await self._child.create(Worker, self._job)
+                await self._child.create(ForwardingWorker, self._job)
                 await self._child.call("open")
                 self._playing = 0
+                answering = answer_asks(self._child, self._models, self._episodes)
+                self._answering.append(asyncio.create_task(answering))
             return self._child
 
     async def _play(self, pending: Result) -> StoredEpisode:
@@ -102,7 +112,7 @@ class _ProcessWorker:
         # A death takes all the worker's episodes with it. Played alone, only the culprit fails.
         async with self._alone:
             isolated = replace(self._job, env=self._job.env.isolated("process"))
-            self._spare = self._spare or _ProcessWorker(isolated)
+            self._spare = self._spare or _ProcessWorker(isolated, self._models)
             try:
                 return await self._spare._call(pending)
             except Fault as fault:
@@ -111,6 +121,9 @@ class _ProcessWorker:
     async def _call(self, pending: Result) -> StoredEpisode:
         child = await self._ready()
         self._playing += 1
+        enter_episode(pending)
+        self._episodes[pending.seed, pending.repeat] = EPISODE.get()
         played: StoredEpisode = await child.call("play", pending)
+        del self._episodes[pending.seed, pending.repeat]
         self._playing -= 1
         return played

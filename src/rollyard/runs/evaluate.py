@@ -1,22 +1,31 @@
 """The main job: play a policy in an environment, keep every episode, and report."""
 
-import asyncio
 import inspect
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Unpack, get_type_hints
 
 from rollyard.core.env import Env
-from rollyard.core.errors import Fault, UsageError, first_of, needing
+from rollyard.core.errors import CostLimit, Fault, UsageError, needing
 from rollyard.core.policy import Policy
 from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
+from rollyard.models.ledger import EPISODE, LEDGER, Ledger
 from rollyard.policies.find import find_policy, spec_for
 from rollyard.rollout.finalize import finalize
 from rollyard.rollout.judge import Judge
+from rollyard.rollout.scoring import Scorer
+from rollyard.runs.accounts import (
+    count_outside_calls,
+    new_ledger,
+    resume_ledger,
+    warn_of_unused_prices,
+)
 from rollyard.runs.executor import Executor, lost, map_concurrent
 from rollyard.runs.local import LocalExecutor
 from rollyard.runs.options import RunOptions
@@ -25,6 +34,8 @@ from rollyard.runs.worker import Job
 from rollyard.stats.report import Report
 from rollyard.stats.run_metrics import run_metrics
 from rollyard.store.index import RunCounts
+from rollyard.store.ownership import owning
+from rollyard.store.pending_calls import CallBatch
 from rollyard.store.report_cache import keep_overview
 from rollyard.store.store import Store
 from rollyard.store.stored_episode import StoredEpisode
@@ -94,63 +105,115 @@ async def run_eval(
     plan: Plan,
     store: Store,
     *,
-    on_start: Callable[[Run, RunCounts], None] | None = None,
+    on_start: Callable[[Run, RunCounts, Ledger], None] | None = None,
     on_episode: Callable[[Result], None] | None = None,
     given_up: Mapping[tuple[int, int], Fault] = {},
 ) -> Report:
     """Start a run, or go on with it. The episodes in `given_up` fail, and are not played."""
-    scorer = None
-    failed: list[StoredEpisode] = []
-
-    def playable(pending: Result) -> bool:
-        if fault := given_up.get((pending.seed, pending.repeat)):
-            failed.append(lost(pending, fault))
-        return fault is None
-
-    async def on_result(played: StoredEpisode) -> None:
-        await finalize(played, scorer, writer.add)
-
-    async def fetch(result: Result) -> StoredEpisode:
-        return store.played(result.id)
-
-    try:
+    async with AsyncExitStack() as stack:
+        stack.callback(store.close)
+        stack.push_async_callback(executor.close)
+        ledger = new_ledger(plan.terms, executor.main_role, store, plan.run_id)
+        stack.callback(LEDGER.reset, LEDGER.set(ledger))
+        stack.callback(EPISODE.reset, EPISODE.set(None))
         draft = await executor.open()
-        if (scorer := draft.scorer) and scorer.judge:
-            await scorer.judge.open()
+        if judge := draft.scorer and draft.scorer.judge:
+            stack.push_async_callback(judge.close)
+            await judge.open()
         wanted, episodes = plan.resolve(draft)
+        store.create()
+        stack.enter_context(owning(store.folder, wanted.id))
         run = store.update_run(wanted.id, lambda stored: resumed(stored, wanted))
-        todo, unscored = still_to_do(store, run, episodes, can_score=bool(scorer))
+        resume_ledger(ledger, store, run)
+        todo, unscored = still_to_do(store, run, episodes, can_score=bool(draft.scorer))
         if draft.go_on and (last := store.latest(run.id)):
             draft.go_on(last)
         if on_start:
-            on_start(run, store.tally(run.id))
-        writer = BatchWriter(store, on_episode or (lambda result: None))
+            on_start(run, store.tally(run.id), ledger)
+        calls = partial(CallBatch.take, run.id, ledger)
+        writer = BatchWriter(store, on_episode or (lambda result: None), calls)
+        playing = _Playing(store, draft.scorer, ledger, writer)
         began, parallel = time.perf_counter(), plan.parallel or draft.parallel
         parallel = within_file_limit(parallel, run.planned, draft.files_each)
         try:
-            async with asyncio.TaskGroup() as group:
-                flushing = group.create_task(writer.flush_often())
-                await map_concurrent(fetch, iter(unscored), parallel, on_result)
-                await executor.execute(filter(playable, todo), parallel, on_result)
-                for played in failed:
-                    await on_result(played)
-                flushing.cancel()
-        except BaseExceptionGroup as errors:
-            raise first_of(errors) from None
+            async with writer.flushing():
+                await playing.score_again(unscored, parallel)
+                await playing.play(executor, todo, parallel, given_up)
         finally:
-            await writer.flush()
             _close_run(store, run, draft.cls, time.perf_counter() - began)
-        if draft.trials:
-            tables = await draft.trials(run, store, parallel).tables()
-            store.update_run(run.id, lambda stored: replace(stored or run, evaluation=tables))
+        if draft.trials and not playing.stopped:
+            ledger.in_trials = True
+            try:
+                async with writer.flushing():
+                    tables = await draft.trials(run, store, parallel).tables()
+                store.update_run(run.id, lambda stored: replace(stored or run, evaluation=tables))
+            except CostLimit:
+                playing.stopped = True
         report = store.report(run.id)
         keep_overview(store, report)
+        warn_of_unused_prices(ledger.terms, report.roles)
+        report.stopped = "max_cost" if playing.stopped else None
         return report
-    finally:
-        await executor.close()
-        if scorer and scorer.judge:
-            await scorer.judge.close()
-        store.close()
+
+
+@dataclass
+class _Playing:
+    """Takes a run's episodes from its executor to its store, until it has spent what it may."""
+
+    store: Store
+    scorer: Scorer | None
+    ledger: Ledger
+    writer: BatchWriter
+    stopped: bool = False
+    """Whether the limit on cost has left an episode unfinished."""
+
+    async def score_again(self, unscored: list[Result], parallel: int) -> None:
+        async def fetch(result: Result) -> StoredEpisode:
+            return self.store.played(result.id)
+
+        await map_concurrent(fetch, self._affordable(unscored), parallel, self._finalize)
+
+    async def play(
+        self,
+        executor: Executor,
+        todo: Iterator[Result],
+        parallel: int,
+        given_up: Mapping[tuple[int, int], Fault],
+    ) -> None:
+        failed: list[StoredEpisode] = []
+
+        def playable(pending: Result) -> bool:
+            if fault := given_up.get((pending.seed, pending.repeat)):
+                failed.append(lost(pending, fault))
+            return fault is None
+
+        await executor.execute(self._affordable(filter(playable, todo)), parallel, self._finalize)
+        for played in failed:
+            await self._finalize(played)
+
+    def _affordable(self, episodes: Iterable[Result]) -> Iterator[Result]:
+        for pending in episodes:
+            self.stopped |= self.ledger.is_spent
+            if self.stopped:
+                return
+            yield pending
+
+    async def _finalize(self, played: StoredEpisode) -> None:
+        if self.scorer and self.scorer.judge:
+            self.ledger.enter(played.result)
+        await finalize(played, self.scorer, self._keep)
+
+    async def _keep(self, played: StoredEpisode) -> None:
+        result = played.result
+        if isinstance(played.fatal, CostLimit):
+            self.stopped = True
+            return
+        if result.usage_by_role or result.usage.latencies:
+            count_outside_calls(self.ledger, result)
+            self.ledger.has_calls.discard((result.seed, result.repeat))
+        await self.writer.add(played)
+        if self.ledger.unpriced and not self.ledger.is_spent:
+            await self.ledger.check()
 
 
 def _close_run(store: Store, run: Run, cls: type[Env] | None, seconds: float) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Protocol
 
-from rollyard.core.errors import Fault
+from rollyard.core.errors import CostLimit, Fault
 from rollyard.core.record import Result
 from rollyard.rollout.session import failure_of
 from rollyard.runs.plan import RunDraft
@@ -15,6 +15,10 @@ from rollyard.store.trace import TraceWriter
 
 class Executor(Protocol):
     """Where a run's episodes are played."""
+
+    @property
+    def main_role(self) -> str:
+        """The role whose price it is, if a price names none."""
 
     async def open(self) -> RunDraft:
         """Check all that can be checked before the first episode."""
@@ -33,13 +37,16 @@ async def map_concurrent(
 ) -> None:
     """Play the episodes, `count` at a time, and pass each to `on_result`.
 
-    A fatal fault stops them all.
+    A fatal fault stops them all. At the limit on cost, each first gets its answer, which is paid
+    for.
     """
 
     async def consume() -> None:
         for pending in todo:
             played = await play(pending)
             await on_result(played)
+            if isinstance(played.fatal, CostLimit):
+                return
             if played.fatal:
                 raise played.fatal
 

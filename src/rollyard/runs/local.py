@@ -6,7 +6,9 @@ from functools import partial
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
+from rollyard.core.model import POLICY
 from rollyard.core.record import Episode, ForkPoint, Result
+from rollyard.models.ledger import ANY_ROLE
 from rollyard.rollout.env_info import inspect_env
 from rollyard.rollout.env_pool import isolation_of
 from rollyard.rollout.judge import Judge
@@ -39,6 +41,7 @@ class LocalExecutor:
         """`scored` is whether the environment's rubric and evaluation apply. The evaluation may
         play further `trials`; by default, only if the policy is cheap."""
         self._job, self._distribute = job, distribute_by or distribute
+        self.main_role = ANY_ROLE if job.policy.cheap else POLICY
         self._scorer = Scorer.of(job.env.cls, judge) if scored else None
         self._evaluated = scored and not job.past and has_evaluation(job.env.cls)
         self._trials = job.policy.cheap if trials is None else trials

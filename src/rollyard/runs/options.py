@@ -36,6 +36,20 @@ class RunOptions(TypedDict, total=False):
             "--trials/--no-trials",
         ),
     ]
+    api: Annotated[
+        str | None,
+        Flag(
+            "The API of each model that names none. [default: its provider's]",
+            metavar="chat|responses|messages",
+        ),
+    ]
+    price: Annotated[
+        list[str] | None,
+        Flag("Dollars for a million tokens of the policy, or a role.", metavar="[ROLE=]IN/OUT"),
+    ]
+    max_cost: Annotated[
+        float | None, Flag("Stop once the run has cost this much.", metavar="DOLLARS")
+    ]
     run_id: Annotated[str | None, Flag("Name the run; or resume the run of this name.")]
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
 from rollyard.core.env import Env
@@ -12,7 +12,9 @@ from rollyard.core.errors import UsageError
 from rollyard.core.options import parse_options, recordable
 from rollyard.core.record import Episode, Result, Run, Settings, Shaping
 from rollyard.core.seeds import MAX_EPISODES, Seeds
+from rollyard.models.ledger import Terms
 from rollyard.rollout.scoring import Scorer
+from rollyard.runs.accounts import terms_of
 from rollyard.runs.options import RunOptions
 from rollyard.runs.trials import LocalTrials
 from rollyard.stats.run_metrics import builtin_class
@@ -58,6 +60,7 @@ class Plan:
     parallel: int | None = None
     run_id: str | None = None
     shaping: Shaping | None = None
+    terms: Terms = field(default_factory=Terms)
 
     @staticmethod
     def of(options: RunOptions, seeds: Seeds | None, shaping: Shaping | None = None) -> "Plan":
@@ -68,6 +71,7 @@ class Plan:
             parallel=options.get("parallel"),
             run_id=options.get("run_id"),
             shaping=shaping,
+            terms=terms_of(options),
         )
 
     def __post_init__(self) -> None:
@@ -83,15 +87,20 @@ class Plan:
     def resolve(self, draft: RunDraft) -> tuple[Run, Iterable[tuple[int, int]]]:
         """Return the run, and the seed and repeat of each of its episodes."""
         if draft.episodes is not None:
-            run = replace(draft.run, id=self.run_id or "", planned=len(draft.episodes))
-            return run, draft.episodes
+            settings = replace(draft.run.settings, api=self.terms.api or draft.run.settings.api)
+            run = replace(draft.run, id=self.run_id or "", settings=settings)
+            return replace(run, planned=len(draft.episodes)), draft.episodes
         seeds = self.seeds or Seeds.of(range(draft.count or DEFAULT_COUNT))
         planned, run = len(seeds) * self.repeats, draft.run
         if planned > MAX_EPISODES:
             raise UsageError(f"a run holds at most {MAX_EPISODES:,} episodes. Use fewer repeats.")
         run_id = self.run_id or new_run_id(run.settings.env)
         settings = replace(
-            run.settings, seeds=str(seeds), repeats=self.repeats, shaping=self.shaping
+            run.settings,
+            seeds=str(seeds),
+            repeats=self.repeats,
+            shaping=self.shaping,
+            api=self.terms.api,
         )
         episodes = ((seed, repeat) for seed in seeds for repeat in range(self.repeats))
         return replace(run, id=run_id, settings=settings, planned=planned), episodes

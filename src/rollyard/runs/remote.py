@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from rollyard.core.errors import FatalFault, Fault, UsageError, complaints, did_you_mean
+from rollyard.core.model import POLICY
 from rollyard.core.record import Result, Run, Settings
 from rollyard.core.registry import Found, find, remote_name
 from rollyard.core.source import source_hash
 from rollyard.models.endpoints import secrets_of, shown_url
+from rollyard.models.providers import FIRST_PROVIDERS, PROVIDERS
 from rollyard.models.settings import ModelSettings
 from rollyard.runs.executor import lost, map_concurrent
 from rollyard.runs.from_response import from_stored, from_trajectory
@@ -51,6 +53,7 @@ class RemoteExecutor:
 
     job: RemoteJob
     client: AsyncClient
+    main_role: str = POLICY
     _request: JsonObject = field(default_factory=dict, repr=False)
     _secrets: list[str] = field(default_factory=list, repr=False)
     _answered: bool = False
@@ -153,7 +156,14 @@ class RemoteExecutor:
         if (model := self.job.model) is None:
             return {}
         config = model.model_dump(exclude_unset=True, exclude={"headers", "api_key", "logprobs"})
-        if not model.inference_url:
+        if not model.inference_url and model.provider not in (None, *FIRST_PROVIDERS):
+            # No proxy is there for it, so the server needs the key that was given for the model.
+            provider = PROVIDERS[model.provider]
+            config |= {
+                "inference_url": provider.address(),
+                "api": model.api or provider.dialects[0],
+            }
+        elif not model.inference_url:
             proxy = "/proxy/groq" if model.provider == "groq" else "/proxy"
             config["inference_url"] = proxy if ours else self.client.base_url + proxy
         return _given(

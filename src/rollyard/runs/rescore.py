@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from rollyard.core.errors import UsageError, complaints
+from rollyard.core.model import JUDGE
 from rollyard.core.record import Result, Run
 from rollyard.core.registry import run_file
 from rollyard.core.rubric import Criterion, Rubric
@@ -63,12 +64,14 @@ class StoredExecutor:
     source: Run
     scorer: Scorer
     rubric_hash: str
+    main_role: str = JUDGE
 
     async def open(self) -> RunDraft:
         scoring = self.scorer.settings() | {"of": self.source.id, "hash": self.rubric_hash}
         settings = replace(self.source.settings, scoring=scoring)
         keys = [(each.seed, each.repeat) for each in self.store.results(self.source.id)]
         run = replace(self.source, settings=settings, wall_seconds=0.0, metrics={}, evaluation=())
+        run = replace(run, prices={}, spent=0.0)
         return RunDraft(run, None, WAITING_PARALLEL, None, self.scorer, keys)
 
     async def execute(self, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rollyard.core.env import Env
+from rollyard.core.errors import CostLimit
 from rollyard.core.options import parse_options
 from rollyard.core.record import Estimate, Result, Run, Table
 from rollyard.core.registry import authors_code
@@ -71,6 +72,8 @@ class LocalTrials:
         found: dict[int, Result] = {}
 
         async def on_result(played: StoredEpisode) -> None:
+            if isinstance(played.fatal, CostLimit):
+                raise played.fatal
             found[played.result.seed] = played.result
 
         pending_results = (Result(run_id=self.run.id, seed=seed) for seed in seeds)

@@ -12,6 +12,8 @@ from rollyard.core.record import Episode, Result
 from rollyard.core.seeds import policy_seed
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
+from rollyard.models.ledger import enter_episode
+from rollyard.models.pool import ModelPool
 from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.rollout.env_pool import EnvPool
 from rollyard.rollout.replay import replay_turns, version_change
@@ -47,9 +49,9 @@ Distribute: TypeAlias = Callable[[Job, Iterator[Result], int, OnResult], Awaitab
 class Worker:
     """Plays a job's episodes in the process that holds it."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, models: ModelPool | None = None) -> None:
         self._job = job
-        self._env_pool = EnvPool(job.tool_timeout)
+        self._env_pool = EnvPool(job.tool_timeout, models)
         self._legacy = job.legacy
 
     async def open(self) -> None:
@@ -58,6 +60,7 @@ class Worker:
     async def play(self, pending: Result) -> StoredEpisode:
         """Play one episode to its end. The rubric and the store are left to the caller."""
         heartbeat.EPISODE.set((pending.seed, pending.repeat))
+        enter_episode(pending)
         session = Session(self._env_pool.new(self._job.env), pending, self._job.max_turns)
         session.legacy = self._legacy
         try:

@@ -7,8 +7,9 @@ from urllib.parse import parse_qs, urlsplit
 from rollyard.core.policy import Policy
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
-from rollyard.models.endpoints import PROVIDERS, Flags, completions_url, shown_url
+from rollyard.models.endpoints import Flags, completions_url, dialect_in, owns, shown_url
 from rollyard.models.open import open_model
+from rollyard.models.providers import PROVIDERS
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.find import find_policy
 from rollyard.policies.language import LanguagePolicy
@@ -25,9 +26,9 @@ _PROXIES = {
     "/proxy/v1/chat/completions": "openai",
     "/proxy/groq/v1/chat/completions": "groq",
 }
-_FLAGS = Flags("policy.config.api_key", "policy.config.inference_url")
+CALLERS_FLAGS = Flags("policy.config.api_key", "policy.config.inference_url", trusted=False)
 _AS_GIVEN = {
-    *("api_key", "temperature", "top_p", "history", "tool_style", "pictures"),
+    *("api", "api_key", "temperature", "top_p", "history", "tool_style", "pictures"),
     *("retries", "request_timeout", "steer", "steer_every"),
 }
 
@@ -70,7 +71,9 @@ def choose_policy(
     config = request.policy.config
     if config.model or config.inference_url:
         settings, url = model_settings(config, context, logprobs=request.record.logprobs)
-        policy = LanguagePolicy(settings, open_model(settings, _FLAGS, resolver=GuardedResolver()))
+        policy = LanguagePolicy(
+            settings, open_model(settings, CALLERS_FLAGS, resolver=GuardedResolver())
+        )
         if settings.steer:
             steered = SteeredPolicy(policy, _named(settings.steer, spec, context))
             return ResolvedPolicy(steered, url, settings.provider)
@@ -104,10 +107,12 @@ def model_settings(
     named = prefix if rest and prefix in _PROXIES.values() else None
     url, proxied = _address(config.inference_url, named or provider, context)
     given = {name: value for name in _AS_GIVEN if (value := getattr(config, name)) is not None}
+    if api := dialect_in(config.inference_url):
+        given.setdefault("api", api)
     headers, extra = config.extra_headers or {}, dict(config.extra_body or {})
     if any(name.lower() == "host" for name in headers):
         raise ApiError(422, "invalid_request", "extra_headers cannot set Host.")
-    if proxied or any(each.owns(url) for each in PROVIDERS.values()):
+    if proxied or any(owns(each, url) for each in PROVIDERS.values()):
         # A caller sends our key along for our proxy's sake. No provider may see it.
         if config.api_key and context.keys.is_in(config.api_key.get_secret_value()):
             del given["api_key"]

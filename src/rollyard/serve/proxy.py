@@ -12,12 +12,12 @@ from starlette.types import Receive, Scope, Send
 
 from rollyard.core.errors import Fault
 from rollyard.core.model import Exchange
-from rollyard.models.client import LARGEST_REPLY, is_completion
+from rollyard.models.dialects import chat
 from rollyard.models.dialects.requests import with_family_rules
-from rollyard.models.dialects.streams import StreamAccumulator
 from rollyard.models.endpoints import Endpoint
 from rollyard.models.errors import diagnose, is_bad_call
 from rollyard.models.json_repair import loads
+from rollyard.models.transport import LARGEST_REPLY
 from rollyard.serve.errors import ApiError
 from rollyard.serve.responses import dumps
 from rollyard.serve.url_policy import GuardedResolver
@@ -123,7 +123,7 @@ class _Call:
 
     async def answered(self, status: int, reply: object, body: bytes = b"") -> None:
         response = reply if isinstance(reply, dict) else {}
-        if (status == 200 and is_completion(reply)) or is_bad_call(reply):
+        if (status == 200 and chat.is_reply(reply)) or is_bad_call(reply):
             storing = self._record_once(response, None)
         else:
             text = body[:4000].decode(errors="replace")
@@ -179,11 +179,11 @@ async def _events(
     answer: aiohttp.ClientResponse, to: Endpoint, call: _Call
 ) -> AsyncGenerator[bytes, None]:
     """Yield a stream's bytes in whole lines, so that a key cannot slip through in two halves."""
-    accumulator, rest = StreamAccumulator(), b""
+    accumulator, rest = chat.Stream(), b""
     broken = Fault("connection_lost", f"the stream from {to.shown} broke off.")
 
     async def record_reply() -> None:
-        reply = accumulator.completion() or accumulator.error()
+        reply = accumulator.whole()
         await (call.answered(200, reply) if reply else call.failed(broken))
 
     try:
@@ -195,7 +195,7 @@ async def _events(
             for line in lines.splitlines() if call.record else ():
                 accumulator.add(line)
             # Before the caller hears the end, as it may act on the reply at once.
-            if call.record and (accumulator.ended or accumulator.error()):
+            if call.record and accumulator.ended:
                 await record_reply()
             yield lines
         rest = _redacted(rest, to, thorough=True)
@@ -207,7 +207,8 @@ async def _events(
         await call.failed(broken)
         yield b"\ndata: %b\n\n" % dumps({"error": {"code": broken.cause, "message": str(broken)}})
     finally:
-        call.given_up(accumulator.completion() if call.record else None)
+        reply = accumulator.whole() if call.record else None
+        call.given_up(reply if chat.is_reply(reply) else None)
 
 
 def _redacted(body: bytes, to: Endpoint, *, thorough: bool) -> bytes:

@@ -15,8 +15,8 @@ from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Result, Run
 from rollyard.core.step import Observation, Step
-from rollyard.models.dialects import view_of
 from rollyard.models.usage import count_call
+from rollyard.models.view import View
 from rollyard.rollout import replay
 from rollyard.rollout.env_info import EnvInfo
 from rollyard.rollout.env_pool import EnvPool
@@ -176,7 +176,7 @@ class ClientSession:
             chats.unanswered -= 1
             if not (session and session is self._session):
                 return self._host.in_background(self._amend(chats, exchange))
-            self._model = self._model or str(view_of(exchange).model)[:255]
+            self._model = self._model or str(View(exchange).model)[:255]
             session.record(exchange)
             chats.fault = error if isinstance(error, Fault) else None
             # An overflow is nobody's fault; but with no turn played, there is nothing to score.

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
+from rollyard.core.model import RUBRIC_JUDGE
 from rollyard.core.record import Estimate, Result, Run, Shaping, Table
-from rollyard.core.usage import RoleUsage, role_names
+from rollyard.core.usage import RoleUsage, role_names, total_cost
 from rollyard.stats.histogram import Histogram
 from rollyard.stats.intervals import Mean, Quantiles, clusters
 from rollyard.stats.pass_at_k import Repeats, summarize_repeats
@@ -40,7 +41,8 @@ class Report:
     """A run's summary. Counts cover every episode, and means leave out those that failed.
 
     `worst_case` is the mean return with each failed episode counted as the worst return seen,
-    since a policy could hide its losses by crashing a tool. It is None if none failed.
+    since a policy could hide its losses by crashing a tool. It is None if none failed. `stopped` is
+    `max_cost` if the call that gave this report was ended by that limit.
     """
 
     run: Run
@@ -62,6 +64,12 @@ class Report:
     repeats: Repeats | None = None
     model: ModelUse = field(default_factory=ModelUse)
     roles: dict[str, RoleUsage] = field(default_factory=dict)
+    stopped: str | None = None
+
+    @property
+    def cost(self) -> float | None:
+        """The dollars that its episodes' model calls cost, or None if that is not known."""
+        return total_cost(self.roles.values())
 
     @property
     def mean_return(self) -> float | None:
@@ -74,6 +82,15 @@ class Report:
     @property
     def usable_turns(self) -> int:
         return self.turns - self.unusable.total()
+
+    @property
+    def dropped(self) -> dict[str, list[str]]:
+        """By role, the settings that rollyard left out as a server refused them."""
+        dropped = self.run.dropped
+        names = (
+            {role: role for role in dropped} if RUBRIC_JUDGE in self.roles else role_names(dropped)
+        )
+        return {name: dropped[role] for name, role in names.items()}
 
     def to_json(self) -> JsonObject:
         """Return what `eval --json` prints, less the results."""
@@ -104,14 +121,14 @@ class Report:
             **(self.repeats.to_json() if self.repeats else {}),
             **({"evaluation": _by_key(self.run.evaluation)} if self.run.evaluation else {}),
             "model": asdict(self.model),
-            "usage": {role: _usage_json(usage) for role, usage in self.roles.items()},
+            "usage": {role: usage.to_json() for role, usage in self.roles.items()},
+            "cost": self.cost,
+            "spent": None if self.cost is None else round(self.run.spent, 12),
+            "stopped": self.stopped,
+            "dropped": self.dropped,
             "cut_off": {role: each.cut_off for role, each in self.roles.items() if each.cut_off},
             "settings": asdict(self.run.settings),
         }
-
-
-def _usage_json(usage: RoleUsage) -> JsonObject:
-    return {name: count for name, count in asdict(usage).items() if name != "cut_off"}
 
 
 def _by_key(tables: Iterable[Table]) -> JsonObject:
@@ -138,6 +155,7 @@ def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
         "ending": result.ending,
         "metrics": result.reported_metrics,
         "achievements": result.achievements,
+        "cost": total_cost(result.roles.values()),
         "failure": {"cause": failure.cause, "message": failure.message} if failure else None,
         **shaped,
     }

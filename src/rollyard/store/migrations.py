@@ -56,7 +56,7 @@ _FORMAT_1 = (
     )""",
 )
 
-# These are empty so far. They are here so that what comes to use them needs no further format.
+# The last two are empty so far, and are here so that what comes to use them needs no new format.
 _FORMAT_2 = (
     """CREATE TABLE pending_calls (
         run_id TEXT NOT NULL REFERENCES runs (id),

@@ -31,8 +31,9 @@ class Splice:
     middle: list[Any] = field(default_factory=list)
 
     @staticmethod
-    def between(old: list[Any], now: list[Any]) -> "Splice":
-        head = _shared(old, now)
+    def between(old: list[Any], now: list[Any], head: int | None = None) -> "Splice":
+        """`head` is how many items they begin with alike, if that is known."""
+        head = _shared(old, now) if head is None else head
         rest = now[head:]
         sizes = range(min(len(old) - head, len(rest)), 0, -1)
         tail = next((n for n in sizes if old[-n] == rest[0] and old[-n:] == rest[:n]), 0)
@@ -73,6 +74,7 @@ class Delta:
     error: str | None = None
     dialect: Dialect = "chat"
     base: int | None = None
+    cost: float | None = None
 
 
 @dataclass(slots=True)
@@ -98,10 +100,12 @@ class TreeWriter:
         dialect, last = DIALECTS[exchange.dialect], self._lasts.get(exchange.agent, _Whole())
         settings, response = dict(exchange.request), exchange.response
         keys, messages = list(settings), list(settings.pop(dialect.MESSAGES))
-        base = last if self._linear else self._nearest(messages, last)
+        base, head = last, _shared(last.messages, messages)
+        if not self._linear and len(self._tips) > (last.position in self._tips):
+            base, head = self._nearest(messages, last, head)
         known = base.settings
         changed = {k: v for k, v in settings.items() if k not in known or known[k] != v}
-        splice = Splice.between(base.messages, messages)
+        splice = Splice.between(base.messages, messages, head)
         if not self._linear:
             splice = splice.around_an_edit(base.messages, messages)
         delta = Delta(
@@ -110,7 +114,7 @@ class TreeWriter:
         delta.maker = (
             None if (exchange.agent, exchange.maker) == (POLICY, "player") else exchange.maker
         )
-        delta.error, delta.dialect = exchange.error, exchange.dialect
+        delta.error, delta.dialect, delta.cost = exchange.error, exchange.dialect, exchange.cost
         delta.base = None if base is last else base.position
         whole = _Whole(self._count, settings, messages, base.prompt_ids)
         if isinstance(ids := response.get(dialect.PROMPT_IDS), list):
@@ -124,15 +128,15 @@ class TreeWriter:
         self._count += 1
         return delta
 
-    def _nearest(self, messages: list[Any], last: _Whole) -> _Whole:
-        best, most = last, _shared(last.messages, messages)
+    def _nearest(self, messages: list[Any], best: _Whole, most: int) -> tuple[_Whole, int]:
+        """Return the call that shares the most messages, and how many, given the best so far."""
         for tip in reversed(self._tips.values()):
             # Most are ruled out by the one message that would take them past the best.
             may_win = most < min(len(tip.messages), len(messages))
             if may_win and tip.messages[most] == messages[most]:
                 shared = _shared(tip.messages, messages)
                 best, most = (tip, shared) if shared > most else (best, most)
-        return best
+        return best, most
 
 
 class TreeReader:
@@ -156,12 +160,13 @@ class TreeReader:
         self._deltas.append(delta)
         self._bases.append(base)
         maker = delta.maker or ("player" if delta.agent == POLICY else "environment")
-        rest = delta.latency, delta.attempts, delta.agent, maker, delta.error, delta.dialect
+        made = delta.latency, delta.attempts, delta.agent, maker
+        rest = *made, delta.error, delta.dialect, parent, delta.cost
         self._items += delta.messages.length + (delta.prompt_ids.length if delta.prompt_ids else 0)
         if self._items <= _EAGER_ITEMS:
-            return Exchange(self.request(position), self.response(position), *rest, parent)
+            return Exchange(self.request(position), self.response(position), *rest)
         later: Any = _Later(self.request, position), _Later(self.response, position)
-        return _LazyExchange(later[0], later[1], *rest, parent)
+        return _LazyExchange(later[0], later[1], *rest)
 
     def request(self, position: int) -> JsonObject:
         whole, delta = self._whole(position), self._deltas[position]

@@ -21,9 +21,10 @@ from pydantic import TypeAdapter
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.record import Episode, Result, Run
 from rollyard.stats.report import Report, summarize
-from rollyard.store import index
+from rollyard.store import index, pending_calls
 from rollyard.store.database import FILE_NAME, connect, explained, transaction
 from rollyard.store.index import RunCounts, Selection
+from rollyard.store.pending_calls import CallBatch
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import read_trace
 from rollyard.util.json import JsonObject
@@ -167,15 +168,26 @@ class Store:
             )
         return run
 
-    def add(self, batch: Sequence[StoredEpisode], *, sync: bool = True, wait: bool = True) -> None:
+    def add(
+        self,
+        batch: Sequence[StoredEpisode],
+        *,
+        sync: bool = True,
+        wait: bool = True,
+        calls: CallBatch | None = None,
+    ) -> None:
         """Write all of these or none. An episode may replace only one that failed.
 
         Without `sync` they outlast this process, but not yet a power cut. Without `wait`, another
-        writer's lock is a `StoreError` at once.
+        writer's lock is a `StoreError` at once. `calls` are their run's latest model calls.
         """
         with self._writing(sync, wait) as db, index.tagging(db) as tag:
+            if calls:
+                pending_calls.add_calls(db, calls, (played.result for played in batch))
             for played in batch:
                 result = played.result
+                if calls and result.usage_by_role:
+                    pending_calls.settle(db, result)
                 if played.target_run:
                     _join(db, played.target_run, result)
                 row = db.execute(
@@ -199,6 +211,22 @@ class Store:
                 for digest, url in played.pictures.items():
                     packed = zlib.compress(url.encode(), 1)
                     db.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?)", (digest, packed))
+
+    def pending_episodes(self, run_id: str) -> set[tuple[int, int]]:
+        """Return the seed and repeat of each episode that has model calls, but no score."""
+        return {*self._read(lambda *episode: episode, pending_calls.EPISODES, run_id)}
+
+    def calls_of(self, run_id: str, episode: tuple[int, int]) -> list[bytes]:
+        return [*self._read(bytes, pending_calls.CALLS, run_id, *episode)]
+
+    def amend_results(self, run_id: str, change: Callable[[Result], bool]) -> None:
+        """Store again each of a run's results that `change` alters, which it shows by True."""
+        with self._writing() as db:
+            query = "SELECT number, result FROM episodes WHERE run_id = ?"
+            for number, text in db.execute(query, (run_id,)):
+                if change(result := _RESULT.validate_json(text)):
+                    text = _RESULT.dump_json(result, exclude_defaults=True).decode()
+                    db.execute("UPDATE episodes SET result = ? WHERE number = ?", (text, number))
 
     def close(self) -> None:
         """Let go of the connection that writing opened."""

@@ -1,13 +1,15 @@
 """Getting finished episodes into the store without holding up those still being played."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from rollyard.core.errors import RollyardError
+from rollyard.core.errors import RollyardError, first_of
 from rollyard.core.record import Result
+from rollyard.store.pending_calls import CallBatch
 from rollyard.store.store import Store
 from rollyard.store.stored_episode import StoredEpisode
 
@@ -29,8 +31,15 @@ class _Batch:
 class BatchWriter:
     """Writes episodes to the store in batches, and reports each once it is on disk."""
 
-    def __init__(self, store: Store, report: Callable[[Result], None]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        report: Callable[[Result], None],
+        calls: Callable[[], CallBatch] | None = None,
+    ) -> None:
+        """`calls` hands over the model calls that have completed since it was last asked."""
         self._store = store
+        self._calls = calls
         self._report = report
         self._batch = _Batch()
         self._writing = asyncio.Lock()
@@ -48,7 +57,20 @@ class BatchWriter:
         if batch.size > _BACKLOG:
             await self.flush()
 
-    async def flush_often(self) -> None:
+    @asynccontextmanager
+    async def flushing(self) -> AsyncIterator[None]:
+        """Write often during the block, and once more however it ends. A failed write ends it."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                task = group.create_task(self._flush_often())
+                yield
+                task.cancel()
+        except BaseExceptionGroup as errors:
+            raise first_of(errors) from None
+        finally:
+            await self.flush()
+
+    async def _flush_often(self) -> None:
         while True:
             await asyncio.sleep(_PAUSE)
             await self.flush()
@@ -78,10 +100,13 @@ class BatchWriter:
 
     async def _write(self, batch: _Batch) -> None:
         async with self._writing:
-            if batch is not self._batch or not batch.episodes:
+            if batch is not self._batch:
+                return
+            calls = self._calls() if self._calls else None
+            if not (batch.episodes or (calls and calls.entries)):
                 return
             self._batch = _Batch()
-            add = partial(self._store.add, batch.episodes)
+            add = partial(self._store.add, batch.episodes, calls=calls)
             try:
                 await asyncio.get_running_loop().run_in_executor(self._thread, add)
             except RollyardError as error:

@@ -44,6 +44,7 @@ class PolicyConfig(Message):
     model: Name | None = None
     provider: Name | None = None
     inference_url: Annotated[str, Field(max_length=4096)] | None = None
+    api: str | None = None
     api_key: SecretStr | None = None
     extra_headers: dict[str, str] | None = Field(default=None, repr=False)
     temperature: float | None = None

@@ -10,8 +10,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Run, Turn
 from rollyard.core.step import Observation
-from rollyard.models.dialects import view_of
-from rollyard.models.view import Image, Message
+from rollyard.models.view import Image, Message, View
 from rollyard.stats.report import result_json
 from rollyard.util.json import JsonObject
 
@@ -75,7 +74,7 @@ def _data(seen: Observation | None) -> str | None:
 
 
 def _exchange(made: Exchange) -> JsonObject:
-    view = view_of(made)
+    view = View(made)
     return {
         **{
             name: getattr(made, name) for name in ("agent", "maker", "latency", "attempts", "error")

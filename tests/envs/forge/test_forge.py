@@ -11,7 +11,7 @@ from rollyard.envs.forge import ForgeEnv
 from rollyard.envs.forge.coach import MOST_LESSONS, Coach, Lesson
 from rollyard.envs.forge.families import FAMILIES
 from rollyard.envs.forge.layout import unfenced
-from rollyard.models.dialects import view_of
+from rollyard.models.view import View
 from rollyard.sandbox.python.sandbox import Sandbox
 from tests.model_server import ModelServer, error, says
 from tests.models.real_model import one_thread, smol_folder  # noqa: F401
@@ -301,7 +301,7 @@ def test_a_real_model_plays_as_coder_and_as_breaker():
         .episode(evaluate("forge", "weak_coder_v1", seeds=[0], options=options).best_episode)
         .exchanges
     )
-    assert (exchange.agent, view_of(exchange).tokens.output > 0) == ("breaker", True)
+    assert (exchange.agent, View(exchange).tokens.output > 0) == ("breaker", True)
 
 
 def test_it_passes_check():

@@ -1,14 +1,13 @@
-"""The JSON of each model API. No code outside `models` reads it."""
+"""The JSON of each model API. No code outside `models` reads it.
 
-from rollyard.core.model import Exchange
-from rollyard.models.dialects import chat
-from rollyard.models.view import View
+Chat completions are the common form: the other dialects translate to and from it. Each module has:
 
-DIALECTS = {"chat": chat}
-"""Each module has the names of the fields that repeat a conversation, and `swap_pictures`."""
-_VIEWS = {"chat": chat.ChatView}
+- `PATH`, and the fields that repeat a conversation: `MESSAGES` and `PROMPT_IDS`;
+- `fields_from_chat` and `messages_from_chat`, which write a request, and `to_chat`, which reads it;
+- `is_reply` and `to_completion`, which read a response, and `Stream`, which puts one together;
+- `swap_pictures`.
+"""
 
+from rollyard.models.dialects import chat, messages, responses
 
-def view_of(exchange: Exchange) -> View:
-    """Return the neutral view of a model call."""
-    return _VIEWS[exchange.dialect](exchange)
+DIALECTS = {"chat": chat, "responses": responses, "messages": messages}

@@ -1,103 +1,45 @@
-"""OpenAI's chat completions, as the neutral view and the store need them."""
+"""OpenAI's chat completions: the common form, and so all but unchanged here."""
 
 from collections.abc import Callable
 from typing import Any
 
-from rollyard.core.model import Exchange
-from rollyard.models.json_repair import arguments_from
-from rollyard.models.view import Image, Message, StopReason, TokenIds, Tokens, ToolCall
+from rollyard.models.dialects.common import as_object, event_in, objects
 from rollyard.util.json import JsonObject
 
+PATH = "/chat/completions"
 MESSAGES = "messages"
 """The field of a request that repeats the conversation so far."""
 PROMPT_IDS = "prompt_token_ids"
 """The field of a response that repeats it, as vLLM gives it. A choice has its `token_ids`."""
 
-_STOP_REASONS: dict[object, StopReason] = {
-    "stop": "end",
-    "tool_calls": "tool_calls",
-    "function_call": "tool_calls",
-    "length": "length",
-    "content_filter": "refusal",
-}
+_GAVE_UP = ("error", "abort", "insufficient_system_resource")
+_REPEATED = frozenset({"id", "type", "role", "finish_reason", "object", "model", "name"})
+"""Fields that a stream's chunk gives whole. Other text arrives in pieces."""
 
 
-class ChatView:
-    """The `View` of a chat completion. Any field may be missing, or of another type."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        self._exchange = exchange
-
-    @property
-    def model(self) -> str | None:
-        return _text(self._exchange.request.get("model"))
-
-    @property
-    def id(self) -> str | None:
-        return _text(self._exchange.response.get("id"))
-
-    @property
-    def settings(self) -> JsonObject:
-        return {key: value for key, value in self._exchange.request.items() if key != MESSAGES}
-
-    @property
-    def messages(self) -> list[Message]:
-        return [*map(read_message, self._exchange.request[MESSAGES])]
-
-    @property
-    def chat(self) -> JsonObject:
-        request = self._exchange.request
-        tools = {"tools": request["tools"]} if request.get("tools") else {}
-        return {"messages": request[MESSAGES], **tools}
-
-    @property
-    def reply(self) -> Message | None:
-        message = self._choice().get("message")
-        return read_message(message) if isinstance(message, dict) else None
-
-    @property
-    def stop_reason(self) -> StopReason | None:
-        reason = _text(self._choice().get("finish_reason"))
-        return _STOP_REASONS.get(reason, "other") if reason else None
-
-    @property
-    def tokens(self) -> Tokens:
-        usage = _object(self._exchange.response.get("usage"))
-        counts = (
-            usage.get("prompt_tokens"),
-            _object(usage.get("prompt_tokens_details")).get("cached_tokens"),
-            usage.get("completion_tokens"),
-            _object(usage.get("completion_tokens_details")).get("reasoning_tokens"),
-        )
-        return Tokens(*(count if isinstance(count, int) else 0 for count in counts))
-
-    @property
-    def token_ids(self) -> TokenIds:
-        choice, prompt = self._choice(), self._exchange.response.get(PROMPT_IDS)
-        return TokenIds(prompt, choice.get("token_ids"), choice.get("logprobs"))
-
-    def _choice(self) -> JsonObject:
-        choices = self._exchange.response.get("choices")
-        return _object(choices[0]) if isinstance(choices, list) and choices else {}
+def fields_from_chat(fields: JsonObject, system: str) -> JsonObject:
+    return fields
 
 
-def read_message(message: JsonObject) -> Message:
-    """Return the neutral form of a message in the chat-completions form."""
-    content, made = message.get("content") or [], message.get("tool_calls")
-    parts = [*map(_part, content if isinstance(content, list) else [{"text": content}])]
-    entries = made if isinstance(made, list) else ()
-    functions = filter(None, (_object(_object(each).get("function")) for each in entries))
-    return Message(
-        role=str(message.get("role") or "assistant"),
-        parts=parts,
-        tool_calls=[
-            ToolCall(str(f.get("name")), arguments_from(f.get("arguments")), f.get("arguments"))
-            for f in functions
-        ],
-        reasoning=_text(message.get("reasoning") or message.get("reasoning_content")) or "",
-        tool_call_id=_text(message.get("tool_call_id")),
-        as_chat=message,
-    )
+def messages_from_chat(messages: list[JsonObject]) -> list[JsonObject]:
+    return messages
+
+
+def to_chat(request: JsonObject) -> JsonObject:
+    return request
+
+
+def to_completion(response: JsonObject) -> JsonObject:
+    return response
+
+
+def is_reply(body: object) -> bool:
+    """Return whether a body is a chat completion that the server did not give up on."""
+    match body:
+        case {"choices": [{"message": dict(message)} as choice, *_]}:
+            reason = choice.get("finish_reason")
+            return bool(message or reason) and reason not in _GAVE_UP
+    return False
 
 
 def swap_pictures(message: JsonObject, swap: Callable[[str], str]) -> JsonObject:
@@ -113,18 +55,55 @@ def swap_pictures(message: JsonObject, swap: Callable[[str], str]) -> JsonObject
     return message | {"content": [*map(swapped, parts)]} if isinstance(parts, list) else message
 
 
-def _part(part: object) -> object:
-    match part:
-        case {"image_url": {"url": url}}:
-            return Image(str(url))
-        case {"text": text}:
-            return str(text)
-    return part
+class Stream:
+    """Merges the server-sent events of a stream into one chat completion."""
+
+    def __init__(self) -> None:
+        self.ended = False
+        self._whole: JsonObject = {}
+
+    def add(self, line: bytes) -> None:
+        self.ended |= line.removeprefix(b"data:").strip() == b"[DONE]"
+        if chunk := event_in(line):
+            choices = chunk.pop("choices", None)
+            self._whole |= {key: value for key, value in chunk.items() if value is not None}
+            _merge(self._whole, {"choices": choices})
+            self.ended |= bool(chunk.get("error"))
+
+    def whole(self) -> JsonObject | None:
+        """Return the completion, or the error that ended the stream, or None if it broke off."""
+        choices = objects(self._whole.get("choices"))
+        if not any(choice.get("finish_reason") for choice in choices):
+            return {"error": error} if (error := self._whole.get("error")) else None
+        return self._whole | {"object": "chat.completion", "choices": [*map(_finished, choices)]}
 
 
-def _object(value: object) -> JsonObject:
-    return value if isinstance(value, dict) else {}
+def _finished(choice: JsonObject) -> JsonObject:
+    message = {"role": "assistant", "content": None, **as_object(choice.get("delta"))}
+    for call in objects(message.get("tool_calls")):
+        call.pop("index", None)
+    return {key: value for key, value in choice.items() if key != "delta"} | {"message": message}
 
 
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+def _merge(whole: JsonObject, piece: JsonObject) -> None:
+    for key, value in piece.items():
+        held = whole.get(key)
+        if isinstance(value, dict) and isinstance(held, dict):
+            _merge(held, value)
+        elif isinstance(value, list) and isinstance(held, list):
+            _extend(held, value)
+        elif isinstance(value, str) and isinstance(held, str) and key not in _REPEATED:
+            whole[key] = held + value
+        elif value or (value is not None and held is None):
+            whole[key] = value
+
+
+def _extend(held: list[Any], more: list[Any]) -> None:
+    """Add streamed items to a list, merging each into the one with the same `index`."""
+    for item in more:
+        index = item.get("index") if isinstance(item, dict) else None
+        begun = (each for each in held if isinstance(each, dict) and each.get("index") == index)
+        if index is not None and (same := next(begun, None)):
+            _merge(same, item)
+        else:
+            held.append(item)

@@ -47,6 +47,8 @@ class LocalModel:
                 "an hf: model runs in this process, so it takes no address, key or header. "
                 "For a server, use --model with --inference-url."
             )
+        if settings.api not in (None, "chat"):
+            raise UsageError("an hf: model runs in this process, so it has no api. Leave that out.")
         if settings.pictures == "on":
             raise UsageError("an hf: model takes only text. To send pictures, use a server.")
         for name, value in settings.extra_body.items():

@@ -6,21 +6,31 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 import ray
 
-from rollyard.core.errors import Fault, UsageError
+from rollyard.core.errors import CostLimit, Fault, UsageError
 from rollyard.core.record import Result
+from rollyard.models.ledger import LEDGER, Ledger
 from rollyard.rollout.judge import Judge
 from rollyard.runs.executor import lost
 from rollyard.runs.local import LocalExecutor
 from rollyard.runs.plan import MAX_PARALLEL, WAITING_PARALLEL, RunDraft
 from rollyard.runs.ray import tasks
-from rollyard.runs.ray.connection import RETRIES, cancel, connected, explained, has_died, shared
+from rollyard.runs.ray.connection import (
+    FAILURES,
+    RETRIES,
+    cancel,
+    connected,
+    explained,
+    has_died,
+    shared,
+)
+from rollyard.runs.ray.ledger import Collector
 from rollyard.runs.worker import Job, OnResult
 from rollyard.store.stored_episode import StoredEpisode
 
@@ -62,12 +72,19 @@ class RayExecutor(LocalExecutor):
 async def _distribute(job: Job, todo: Iterator[Result], parallel: int, on_result: OnResult) -> None:
     with explained():
         dispatch = _Dispatch(job, todo, parallel)
+        draining = asyncio.create_task(dispatch.calls.drain_often())
         try:
             await dispatch.run(on_result)
         finally:
+            draining.cancel()
+            stopped = bool(dispatch.pending)
             for future, batch in dispatch.pending.items():
                 future.cancel()  # Or asyncio would log its error, with a traceback.
                 cancel(batch.task)
+            with suppress(TimeoutError, *FAILURES):
+                if stopped:
+                    await asyncio.wait_for(dispatch.calls.drain(), _RECOUNT_SECONDS)
+            await asyncio.gather(draining, return_exceptions=True)
 
 
 class _Batch(NamedTuple):
@@ -83,6 +100,8 @@ class _Dispatch:
 
     def __init__(self, job: Job, todo: Iterator[Result], parallel: int) -> None:
         self.pending: dict[asyncio.Future[Any], _Batch] = {}
+        self._ledger = LEDGER.get() or Ledger()
+        self.calls = Collector(self._ledger)
         payload = tasks.JobPayload.of(job)
         self._payload = payload.id, [shared(payload)]
         self._play = ray.remote(num_cpus=1, max_retries=RETRIES)(tasks.play)
@@ -101,10 +120,13 @@ class _Dispatch:
                 self.pending, timeout=_RECOUNT_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
             episodes = [played for future in done for played in self._collect(future)]
+            if any(played.result.usage_by_role for played in episodes):
+                await self.calls.drain()
             self._submit()
             await _hand_over(episodes, on_result)
-            if fatal := next((played.fatal for played in episodes if played.fatal), None):
-                raise fatal
+            for played in episodes:
+                if played.fatal and not isinstance(played.fatal, CostLimit):
+                    raise played.fatal
 
     def _submit(self) -> bool:
         """Submit batches until the cluster is full, and return whether any is under way."""
@@ -122,7 +144,8 @@ class _Dispatch:
                 pending_results = [self._suspects.popleft()]
             elif not (pending_results := [*islice(self._todo, max(self._size, concurrency))]):
                 break
-            task = self._play.remote(*self._payload, pending_results, concurrency)
+            account = self.calls.account([*map(self._ledger.key_of, pending_results)])
+            task = self._play.remote(*self._payload, pending_results, concurrency, account)
             self.pending[asyncio.wrap_future(task.future())] = _Batch(
                 task, pending_results, concurrency
             )

@@ -17,9 +17,11 @@ from rollyard.core.errors import UsageError, first_of
 from rollyard.core.record import Result
 from rollyard.core.source import source_hash
 from rollyard.core.spec import EnvSpec
+from rollyard.models.ledger import LEDGER
 from rollyard.rollout.rpc import picklable_error
 from rollyard.runs.bundle import EnvBundle
 from rollyard.runs.executor import map_concurrent
+from rollyard.runs.ray.ledger import Account, WorkerLedger
 from rollyard.runs.worker import Job, Worker
 from rollyard.store.stored_episode import StoredEpisode
 
@@ -76,7 +78,11 @@ class _WorkerState:
 
 
 def play(
-    payload_id: str, payloads: list[Any], pending_results: list[Result], concurrency: int
+    payload_id: str,
+    payloads: list[Any],
+    pending_results: list[Result],
+    concurrency: int,
+    account: Account,
 ) -> tuple[list[StoredEpisode], float]:
     """Play a batch, and return its episodes and the seconds that they took.
 
@@ -87,12 +93,14 @@ def play(
         if state:
             state.close()
         gc.set_threshold(20_000)
+        LEDGER.set(None)
         state = _WorkerState.current = _WorkerState(ray.get(payloads[0]))
     done: list[StoredEpisode] = []
 
     async def on_result(played: StoredEpisode) -> None:
         done.append(played)
 
+    LEDGER.set(ledger := WorkerLedger.of(account))
     began = time.perf_counter()
     try:
         state.loop.run_until_complete(
@@ -102,6 +110,7 @@ def play(
         # The driver keeps what was played, and then meets the fault in its episode.
         if not any(each.fatal for each in done):
             raise first_of(errors) from None
+    ledger.wait_until_sent()
     for each in done:
         each.fatal = each.fatal and picklable_error(each.fatal)
     return done, time.perf_counter() - began

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Body, Depends, Response
 
 from rollyard.core.errors import Fault
 from rollyard.core.model import Exchange
-from rollyard.models.endpoints import PROVIDERS, Endpoint, endpoint_for
+from rollyard.models.endpoints import Endpoint, endpoint_for
+from rollyard.models.providers import PROVIDERS
 from rollyard.models.settings import ModelSettings
 from rollyard.serve.errors import ApiError
 from rollyard.serve.policy_choice import no_provider_key

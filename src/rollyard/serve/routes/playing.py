@@ -9,7 +9,7 @@ from rollyard.core.step import Observation
 from rollyard.models.endpoints import endpoint_for
 from rollyard.serve.actions import observation_json, read_action
 from rollyard.serve.errors import ApiError
-from rollyard.serve.policy_choice import model_settings
+from rollyard.serve.policy_choice import CALLERS_FLAGS, model_settings
 from rollyard.serve.registry import configure
 from rollyard.serve.responses import Json, streamed_json
 from rollyard.serve.routes.parameters import RunId
@@ -55,7 +55,11 @@ async def initialize(
     """Open a session. An outside agent plays it through `mcp_url` and `chat_url`."""
     episode_config = configure(service.registry.find(name), body.env_config)
     context = service.context(request)
-    model_server = endpoint_for(model_settings(body.policy, context)[0]) if body.policy else None
+    model_server = (
+        endpoint_for(model_settings(body.policy, context)[0], CALLERS_FLAGS)
+        if body.policy
+        else None
+    )
     client_session = service.sessions.open(episode_config.env, run_id)
     client_session.model_server = model_server
     seen = await client_session.start(episode_config, body.env_config.seed or body.seed or 0)

@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Call
-from rollyard.models.dialects import view_of
-from rollyard.models.view import Image, Message
+from rollyard.models.view import Image, Message, View
 from rollyard.serve.actions import observation_json
 from rollyard.serve.taskapp.rollouts import Rollout
 from rollyard.util.json import JsonObject
@@ -75,7 +74,7 @@ def trace_json(rollout: Rollout, episodes: list[Episode]) -> JsonObject:
         "events_count": sum(1 + len(traced.exchanges) for traced in traced_turns),
         "messages_count": 2 * openings + sum(1 + len(traced.turn.steps) for traced in traced_turns),
         "lm_calls": [
-            {"turn": traced.index, "role": exchange.role, "model": view_of(exchange).model}
+            {"turn": traced.index, "role": exchange.role, "model": View(exchange).model}
             | _usage(exchange, provider)
             | {"tool_calls": len(traced.calls_of(exchange))}
             for traced in traced_turns
@@ -150,7 +149,7 @@ def _environment_event(traced: _TracedTurn) -> JsonObject:
 
 
 def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
-    read, _, written, _ = view_of(exchange).tokens
+    read, _, written, _ = View(exchange).tokens
     return {
         "provider": provider if exchange.maker == "player" else None,
         "input_tokens": read,
@@ -163,18 +162,18 @@ def _usage(exchange: Exchange, provider: str | None) -> JsonObject:
 def _model_event(traced: _TracedTurn, exchange: Exchange, provider: str | None) -> JsonObject:
     return (
         _event(traced, exchange.role)
-        | {"model_name": view_of(exchange).model}
+        | {"model_name": View(exchange).model}
         | _usage(exchange, provider)
-        | {"cost_usd": None, "span_id": None, "trace_id": None}
+        | {"cost_usd": exchange.cost, "span_id": None, "trace_id": None}
         | {"call_records": [_call_record(traced, exchange, provider)]}
     )
 
 
 def _call_record(traced: _TracedTurn, exchange: Exchange, provider: str | None) -> JsonObject:
-    view, usage = view_of(exchange), _usage(exchange, provider)
+    view, usage = View(exchange), _usage(exchange, provider)
     return {
         "call_id": view.id or f"call_{traced.index}",
-        "api_type": "chat_completions",
+        "api_type": "chat_completions" if exchange.dialect == "chat" else exchange.dialect,
         "provider": usage.pop("provider"),
         "model_name": view.model,
         "latency_ms": usage.pop("latency_ms"),

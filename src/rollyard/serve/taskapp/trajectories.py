@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Result, Turn
-from rollyard.models.dialects import view_of
+from rollyard.models.view import View
 from rollyard.serve.actions import observation_json
 from rollyard.serve.errors import ApiError
 from rollyard.serve.sessions import ending_json
@@ -152,7 +152,7 @@ def _step(rollout: Rollout, turn: Turn, before: JsonObject) -> JsonObject:
 
 
 def _tokens(exchange: Exchange) -> JsonObject:
-    prompt, reply, logprobs = view_of(exchange).token_ids
+    prompt, reply, logprobs = View(exchange).token_ids
     return {"logprobs": logprobs, "token_ids": reply, "prompt_token_ids": prompt}
 
 

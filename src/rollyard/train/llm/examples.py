@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Step
 from rollyard.exports.tokens import Said, joined
-from rollyard.models.dialects import view_of
 from rollyard.models.dialects.requests import function_tool
 from rollyard.models.local.loading import LoadedModel
 from rollyard.models.replies import read_reply
+from rollyard.models.view import View
 from rollyard.policies.conversation import Conversation
 from rollyard.util.json import JsonObject
 
@@ -57,8 +57,8 @@ def _turns(
             talk.add_reply(turn.decision)
             yield turn, request, talk.said()
         else:
-            talk.add_reply(read_reply(exchange, schemas, replies=briefing.replies))
-            view = view_of(exchange)
+            view = View(exchange)
+            talk.add_reply(read_reply(view, schemas, replies=briefing.replies))
             fits = all(view.chat.get(part) == request[part] for part in request)
             yield turn, request, view.reply.as_chat if fits and view.reply else talk.said()
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from rollyard.core.errors import ContextOverflow, UsageError
 from rollyard.core.model import Exchange
-from rollyard.models.dialects import view_of
 from rollyard.models.local.loading import LoadedModel
 from rollyard.models.settings import ModelSettings
+from rollyard.models.view import View
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy
 from rollyard.train.llm.settings import refusals
@@ -109,5 +109,5 @@ class Sampled(LanguagePolicy):
         began = time.perf_counter()
         response = await sampler.complete(self._lane, prompt)
         exchange = Exchange(request, response, time.perf_counter() - began)
-        self._tokens = prompt + (view_of(exchange).token_ids.reply or [])
+        self._tokens = prompt + (View(exchange).token_ids.reply or [])
         return exchange

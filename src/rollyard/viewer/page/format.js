@@ -25,6 +25,9 @@ export function brief(value, digits = 4) {
   return value.toLocaleString("en", { notation, maximumSignificantDigits: digits }).replace("E", "e").replace(/^-/, "−");
 }
 
+export const dollars = (cost) => cost == null ? "unknown"
+  : `$${cost.toLocaleString("en", cost >= 1 || !cost ? { minimumFractionDigits: 2, maximumFractionDigits: 2 } : { minimumSignificantDigits: 3, maximumSignificantDigits: 3 })}`;
+
 export const when = (stamp) =>
   new Date(stamp).toLocaleString("en", { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hour12: false });
 

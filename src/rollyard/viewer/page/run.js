@@ -3,7 +3,7 @@
 import { histogram, meter, spanOf } from "./charts.js";
 import { card, fill, fold, h, pill, table, tile } from "./dom.js";
 import { episodeList } from "./episodes.js";
-import { address, brief, count, counted, interval, number, percent, when } from "./format.js";
+import { address, brief, count, counted, dollars, interval, number, percent, when } from "./format.js";
 import { stateOf } from "./runs.js";
 
 export async function runPage(visit, id) {
@@ -40,13 +40,16 @@ function heading(run) {
 function tiles(report) {
   const { model, episodes, planned, failed, turns, worst_case_return: worst } = report;
   const seconds = report.wall_seconds ? ` in ${brief(Number(report.wall_seconds.toPrecision(3)))} s` : "";
+  const metered = Object.values(report.usage).every((used) => used.input_tokens != null);
   return h("div.tiles",
     tile("Mean return", number(report.mean_return), report.ci95 ? `95% interval ${interval(report.ci95)}` : interval(null)),
     tile("Episodes", count(episodes), episodes < planned ? `of ${count(planned)} planned` : report.retried ? `${count(report.retried)} played again` : `${count(episodes - failed)} scored`),
     tile("Failed", count(failed), worst == null ? "never scored as zero" : `mean at worst ${number(worst)}`, failed ? "bad" : ""),
     tile("Turns", brief(turns), `${counted(report.env_steps, "step")}${seconds}`),
     model.calls > 0 && [
-      tile("Tokens", brief(model.prompt_tokens + model.completion_tokens), `${brief(model.prompt_tokens)} in, ${brief(model.completion_tokens)} out`),
+      metered ? tile("Tokens", brief(model.prompt_tokens + model.completion_tokens), `${brief(model.prompt_tokens)} in, ${brief(model.completion_tokens)} out`)
+        : tile("Tokens", "unknown", "a server gave no usage"),
+      tile("Cost", dollars(report.cost), report.cost == null ? "no price, or no usage" : `${dollars(report.cost / episodes)} an episode`),
       tile("Usable replies", percent(report.usable_turns / (turns || 1)), `median latency ${model.latency_p50} s`),
     ]);
 }
@@ -95,11 +98,12 @@ function endings({ id, overview: report }) {
 
 /** Each role's calls and tokens, where there is more to say than the tile does. */
 function usage({ usage: roles = {}, cut_off: cut = {} }) {
+  const known = (tokens) => (tokens == null ? "unknown" : count(tokens));
   const rows = Object.entries(roles).map(([role, used]) =>
-    [role, count(used.calls), count(used.input_tokens), count(used.output_tokens), cut[role] ? h("span.bad", count(cut[role])) : "0"]);
+    [role, count(used.calls), known(used.input_tokens), known(used.output_tokens), dollars(used.cost), cut[role] ? h("span.bad", count(cut[role])) : "0"]);
   const anyCut = Object.keys(cut).length > 0;
   return (rows.length > 1 || anyCut) && card("Model calls", anyCut ? "raise max_tokens where replies are cut off" : null,
-    table(["role", ">calls", ">tokens in", ">tokens out", ">cut off"], rows, "tight"));
+    table(["role", ">calls", ">tokens in", ">tokens out", ">cost", ">cut off"], rows, "tight"));
 }
 
 /** A table of the environment's own evaluation. */
