@@ -17,7 +17,7 @@ from rollyard.models.settings import ModelSettings
 from rollyard.models.view import View
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy
-from rollyard.policies.tool_prompt import tool_prompt
+from rollyard.models.tool_prompt import tool_prompt
 from tests.model_server import ModelServer, calls, error, says, violation
 
 KEY = "sk-proj-4f9Qx7Lm2Zr8Tb6Wc1Yd"

@@ -12,7 +12,7 @@ from rollyard.core.step import Call, Step
 from rollyard.models.dialects.common import NOTHING, AssistantMessage
 from rollyard.models.encoding import Encoder
 from rollyard.models.replies import ParsedToolCall, Reply
-from rollyard.policies.tool_prompt import example_call, tool_prompt, written_call
+from rollyard.models.tool_prompt import example_call, tool_prompt, written_call
 from rollyard.util.json import JsonObject
 from rollyard.util.text import encodable
 

@@ -14,7 +14,8 @@ from typing import Any, BinaryIO
 import uvicorn
 from fastapi import FastAPI
 
-from rollyard.serve import jsonrpc, mcp
+from rollyard.mcp import jsonrpc
+from rollyard.serve import mcp
 from rollyard.serve.bodies import parse
 from rollyard.serve.errors import ApiError
 from rollyard.serve.responses import dumps

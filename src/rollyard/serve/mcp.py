@@ -14,7 +14,7 @@ from rollyard.core.version import __version__
 from rollyard.rollout.env_info import EnvInfo
 from rollyard.serve.actions import decision_for, tools_of
 from rollyard.serve.errors import ApiError
-from rollyard.serve.jsonrpc import (
+from rollyard.mcp.jsonrpc import (
     INVALID_PARAMS,
     INVALID_REQUEST,
     NO_METHOD,
@@ -22,7 +22,7 @@ from rollyard.serve.jsonrpc import (
     params_of,
     success,
 )
-from rollyard.serve.mcp_versions import VERSIONS, WITH_SESSIONS, is_stateless, refusal_of
+from rollyard.mcp.versions import VERSIONS, WITH_SESSIONS, is_stateless, refusal_of
 from rollyard.serve.registry import configure
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import ClientSession

@@ -5,7 +5,7 @@ from rollyard.rollout.env_info import EnvInfo
 from rollyard.serve import mcp
 from rollyard.serve.actions import tools_of
 from rollyard.serve.errors import ApiError
-from rollyard.serve.jsonrpc import params_of, success
+from rollyard.mcp.jsonrpc import params_of, success
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject

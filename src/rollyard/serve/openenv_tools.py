@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from rollyard.core.errors import RollyardError
 from rollyard.serve import mcp
 from rollyard.serve.errors import ApiError
-from rollyard.serve.jsonrpc import INVALID_PARAMS, SERVER_ERROR, failure, params_of, success
+from rollyard.mcp.jsonrpc import INVALID_PARAMS, SERVER_ERROR, failure, params_of, success
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject

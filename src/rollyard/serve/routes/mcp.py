@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Header, Query, Request, Response
 
 from rollyard.serve import mcp, mcp_handles, openenv_tools
-from rollyard.serve.jsonrpc import INVALID_REQUEST, NO_METHOD, failure
-from rollyard.serve.mcp_versions import STATELESS, WITH_SESSIONS, is_stateless, refusal_of
+from rollyard.mcp.jsonrpc import INVALID_REQUEST, NO_METHOD, failure
+from rollyard.mcp.versions import STATELESS, WITH_SESSIONS, is_stateless, refusal_of
 from rollyard.serve.responses import Json
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served

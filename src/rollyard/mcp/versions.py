@@ -12,7 +12,7 @@ from mcp_types import (
     UNSUPPORTED_PROTOCOL_VERSION,
 )
 
-from rollyard.serve.jsonrpc import failure, params_of
+from rollyard.mcp.jsonrpc import failure, params_of
 from rollyard.util.json import JsonObject
 
 STATELESS = "2026-07-28"

@@ -1,0 +1,1 @@
+"""The Model Context Protocol, for `serve` and for agent programs alike."""
