@@ -52,6 +52,8 @@ PEER := $(BIN)/python -m pip install --quiet --no-compile --target .venv/peers
 	@# These files import all of synth-ai's dependencies, of which its client needs three.
 	for each in .venv/peers/synth-ai-*/synth_ai; do \
 		rm $$each/__init__.py $$each/task/__init__.py $$each/tracing_v3/__init__.py; done
+	@# Only its models of ATIF are used, and they run on 3.11 too.
+	$(PEER)/harbor --no-deps --ignore-requires-python harbor==0.26.0
 	$(PEER)/openenv --no-deps openenv==0.10.0
 	$(PEER)/openenv --upgrade --no-warn-conflicts fastmcp==3.4.16 fastapi requests
 	touch $@

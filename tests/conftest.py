@@ -34,7 +34,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOW = [
     *("envs/terrarium/test_evaluation", "audit/test_check", "viewer/test_pages", "runs/test_ray"),
-    *("train/", "util/test_supervisor", "envs/terrarium/test_world", "envs/forge/test_files"),
+    *(
+        "rollout/test_programs",
+        "train/",
+        "util/test_supervisor",
+        "envs/terrarium/test_world",
+        "envs/forge/test_files",
+    ),
     *("envs/forge/test_forge", "policies/test_language_real", "serve/test_guards"),
     *("store/test_store", "test_docs", "rollout/test_wasted_turns", "serve/test_sessions"),
     *("envs/crafter/test_same_game", "serve/test_rollouts", "envs/crafter/test_scripted"),

@@ -30,7 +30,8 @@ def signature(body, before):
         [block for block in _blocks(message) if block["type"] not in THINKING]
         for message in body["messages"][:before]
     ]
-    return hashlib.sha256(json.dumps([system, body.get("tools"), earlier]).encode()).hexdigest()
+    bound = json.dumps([system, body.get("tools"), earlier], sort_keys=True)
+    return hashlib.sha256(bound.encode()).hexdigest()
 
 
 def _number(body):
@@ -77,9 +78,12 @@ def message_events(message):
             start, written = block | {"input": {}}, json.dumps(block["input"])
             deltas = [{"type": "input_json_delta", "partial_json": p} for p in pieces(written)]
         else:
-            names = [name for name in ("text", "thinking", "signature") if name in block]
+            names = [name for name in ("text", "thinking") if name in block]
             start = block | dict.fromkeys(names, "")
             deltas = [{"type": f"{n}_delta", n: p} for n in names for p in pieces(block[n])]
+            if "signature" in block:  # It comes whole.
+                start["signature"] = ""
+                deltas.append({"type": "signature_delta", "signature": block["signature"]})
         made.append({"type": "content_block_start", "index": index, "content_block": start})
         made += [{"type": "content_block_delta", "index": index, "delta": each} for each in deltas]
         made.append({"type": "content_block_stop", "index": index})

@@ -20,9 +20,9 @@ REQUESTS = {
 }
 OTHER_SERVERS = {
     *("reasoning_content", "reasoning", "reasoning_details", "extra_content", "random_seed"),
-    *("top_k", "return_token_ids", "cache_control", "chat_template_kwargs"),
+    *("index", "top_k", "return_token_ids", "cache_control", "chat_template_kwargs"),
 }
-"""Fields that other servers add to chat completions."""
+"""Fields that other servers add to chat completions, or that the SDK itself sends back."""
 
 
 def mismatch(kind, body, extensions=()):

@@ -136,3 +136,13 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower())
             assert anchor in [title.replace(" ", "-") for title in titles]
+
+
+def test_the_programs_page_shows_the_example_and_its_function_runs(monkeypatch):
+    shown, function = blocks("programs.md", "python")
+    assert shown in (ROOT / "examples" / "agent.py").read_text()
+    with ModelServer(says("Paris")) as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "stand-in")
+        exec(function.replace("examples/", f"{ROOT}/examples/"), names := {})
+    assert (names["report"].failed, names["report"].turns) == (0, model.count)

@@ -42,7 +42,7 @@ def simulate(monkeypatch):
         clock, faults, numbers = Clock(), [], iter(range(count))
         model = open_model(ModelSettings(model="m", inference_url="localhost:1", **settings))
 
-        async def post(transport, payload, headers, streams):
+        async def post(transport, payload, headers, **_):
             await asyncio.sleep(0.001)
             answer = await server(clock.now, int(payload.split(b'"')[-2]))
             transport.has_answered = True

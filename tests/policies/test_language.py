@@ -14,10 +14,10 @@ from rollyard.core.policy import Decision, EnvPrompt, Seat, ToolSchema
 from rollyard.core.step import Call, Observation, Step
 from rollyard.models.replies import read_reply
 from rollyard.models.settings import ModelSettings
+from rollyard.models.tool_prompt import tool_prompt
 from rollyard.models.view import View
 from rollyard.policies.conversation import Conversation
 from rollyard.policies.language import LanguagePolicy
-from rollyard.models.tool_prompt import tool_prompt
 from tests.model_server import ModelServer, calls, error, says, violation
 
 KEY = "sk-proj-4f9Qx7Lm2Zr8Tb6Wc1Yd"

@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from tests.model_server import DROP, HANG, ModelServer, Raw, error, says
+from tests.serving import KEY
 from tests.support import until
 
 ASKED = {"model": "m", "messages": [{"role": "user", "content": "A guess?"}]}
@@ -132,3 +133,40 @@ def test_calls_after_the_end_are_kept_and_change_no_score(server, stream):
     assert episode.exchanges[1].response["choices"][0]["message"]["content"] == "I won."
     assert (episode.result.total_reward, episode.result.usage.completion_tokens) == (1, 10)
     assert server.store.tally(run_id).episodes == before.episodes
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_a_session_takes_each_dialect_whichever_its_model_speaks(server, api, stream):
+    import anthropic
+    import openai
+
+    with ModelServer(says("Fifty.", reasoning_content="Halve it.")) as model:
+        policy = {"inference_url": model.url, "api": api, "model": "served"}
+        opened = server.post("/env/guess/initialize", policy=policy)
+        where = {"api_key": KEY, "default_headers": {"X-Rollyard-Role": "planner"}}
+        claude = anthropic.Anthropic(base_url=opened["chat_url"].removesuffix("/v1"), **where)
+        gpt = openai.OpenAI(base_url=opened["chat_url"], **where)
+        asked = {"model": "own", "max_tokens": 9, "messages": [{"role": "user", "content": "Go."}]}
+        with claude, gpt:
+            if stream:
+                with (
+                    claude.messages.stream(**asked) as one,
+                    gpt.responses.stream(model="own", input="Go.") as two,
+                ):
+                    said = one.get_final_text(), two.get_final_response().output_text
+            else:
+                said = (
+                    claude.messages.create(**asked).content[-1].text,
+                    gpt.responses.create(model="own", input="Go.").output_text,
+                )
+            assert said == ("Fifty.", "Fifty.")
+            model.answers = [error(400, "maximum context length is 8")]
+            with pytest.raises(anthropic.BadRequestError, match=r"too long|context length"):
+                claude.messages.create(**asked)
+        server.post("/env/guess/step", env_id=opened["env_id"], action={"number": 0})
+        ended = server.post("/env/guess/terminate", env_id=opened["env_id"])
+    kept = server.store.episode(ended["episode_id"]).exchanges
+    assert [(each.dialect, each.agent, each.request["model"]) for each in kept] == [
+        (api, "planner", "served")
+    ] * 3

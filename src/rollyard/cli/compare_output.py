@@ -13,7 +13,7 @@ def print_comparison(found: Comparison) -> None:
     ):
         counts = {"failed": failed, "unpaired": alone}
         notes = [f"{count:,} {what}" for what, count in counts.items() if count]
-        about = ", ".join((f"{run.settings.env} played by {run.settings.policy}", *notes))
+        about = ", ".join((f"{run.settings.env} played by {run.settings.player}", *notes))
         out.print(one_line(f"{letter}: {run.id}, {about}"), soft_wrap=True)
     for change in found.changes:
         out.print(f"   {one_line(change)}", style="dim", soft_wrap=True)

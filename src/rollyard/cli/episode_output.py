@@ -7,7 +7,7 @@ from textwrap import indent
 from rich.console import Console
 
 from rollyard.cli.output import console, number, one_line, printable
-from rollyard.core.model import Exchange
+from rollyard.core.model import POLICY, Exchange
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Step
 from rollyard.exports.episodes import episode_line
@@ -42,6 +42,8 @@ def print_outcome(out: Console, episode: Episode) -> None:
             for each in episode.verdicts
         )
         _section(out, "rubric", "\n".join(lines))
+    if episode.program_log:
+        _section(out, "the program's standard error", episode.program_log.rstrip())
     if result.failure:
         _section(out, "failure", f"{result.failure.traceback}{result.failure.message}")
     facts = [f"{result.status} ({result.ending})", f"return {number(result.total_reward)}"]
@@ -51,6 +53,7 @@ def print_outcome(out: Console, episode: Episode) -> None:
         facts.append(f"final reward {number(result.final_reward)}")
     if result.forfeited_turns:
         facts.append(f"{result.forfeited_turns:,} turns forfeited")
+    facts += result.warnings
     facts += [f"{name} {number(value)}" for name, value in result.metrics.items()]
     _section(out, result.id, ", ".join(facts))
 
@@ -78,7 +81,7 @@ def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = Non
     """Print what each model said, unless it is just the `reply` that is printed anyway."""
     for exchange in exchanges:
         own, view = exchange.maker == "player", View(exchange)
-        margin = "  | " if own else f"  {one_line(exchange.agent)} | "
+        margin = "  | " if exchange.role == POLICY else f"  {one_line(exchange.agent)} | "
         if exchange.error:
             _text(out, f"the call of {exchange.agent} failed: {exchange.error}", "  ", "red")
         elif (said := view.reply.text if view.reply else "") and not (own and said == reply):

@@ -61,6 +61,10 @@ def evaluate(
             "together, ollama or hf."
         ),
     ] = None,
+    program: Annotated[
+        Text,
+        flag("An agent program to run for each episode, on the policy's model.", metavar="COMMAND"),
+    ] = None,
     seeds: Annotated[
         Text, flag("Such as 0-99 or 1,5,9. [default: each task, or the environment's own count]")
     ] = None,
@@ -104,10 +108,6 @@ def evaluate(
         Text, flag("The task app's key. [default: $ENVIRONMENT_API_KEY]", metavar="KEY")
     ] = None,
     ops: Annotated[Text, flag("The task app's ops, as agent,env,... or as JSON.")] = None,
-    max_llm_calls: Annotated[Number, flag("The most model calls in a task app's rollout.")] = None,
-    timeout: Annotated[
-        Real, flag("Seconds to wait for a task app's rollout. [default: 3600]")
-    ] = None,
     trace_format: Annotated[
         Text, flag("The trace to ask a task app for.", metavar="compact|full|structured")
     ] = None,

@@ -53,7 +53,7 @@ def print_runs(store: "Store", as_json: bool) -> None:
         rows.add_row(
             run.id,
             one_line(run.settings.env),
-            one_line(run.settings.policy),
+            one_line(run.settings.player),
             f"{counts.episodes:,}" + (f"/{run.planned:,}" if counts.episodes < run.planned else ""),
             f"{counts.failed:,}",
             number(counts.mean_return),

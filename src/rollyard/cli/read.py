@@ -71,7 +71,7 @@ def compare(
 def export(
     subject: Subject,
     kind: Annotated[
-        str, flag("The format.", "--format", metavar="sft|tokens|jsonl|csv|parquet|gif")
+        str, flag("The format.", "--format", metavar="sft|tokens|atif|jsonl|csv|parquet|gif")
     ],
     out: Annotated[Path, flag("The file to write.")],
     min_return: MinReturnFlag = None,

@@ -25,7 +25,7 @@ def print_report(report: Report, as_json: bool, with_episodes: bool = False) -> 
         _print_json(report)
         return
     out, settings = console(), report.run.settings
-    out.print(one_line(f"{settings.env}, played by {settings.policy}"), style="bold")
+    out.print(one_line(f"{settings.env}, played by {settings.player}"), style="bold")
     summary = table("", "")
     summary.columns[0].style = "dim"
     for name, text in (*_outcome(report), *_effort(report)):
@@ -64,6 +64,8 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
     planned = f" of {run.planned:,}" if report.episodes < run.planned else ""
     endings = _counts(report.endings + Counter(failed=report.failed))
     yield "episodes", f"{report.episodes:,}{planned}{endings}"
+    for name, count in report.warnings.most_common():
+        yield "warning", f"{name}, in {count:,} episode{'s' * (count != 1)}"
     if report.retried:
         yield "retried", f"{report.retried:,} failed before, and were played again"
     yield "mean return", with_interval(report.returns) if report.returns else "none was scored"

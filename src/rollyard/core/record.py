@@ -52,6 +52,7 @@ class Result:
     `unlocked_at` has the turn, from 1, of each of `achievements`.
     `attempt` is above 1 if the episode failed before, and a resumed run played it again.
     `forfeited_turns` were left when the player stopped, and are charged for in `final_reward`.
+    `warnings` name what a program did wrong that did not end the episode.
     """
 
     run_id: str
@@ -76,6 +77,7 @@ class Result:
     unscored: Unscored | None = None
     attempt: int = 1
     forfeited_turns: int = 0
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def roles(self) -> dict[str, RoleUsage]:
@@ -146,6 +148,8 @@ class Episode:
     """What it took over from the episode before, and left for the next."""
     verdicts: list[Verdict] = field(default_factory=list)
     opening_exchanges: list[Exchange] = field(default_factory=list)
+    program_log: str | None = None
+    """If a program played: the end of its standard error."""
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -174,6 +178,26 @@ class Shaping:
             }
             for turn in range(1, total + 1)
         ]
+
+
+@dataclass(frozen=True, slots=True)
+class EpisodeLimits:
+    """Limits on a player's model calls and seconds in one episode. Meeting one truncates it."""
+
+    max_llm_calls: int | None = None
+    max_episode_tokens: int | None = None
+    max_episode_cost: float | None = None
+    timeout: float | None = None
+
+    def reached(self, used: RoleUsage, seconds: float) -> str | None:
+        """Return the ending for the first limit that has been met, or None."""
+        amounts = {
+            "max_llm_calls": (used.calls, self.max_llm_calls),
+            "max_episode_tokens": (used.input_tokens + used.output_tokens, self.max_episode_tokens),
+            "max_episode_cost": (used.dollars, self.max_episode_cost),
+            "time_limit": (seconds, self.timeout),
+        }
+        return next((name for name, (now, most) in amounts.items() if most and now >= most), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,6 +232,14 @@ class Settings:
     scoring: JsonObject | None = None
     fork: ForkPoint | None = None
     api: Dialect | None = None
+    program: str | None = None
+    program_hash: str | None = None
+    limits: EpisodeLimits | None = None
+
+    @property
+    def player(self) -> str:
+        """Who played: the policy, and the program if there was one."""
+        return f"`{self.program}` on {self.policy}" if self.program else self.policy
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,12 @@ from typing import Any, NamedTuple
 
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Episode
+from rollyard.exports.branches import calls_of
 from rollyard.models.view import View
 from rollyard.util.json import JsonObject
+
+_OPEN_SAMPLES = 64
+"""How many branches may still go on. An older one that does begins a new sample."""
 
 
 class Said(NamedTuple):
@@ -23,17 +27,16 @@ def token_samples(episode: Episode, agent: str) -> Iterator[JsonObject]:
 
 
 def joined(turns: Iterable[Said]) -> Iterator[JsonObject]:
-    """Yield samples: one for each stretch in which every prompt continues the last reply.
+    """Yield samples: one for each chain of calls in which every prompt continues a reply.
 
     `mask` is 1 on the tokens that the model sampled. `logprobs` is 0 on the others, and is None
     as a whole if the model gave none.
     """
-    sample: JsonObject = {}
+    samples: list[JsonObject] = []
     for prompt, reply, logprobs in turns:
-        if sample and prompt[: len(sample["input_ids"])] != sample["input_ids"]:
-            yield sample
-            sample = {}
-        sample = sample or {"input_ids": [], "mask": [], "logprobs": []}
+        begun = (each for each in reversed(samples) if _begins(prompt, each["input_ids"]))
+        if (sample := next(begun, None)) is None:
+            samples.append(sample := {"input_ids": [], "mask": [], "logprobs": []})
         read = len(prompt) - len(sample["input_ids"])
         sample["input_ids"] = prompt + reply
         sample["mask"] += [0] * read + [1] * len(reply)
@@ -41,12 +44,17 @@ def joined(turns: Iterable[Said]) -> Iterator[JsonObject]:
         sample["logprobs"] = (
             [*sample["logprobs"], *[0.0] * read, *(logprobs or ())] if known else None
         )
-    if sample:
-        yield sample
+        if len(samples) > _OPEN_SAMPLES:
+            yield samples.pop(0)
+    yield from samples
+
+
+def _begins(prompt: list[int], tokens: list[int]) -> bool:
+    return prompt[len(tokens) - 1 : len(tokens)] == tokens[-1:] and prompt[: len(tokens)] == tokens
 
 
 def _said(episode: Episode, agent: str) -> Iterator[Said]:
-    for exchange in (each for each in episode.exchanges if each.role == agent):
+    for exchange in calls_of(episode, agent).values():
         view = View(exchange)
         if view.reply is None:
             continue  # The server refused what the model wrote, and sent no tokens.

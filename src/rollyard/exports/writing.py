@@ -14,6 +14,7 @@ from rollyard.core.model import POLICY
 from rollyard.core.record import Episode, Result, Run
 from rollyard.core.usage import role_names
 from rollyard.exports import tables
+from rollyard.exports.atif import trajectory
 from rollyard.exports.conversations import conversations
 from rollyard.exports.episodes import episode_line
 from rollyard.exports.frames import save_gif
@@ -24,7 +25,7 @@ from rollyard.util.aio import run_blocking
 from rollyard.util.files import expanded, replacing
 from rollyard.util.json import JsonObject
 
-Format: TypeAlias = Literal["sft", "tokens", "jsonl", "csv", "parquet", "gif"]
+Format: TypeAlias = Literal["sft", "tokens", "atif", "jsonl", "csv", "parquet", "gif"]
 
 
 def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
@@ -33,10 +34,13 @@ def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
     return (about | sample for sample in token_samples(episode, agent))
 
 
-def _lines(format: str, episode: Episode, role: str) -> Iterator[Iterable[bytes]]:
+def _lines(format: str, run: Run, episode: Episode, role: str) -> Iterator[Iterable[bytes]]:
     """Yield each of the episode's lines, in pieces."""
     if format == "jsonl":
         yield episode_line(episode)
+    elif format == "atif":
+        if made := trajectory(run, episode, role):
+            yield [json.dumps(made).encode(), b"\n"]
     else:
         for line in (conversations if format == "sft" else _tokens)(episode, role):
             yield [json.dumps(line).encode(), b"\n"]
@@ -87,7 +91,7 @@ def export(
         count = 0
         with draft.open("wb") as file:
             for result in results:
-                for line in _lines(format, store.episode(result.id), role):
+                for line in _lines(format, run, store.episode(result.id), role):
                     file.writelines(line)
                     count += 1
         if not count:

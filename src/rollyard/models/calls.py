@@ -1,5 +1,6 @@
 """Making a model call for an episode: from the record if it is there, and else within budget."""
 
+import time
 from typing import TYPE_CHECKING
 
 from rollyard.core.errors import UsageError
@@ -23,15 +24,19 @@ async def call_model(
     agent: str = POLICY,
     maker: Maker = "player",
     encoder: Encoder | None = None,
+    priced_as: str | None = None,
 ) -> Exchange:
     """Return the exchange for a chat request, with its maker and its cost.
 
     In a run, the call is kept as it completes, and one that was kept is not made again. `encoder`
-    is that of the conversation, if the request continues one.
+    is that of the conversation, if the request continues one. `priced_as` is the role whose price
+    applies if the agent has none of its own.
     """
     episode, role, encoder = EPISODE.get(), role_of(agent, maker), encoder or Encoder()
     ledger, digest = episode and episode.ledger, encoder.begin(request)
     terms = ledger.terms if ledger else _NO_TERMS
+    payer = role if terms.price(role) else priced_as or role
+    began = time.perf_counter()
     server = None if isinstance(model, LocalModel) else model
     if server and ledger and not ledger.dropped.get(role, frozenset()) <= server.dropped:
         server.drop(ledger.dropped[role])
@@ -41,7 +46,7 @@ async def call_model(
         exchange = Exchange(sent, saved.response, saved.latency, saved.attempts)
         exchange.dialect, exchange.cost = saved.form.dialect, saved.cost
     else:
-        check_price(model, role)
+        check_price(model, payer)
         check = ledger.check if ledger and terms.max_cost is not None else None
         if server:
             exchange = await server.complete(request, encoder, terms.api, check)
@@ -52,10 +57,12 @@ async def call_model(
     exchange.agent, exchange.maker = agent, maker
     if exchange.cost is None:
         exchange.cost = cost_of(
-            View(exchange), terms.price(role), server.list_price if server else None
+            View(exchange), terms.price(payer), server.list_price if server else None
         )
         if ledger and saved:  # It has been given a price since.
             ledger.spent += exchange.cost or 0.0
+    if episode:
+        episode.waited += time.perf_counter() - began - exchange.latency
     if episode and not saved:
         timing = exchange.latency, exchange.attempts
         call = SavedCall(digest, maker, exchange.response, *timing, encoder.form, exchange.cost)
@@ -67,10 +74,10 @@ async def call_model(
 def check_price(model: "LocalModel | ServerModel", role: str) -> None:
     """Raise `UsageError` if the run has a limit on cost, and this model's would not be known."""
     terms = ledger.terms if (ledger := LEDGER.get()) else _NO_TERMS
-    if terms.max_cost is None or terms.price(role):
+    if not (terms.max_cost or terms.needs_prices) or terms.price(role):
         return
     if isinstance(model, LocalModel) or not model.list_price.is_known():
         raise UsageError(
-            f"--max-cost needs the model's price, and none is known. Give {flag_for(role)}, in "
-            "dollars for a million tokens."
+            f"a limit on cost needs the model's price, and none is known. Give "
+            f"{flag_for(role)}, in dollars for a million tokens."
         )

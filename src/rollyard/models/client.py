@@ -15,7 +15,7 @@ from rollyard.core.model import Dialect, Exchange
 from rollyard.models.dialects import DIALECTS
 from rollyard.models.dialects.common import as_object
 from rollyard.models.dialects.requests import needs_responses, takes_temperature
-from rollyard.models.encoding import BINDING_BETA, Encoder, Form
+from rollyard.models.encoding import BINDING_BETA, Encoder, Form, Verbatim
 from rollyard.models.endpoints import Endpoint, dialect_in
 from rollyard.models.errors import PASSING, diagnose, error_in, is_bad_call, status_of
 from rollyard.models.limiter import Limiter, Permit, limiter_for
@@ -100,6 +100,13 @@ class ServerModel:
             return "responses" if learned or needs_responses(request) else "chat"
         return provider.dialects[0] if provider and self._settings.provider else "chat"
 
+    def speaks(self, dialect: Dialect, request: JsonObject, api: Dialect | None) -> bool:
+        """Return whether a program's request may go on in the dialect that it came in."""
+        provider = self.endpoint.provider if self.endpoint.is_home else None
+        if provider and not (self._api or api) and dialect != "chat":
+            return dialect in provider.dialects
+        return dialect == self.dialect(request, api)
+
     def as_sent(self, encoder: Encoder, form: Form) -> JsonObject:
         """Return the encoder's request as it goes to the server in that form."""
         return encoder.encode(form, self._removed)[0]
@@ -119,16 +126,19 @@ class ServerModel:
             (encoder := Encoder()).begin(request)
         limiter = self._limiter = self._limiter or limiter_for(self.endpoint.base)
         retries, tried = Retries(limiter, self._settings.retries), None
+        verbatim = encoder if isinstance(encoder, Verbatim) else None
         for attempt in count(1):
             permit = await limiter.acquire(patient=self._settings.retries is None)
             try:
                 if check:
                     await check()
                 quirks = self._quirks | tried if tried else self._quirks
-                form = Form(self.dialect(request, api, quirks), quirks)
+                form = (
+                    verbatim.form if verbatim else Form(self.dialect(request, api, quirks), quirks)
+                )
                 sent, payload = encoder.encode(form, self._removed)
                 started = time.perf_counter()
-                outcome = await self._post(form.dialect, sent, payload)
+                outcome = await self._post(form.dialect, sent, payload, verbatim)
             except BaseException:
                 limiter.release()
                 raise
@@ -142,7 +152,13 @@ class ServerModel:
                 return Exchange(sent, response, latency, attempt, dialect=form.dialect)
             error = self._error(outcome, form.dialect)
             _release(limiter, permit, error, answer.headers if answer else {})
-            if answer and (learned := self._learn(answer, error, form, sent)) != quirks:
+            if verbatim and verbatim.relay and verbatim.relay.started:
+                raise error  # The program has a part of this reply, and cannot be given another.
+            if (
+                answer
+                and not verbatim
+                and (learned := self._learn(answer, error, form, sent)) != quirks
+            ):
                 # Chat stays as it is where it was asked for, or stands in for OpenAI's.
                 moved = self.dialect(request, api, learned) != form.dialect
                 if moved or learned.needs_responses == quirks.needs_responses:
@@ -153,13 +169,20 @@ class ServerModel:
             await asyncio.sleep(retries.delay(fault, status, answer.headers if answer else {}))
         raise AssertionError("unreachable")
 
-    async def _post(self, dialect: Dialect, sent: JsonObject, payload: bytes) -> Answer | Fault:
-        transport, headers = self._transports[dialect], None
-        if "block_binding" in as_object(sent.get("thinking")):
-            betas = transport.endpoint.headers.get("anthropic-beta"), BINDING_BETA
-            headers = {"anthropic-beta": ",".join(filter(None, betas))}
+    async def _post(
+        self, dialect: Dialect, sent: JsonObject, payload: bytes, verbatim: Verbatim | None
+    ) -> Answer | Fault:
+        transport = self._transports[dialect]
+        headers, relay = (dict(verbatim.headers), verbatim.relay) if verbatim else ({}, None)
+        if not verbatim and "block_binding" in as_object(sent.get("thinking")):
+            headers["anthropic-beta"] = BINDING_BETA
+        if "anthropic-beta" in headers and (
+            own := transport.endpoint.headers.get("anthropic-beta")
+        ):
+            headers["anthropic-beta"] = f"{own},{headers['anthropic-beta']}"
         try:
-            return await transport.post(payload, headers, streams=bool(sent.get("stream")))
+            streams = bool(sent.get("stream"))
+            return await transport.post(payload, headers or None, streams=streams, relay=relay)
         except Fault as fault:
             return fault
 

@@ -1,5 +1,6 @@
 """Writing a chat request for a server, without encoding a conversation's history anew each turn."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import pairwise, takewhile
@@ -11,6 +12,7 @@ from rollyard.models.dialects import DIALECTS
 from rollyard.models.dialects.common import SYSTEM_ROLES, objects, original_in, text_in
 from rollyard.models.dialects.messages import THINKING
 from rollyard.models.quirks import Quirks
+from rollyard.models.relay import Relay
 from rollyard.util.json import JsonObject
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -37,11 +39,14 @@ class Encoder:
     must not be changed once it has been given.
     """
 
-    def __init__(self, *, continues: bool = False) -> None:
-        """`continues` says that more requests will follow, so that caching this one pays."""
+    def __init__(self, *, continues: bool = False, may_be_edited: bool = False) -> None:
+        """`continues` says that more requests will follow, so that caching this one pays.
+
+        `may_be_edited` says that the first request may already have changed an earlier one.
+        """
         self.form = Form()
         """That of the last `encode`."""
-        self._continues = continues
+        self._continues, self._may_be_edited = continues, may_be_edited
         self._fields: JsonObject = {}
         self._messages: list[JsonObject] = []
         self._hash = blake2b(digest_size=16)
@@ -105,7 +110,7 @@ class Encoder:
         items = DIALECTS[dialect].messages_from_chat(messages)
         for item in items if dialect == "messages" else ():
             plain = [block for block in item["content"] if block.get("type") not in THINKING]
-            if self._edited and quirks.no_edited_thinking:
+            if (self._edited or self._may_be_edited) and quirks.no_edited_thinking:
                 item["content"] = plain
             self._has_thinking |= len(plain) < len(item["content"])
         self._encoded += b"," * bool(self._items) + to_json(items)[1:-1]
@@ -121,7 +126,7 @@ class Encoder:
         added: JsonObject = {}
         if isinstance(limit := fields["max_tokens"], int) and limit > _STREAM_ABOVE:
             added["stream"] = True
-        if self._edited and self._has_thinking:
+        if (self._edited or self._may_be_edited) and self._has_thinking:
             # The blocks go back as they came, and the server leaves out those that no longer fit.
             added["thinking"] = _DROP_BLOCK | (fields.get("thinking") or {"type": "adaptive"})
         caches = "cache_control" not in (*fields, *self.form.quirks.dropped)
@@ -131,6 +136,21 @@ class Encoder:
             # A window's turns are never read from the cache again, and writing them costs more.
             added["system"] = [{"type": "text", "text": self._system, "cache_control": _CACHED}]
         return added
+
+
+class Verbatim(Encoder):
+    """Encodes a request that is in its server's dialect already, and is sent as it is."""
+
+    def __init__(self, dialect: Dialect, headers: Mapping[str, str], relay: Relay | None) -> None:
+        """`headers` go with it, and `relay` takes its stream as that comes."""
+        self.form, self.headers, self.relay = Form(dialect), headers, relay
+
+    def begin(self, request: JsonObject) -> str:
+        self._request, self._payload = request, to_json(request)
+        return blake2b(self._payload, digest_size=16).hexdigest()
+
+    def encode(self, form: Form, removed: frozenset[str] = frozenset()) -> tuple[JsonObject, bytes]:
+        return self._request, self._payload
 
 
 def _for_chat(messages: list[JsonObject], quirks: Quirks) -> list[JsonObject]:

@@ -64,6 +64,8 @@ class Terms:
     api: Dialect | None = None
     prices: Mapping[str, Price] = field(default_factory=dict)
     max_cost: float | None = None
+    needs_prices: bool = False
+    """Whether an episode's cost is limited, so that each call's must be known."""
 
     def price(self, role: str) -> Price | None:
         named = (self.prices.get(name) for name in (role, JUDGE if role == RUBRIC_JUDGE else role))
@@ -134,6 +136,9 @@ class EpisodeCalls:
 
     def __init__(self, ledger: Ledger, key: EpisodeKey, has_calls: bool) -> None:
         self.ledger, self.key = ledger, key
+        self.waited = 0.0
+        """The seconds that its calls spent in queues and on failed attempts, less those of the
+        calls that were answered from the record."""
         self._saved: dict[str, deque[SavedCall]] | None = None if has_calls else {}
 
     def take(self, digest: str) -> SavedCall | None:

@@ -13,8 +13,9 @@ from rollyard.models.dialects import DIALECTS
 from rollyard.models.endpoints import Endpoint, origin
 from rollyard.models.errors import quote
 from rollyard.models.json_repair import loads
+from rollyard.models.relay import Relay
 from rollyard.util.http import http_session, timeouts
-from rollyard.util.redaction import redacted
+from rollyard.util.redaction import redact, redacted
 
 LARGEST_REPLY = 64 * 2**20
 _MOST_REDIRECTS = 20
@@ -44,7 +45,12 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
 
     async def post(
-        self, payload: bytes, headers: Mapping[str, str] | None = None, *, streams: bool = False
+        self,
+        payload: bytes,
+        headers: Mapping[str, str] | None = None,
+        *,
+        streams: bool = False,
+        relay: Relay | None = None,
     ) -> Answer:
         """Send a request. Raises `Fault` if no whole answer comes.
 
@@ -68,7 +74,7 @@ class Transport:
                     timeout=limit,
                 ) as response:
                     self.has_answered = True
-                    answer = await self._read(response)
+                    answer = await self._read(response, relay)
                 if answer.status != 303 or not (url := _same_host(url, answer.headers)):
                     break
                 method, data = "GET", None  # Modal's way to say that the reply is still coming.
@@ -82,15 +88,24 @@ class Transport:
         if session:
             await session.close()
 
-    async def _read(self, response: aiohttp.ClientResponse) -> Answer:
-        endpoint, chunks, size = self.endpoint, [], 0
+    async def _read(self, response: aiohttp.ClientResponse, relay: Relay | None) -> Answer:
+        endpoint, chunks, size, unsent = self.endpoint, [], 0, b""
+        streamed = response.headers.get("Content-Type", "").startswith("text/event-stream")
+        if relay:
+            relay.reset()
         while chunk := await response.content.readany():
             chunks.append(chunk)
             if (size := size + len(chunk)) > LARGEST_REPLY:
                 most = f"{LARGEST_REPLY:,} bytes"
                 raise Fault("reply_too_large", f"{endpoint.shown} sent more than {most}.")
+            if relay and streamed and response.status == 200:
+                # In whole events, so that a key cannot slip through in two halves.
+                events, gap, unsent = (unsent + chunk.replace(b"\r", b"")).rpartition(b"\n\n")
+                await relay.add(self._without_keys(events + gap))
+        if relay and unsent:
+            await relay.add(self._without_keys(unsent + b"\n\n"))
         body = b"".join(chunks)
-        if streamed := response.headers.get("Content-Type", "").startswith("text/event-stream"):
+        if streamed:
             stream = DIALECTS[endpoint.dialect].Stream()
             for line in body.splitlines():
                 stream.add(line)
@@ -104,6 +119,11 @@ class Transport:
         if self._keys and (response.status != 200 or any(k.encode() in text for k in self._keys)):
             parsed = redacted(parsed, self._keys)
         return Answer(response.status, response.headers, body, parsed)
+
+    def _without_keys(self, events: bytes) -> bytes:
+        if any(key.encode() in events for key in self._keys):
+            return redact(events.decode(errors="replace"), self._keys).encode()
+        return events
 
     def _connection_fault(self, error: Exception) -> Fault:
         shown = self.endpoint.shown

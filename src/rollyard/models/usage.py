@@ -8,8 +8,8 @@ from rollyard.core.usage import RoleUsage
 from rollyard.models.view import View
 
 
-def count_call(result: Result, exchange: Exchange) -> None:
-    """Add the call to its role's usage and, unless a rubric's judge made it, to the pooled one."""
+def count_call(result: Result, exchange: Exchange) -> RoleUsage:
+    """Add a call to its role's usage and, unless a judge's, to the pooled one. Return its own."""
     view = View(exchange)
     tokens, pooled = view.tokens, result.usage
     cut_off, cost = view.stop_reason == "length", exchange.cost
@@ -22,6 +22,7 @@ def count_call(result: Result, exchange: Exchange) -> None:
         pooled.completion_tokens += tokens.output
         pooled.retries += exchange.attempts - 1
         pooled.latencies.append(round(exchange.latency, 4))
+    return added
 
 
 def recount(result: Result, exchanges: Iterable[Exchange]) -> None:

@@ -36,6 +36,13 @@ class LanguagePolicy(Policy):
         self._native: bool | None = None if local else settings.tool_style != "prompt"
         self._shown = recorded_settings(settings, self.model)
 
+    @property
+    def native(self) -> bool:
+        """Whether tools go to the model as function tools, and are not described in its prompt."""
+        if self._native is None:
+            raise RuntimeError("an hf: policy must be opened before its first episode")
+        return self._native
+
     def settings(self) -> JsonObject:
         return dict(self._shown)
 
@@ -64,12 +71,10 @@ class LanguagePolicy(Policy):
         await self.model.close()
 
     def start(self, seat: Seat) -> Player:
-        if self._native is None:
-            raise RuntimeError("an hf: policy must be opened before its first episode")
         briefing = seat.briefing
         conversation = Conversation(
             briefing,
-            native=self._native,
+            native=self.native,
             pictures=self.takes_pictures,
             history=self.model_settings.history,
         )

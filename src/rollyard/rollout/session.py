@@ -14,14 +14,16 @@ from rollyard.core.ask import Ask
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, EnvPrompt, Policy, Seat
-from rollyard.core.record import Episode, Failure, Result, Status
+from rollyard.core.record import Episode, EpisodeLimits, Failure, Result, Status
 from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Observation, Step
+from rollyard.core.usage import RoleUsage
+from rollyard.models.ledger import EPISODE
 from rollyard.models.replies import text_of
 from rollyard.models.usage import count_call
 from rollyard.rollout.env_runner import EnvRunner
 from rollyard.store.stored_episode import StoredEpisode
-from rollyard.store.trace import Bequeathed, Inherited, Reference, TraceWriter
+from rollyard.store.trace import Bequeathed, Inherited, ProgramLog, Reference, TraceWriter
 from rollyard.util.fairness import yield_to_loop
 from rollyard.util.redaction import redact
 from rollyard.util.text import encodable
@@ -64,7 +66,12 @@ class Session:
         result: Result,
         max_turns: int | None = None,
         max_steps: int | None = None,
+        limits: EpisodeLimits | None = None,
     ) -> None:
+        self.limits = limits
+        self._used = RoleUsage()
+        """The player's own model calls."""
+        self._left_early = False
         self._max_steps = max_steps or math.inf
         self.runner = runner
         self.result = result
@@ -151,7 +158,35 @@ class Session:
     def record(self, exchange: Exchange) -> None:
         """Add a model call to the trace and to the episode's usage."""
         self._trace.add_exchange(exchange)
-        count_call(self.result, exchange)
+        used = count_call(self.result, exchange)
+        if self.limits and exchange.maker == "player" and not exchange.error:
+            self._used.add(used)
+
+    def limit_reached(self, calls_in_flight: int = 0) -> str | None:
+        """Return the ending for a limit that allows the player no further model call, or None."""
+        if self.limits is None:
+            return None
+        if self._used.unmetered and (
+            self.limits.max_episode_tokens or self.limits.max_episode_cost
+        ):
+            remedy = "Leave out --max-episode-tokens and --max-episode-cost."
+            raise FatalFault("unknown_usage", f"the model's server gives no usage. {remedy}")
+        used = replace(self._used, calls=self._used.calls + calls_in_flight)
+        return self.limits.reached(used, self.seconds)
+
+    @property
+    def seconds(self) -> float:
+        """The episode's age, less its waits for a rate limit or an outage."""
+        waited = calls.waited if (calls := EPISODE.get()) else 0.0
+        return time.perf_counter() - self._began - waited
+
+    def end_early(self, ending: str) -> None:
+        """Truncate the episode on the player's account, so that it pays for the turns it leaves."""
+        self._left_early |= not self.over
+        self.end("truncated", ending)
+
+    def add_program_log(self, text: str) -> None:
+        self._trace.add(ProgramLog(text))
 
     def end(self, status: Status, ending: str) -> None:
         """End the episode, unless it has ended already."""
@@ -186,7 +221,7 @@ class Session:
                     self._trace.add(Reference(closing.reference))
                 if replayed:
                     result.final_reward += await self._forfeit(replayed.result.forfeited_turns)
-                elif self._plays_wasted_turns and result.ending in FORFEITS:
+                elif self._plays_wasted_turns and (self._left_early or result.ending in FORFEITS):
                     left = self.briefing.max_turns - result.turns
                     result.final_reward += await self._forfeit(left)
                 result.total_reward = self.reward + result.final_reward
@@ -295,6 +330,9 @@ async def run_episode(
         player = policy.start(Seat(session.briefing, seed, session.record, script, heard, *senses))
         due = 0.0
         while not session.over:
+            if ending := session.limits and session.limit_reached():
+                session.end_early(ending)
+                break
             decision = await player.act(steps)
             if time.perf_counter() > due:
                 await yield_to_loop()

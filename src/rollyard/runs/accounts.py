@@ -27,7 +27,8 @@ def terms_of(options: RunOptions) -> Terms:
         raise UsageError(f"there is no api '{api[:60]}'.{hint} Choose chat, responses or messages.")
     if most is not None and not (isinstance(most, int | float) and 0 < most < math.inf):
         raise UsageError(f"max_cost is {most!r}. Give dollars, above 0.")
-    return Terms(cast(Dialect | None, api), parse_prices(options.get("price")), most)
+    prices, needed = parse_prices(options.get("price")), bool(options.get("max_episode_cost"))
+    return Terms(cast(Dialect | None, api), prices, most, needed)
 
 
 def new_ledger(terms: Terms, main_role: str, store: Store, run_id: str | None) -> Ledger:

@@ -45,8 +45,6 @@ _ALIASES = {
 }
 _REMOTE = {
     "ops": "--ops",
-    "max_llm_calls": "--max-llm-calls",
-    "timeout": "--timeout",
     "trace_format": "--trace-format",
     "no_trace": "--no-trace",
 }
@@ -55,6 +53,7 @@ _OWN_API = "policy.api"
 _MODEL_KEYS = [name for name in ModelSettings.model_fields if name != "api"]
 _WHICH_MODEL = ("model", "provider", "inference_url", "api_key", "headers", _OWN_API)
 _MODELS = tuple(f"{provider}:" for provider in PREFIXES)
+_SPENDING = ("max_cost", "max_episode_cost", "max_episode_tokens")
 _COUNTED = ("count", "seed", "seed_stride")
 
 
@@ -76,6 +75,7 @@ class EvalConfig(_WithRunOptions):
     env: str | None = None
     options: JsonObject = Field(default={})
     policy: str | None = None
+    program: str | None = None
     model_settings: JsonObject = Field(default={}, repr=False)
     seeds: str | StrictInt | list[StrictInt] | None = None
     count: Count | None = None
@@ -89,8 +89,6 @@ class EvalConfig(_WithRunOptions):
     base_url: str | None = None
     server_key: SecretStr | None = None
     ops: list[str] | list[JsonObject] | None = None
-    max_llm_calls: Count | None = None
-    timeout: Annotated[float, Field(gt=0, lt=1e9)] | None = None
     trace_format: TraceFormat | None = None
     no_trace: bool | None = None
 
@@ -119,7 +117,8 @@ class EvalConfig(_WithRunOptions):
         acting = self.model_settings.get("steer", self.policy)
         spec = spec_for(self.env, self.options, self.run_options["split"], acting)
         policy = find_policy(self.policy, spec, self.model_settings, Store(self.store).episode)
-        return executor_for(spec, policy, self.run_options, judge_from(self.judge), self.ray)
+        judge = judge_from(self.judge)
+        return executor_for(spec, policy, self.run_options, judge, self.ray, self.program)
 
     def _remote(self, url: str, ask_for_key: Callable[[], str] | None) -> Executor:
         from rollyard.runs.remote import RemoteExecutor, RemoteJob
@@ -130,10 +129,14 @@ class EvalConfig(_WithRunOptions):
             raise UsageError("--ray and --base-url each say where to play. Give one.")
         if run["trials"]:
             raise UsageError("--trials are played here, not on a task app. Leave out --base-url.")
-        if run["max_cost"] is not None:
+        if self.program is not None:
+            raise UsageError("--program plays here, not on a task app. Leave out --base-url.")
+        if not 0 < (timeout := 3600 if run["timeout"] is None else run["timeout"]) < 1e9:
+            raise UsageError(f"timeout is {timeout}. Give seconds, above 0.")
+        if name := next((name for name in _SPENDING if getattr(self, name) is not None), None):
             raise UsageError(
-                "a task app makes its own calls, so --max-cost cannot stop them. "
-                "Leave it out, and limit --count."
+                f"a task app makes its own calls, so --{name.replace('_', '-')} cannot stop them. "
+                "Leave it out, and use --count or --max-llm-calls."
             )
         servers = {
             "--judge": self.judge,
@@ -160,14 +163,14 @@ class EvalConfig(_WithRunOptions):
             policy=None if model and model.provider else self.policy,
             model=model,
             max_turns=run["max_turns"],
-            max_llm_calls=self.max_llm_calls,
+            max_llm_calls=run["max_llm_calls"],
             ops=self.ops,
             trace_format=None if self.no_trace else self.trace_format or "compact",
         )
         key = self.server_key and self.server_key.get_secret_value()
-        client = AsyncClient(url, key or None, timeout=self.timeout or 3600, store=self.store)
+        client = AsyncClient(url, key or None, timeout=timeout, store=self.store)
         if not client.api_key and ask_for_key:
-            client = AsyncClient(url, ask_for_key(), timeout=self.timeout or 3600)
+            client = AsyncClient(url, ask_for_key(), timeout=timeout)
         return RemoteExecutor(job, client)
 
     def _seeds(self) -> Seeds | None:

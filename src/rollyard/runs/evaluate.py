@@ -19,6 +19,7 @@ from rollyard.models.ledger import EPISODE, LEDGER, Ledger
 from rollyard.policies.find import find_policy, spec_for
 from rollyard.rollout.finalize import finalize
 from rollyard.rollout.judge import Judge
+from rollyard.rollout.programs.program import Program
 from rollyard.rollout.scoring import Scorer
 from rollyard.runs.accounts import (
     count_outside_calls,
@@ -30,6 +31,7 @@ from rollyard.runs.executor import Executor, lost, map_concurrent
 from rollyard.runs.local import LocalExecutor
 from rollyard.runs.options import RunOptions
 from rollyard.runs.plan import Plan, resumed, still_to_do, within_file_limit
+from rollyard.runs.players import check_program, limits_of
 from rollyard.runs.worker import Job
 from rollyard.stats.report import Report
 from rollyard.stats.run_metrics import run_metrics
@@ -48,6 +50,7 @@ class Choices(RunOptions, total=False):
 
     seeds: str | Iterable[int] | None
     options: Mapping[str, object] | None
+    program: Program | None
     judge: Judge | None
     ray: bool | str
     store: Store | str | os.PathLike[str] | None
@@ -70,7 +73,8 @@ async def evaluate_async(
     store, seeds = Store.of(choices.get("store")), choices.get("seeds")
     chosen = find_policy(policy, spec, {}, store.episode) if isinstance(policy, str) else policy
     plan = Plan.of(choices, None if seeds is None else Seeds.of(seeds))
-    executor = executor_for(spec, chosen, choices, choices.get("judge"), choices.get("ray", False))
+    judge, ray = choices.get("judge"), choices.get("ray", False)
+    executor = executor_for(spec, chosen, choices, judge, ray, choices.get("program"))
     return await run_eval(executor, plan, store, on_episode=choices.get("on_episode"))
 
 
@@ -88,11 +92,19 @@ _SIGNATURE = evaluate_async.__signature__ = _SIGNATURE.replace(  # type: ignore[
 
 
 def executor_for(
-    spec: EnvSpec, policy: Policy, options: RunOptions, judge: Judge | None, ray: bool | str
+    spec: EnvSpec,
+    policy: Policy,
+    options: RunOptions,
+    judge: Judge | None,
+    ray: bool | str,
+    program: Program | None = None,
 ) -> Executor:
     """Return what plays the run here, or on Ray. `ray` may be a cluster's address."""
     spec, trials = spec.isolated(options.get("isolation")), options.get("trials")
+    if program is not None:
+        check_program(program, policy, ray)
     job = Job(spec, policy, options.get("max_turns"), options.get("tool_timeout"))
+    job = replace(job, program=program, limits=limits_of(options, policy))
     if not ray:
         return LocalExecutor(job, judge, trials=trials)
     with needing("ray", "--ray"):

@@ -12,6 +12,7 @@ from rollyard.models.ledger import ANY_ROLE
 from rollyard.rollout.env_info import inspect_env
 from rollyard.rollout.env_pool import isolation_of
 from rollyard.rollout.judge import Judge
+from rollyard.rollout.programs.program import described
 from rollyard.rollout.scoring import Scorer, no_use_for_judge
 from rollyard.runs.distribute import distribute
 from rollyard.runs.plan import WAITING_PARALLEL, RunDraft, check_counts
@@ -20,6 +21,7 @@ from rollyard.runs.worker import Distribute, Job, OnResult
 from rollyard.util.machine import cores
 
 _CHILD_FILES = 3
+_PROGRAM_FILES = 6
 
 
 class LocalExecutor:
@@ -53,6 +55,7 @@ class LocalExecutor:
         check_counts(max_turns=job.max_turns)
         if job.tool_timeout is not None and not 0 < job.tool_timeout < 1e9:
             raise UsageError(f"tool_timeout is {job.tool_timeout}. Give seconds, above 0.")
+        program, program_hash = described(job.program) if job.program else (None, None)
         found = await inspect_env(job.env, job.tool_timeout)
         inherits = job.env.cls.inherit is not Env.inherit and not job.past
         self._job = replace(job, env=found.spec, carries=inherits and found.spec.build().carries)
@@ -61,6 +64,7 @@ class LocalExecutor:
         scorer = self._scorer
         scoring = scorer.settings() if scorer else None
         settings = replace(run.settings, scoring=scoring, fork=_fork_point(job.past))
+        settings = replace(settings, program=program, program_hash=program_hash, limits=job.limits)
         # Two a core, so that a worker has its next episode at hand when it finishes one.
         waits = (
             not job.policy.cheap
@@ -77,6 +81,7 @@ class LocalExecutor:
         )
         go_on = self._go_on if self._job.carries else None
         files = (not job.policy.cheap) + _CHILD_FILES * (isolation_of(job.env) == "process")
+        files += _PROGRAM_FILES * bool(job.program)
         return RunDraft(
             run, count, parallel, job.env.cls, scorer, trials=trials, go_on=go_on, files_each=files
         )

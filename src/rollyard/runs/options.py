@@ -20,6 +20,15 @@ class RunOptions(TypedDict, total=False):
     repeats: Annotated[int | None, Flag("Episodes for each seed. [default: 1]")]
     split: Annotated[str | None, Flag("Use only the tasks of this split.")]
     max_turns: Annotated[int | None, Flag("Truncate episodes after this many turns.")]
+    max_llm_calls: Annotated[int | None, Flag("Truncate episodes after this many model calls.")]
+    max_episode_tokens: Annotated[int | None, Flag("Truncate episodes after this many tokens.")]
+    max_episode_cost: Annotated[
+        float | None, Flag("Truncate episodes at this cost.", metavar="DOLLARS")
+    ]
+    timeout: Annotated[
+        float | None,
+        Flag("Seconds for an episode. [default: 3600 for a program, or on a task app]"),
+    ]
     parallel: Annotated[int | None, Flag("Episodes to play at once.")]
     tool_timeout: Annotated[
         float | None, Flag("Seconds until a tool counts as hung. [default: 60]")

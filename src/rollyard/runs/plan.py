@@ -189,6 +189,7 @@ def changes(before: Settings, after: Settings) -> list[str]:
 
 def _flat(settings: Settings) -> JsonObject:
     flat = asdict(settings)
+    flat |= flat.pop("limits") or {}
     flat |= {f"option {name}": value for name, value in flat.pop("options").items()}
     return flat | {f"the policy's {k}": value for k, value in flat.pop("policy_settings").items()}
 
@@ -198,6 +199,8 @@ def _change(key: str, old: object, new: object) -> str | None:
         return None
     if key == "scoring":
         return "the rubric or its judge has changed"
+    if key == "program_hash":
+        return "the program's source has changed"
     if key.endswith("_hash"):
         return f"the environment's {key.removesuffix('_hash')} has changed"
     was, now = ("unset" if each is None else str(each)[:60] for each in (old, new))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from rollyard.core.errors import RollyardError
 from rollyard.core.policy import Decision, Policy
-from rollyard.core.record import Episode, Result
+from rollyard.core.record import Episode, EpisodeLimits, Result
 from rollyard.core.seeds import policy_seed
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
@@ -16,11 +16,13 @@ from rollyard.models.ledger import enter_episode
 from rollyard.models.pool import ModelPool
 from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.programs.program import Program
 from rollyard.rollout.replay import replay_turns, version_change
 from rollyard.rollout.rpc import CLOSE_SECONDS
 from rollyard.rollout.session import Session, run_episode
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.util import heartbeat
+from rollyard.util.redaction import keys_in
 
 OnResult: TypeAlias = Callable[[StoredEpisode], Awaitable[None]]
 
@@ -40,6 +42,9 @@ class Job:
     carries: bool = False
     legacy: object = None
     """If episodes carry over: what the last one of a run that is being resumed left."""
+    program: Program | None = None
+    """What plays, if the policy is only the model behind it."""
+    limits: EpisodeLimits | None = None
 
 
 Distribute: TypeAlias = Callable[[Job, Iterator[Result], int, OnResult], Awaitable[None]]
@@ -53,6 +58,14 @@ class Worker:
         self._job = job
         self._env_pool = EnvPool(job.tool_timeout, models)
         self._legacy = job.legacy
+        self._programs = None
+        if job.program:
+            # Imported here, as aiohttp's server and MCP's types would slow every other run's start.
+            from rollyard.policies.language import LanguagePolicy
+            from rollyard.rollout.programs.host import ProgramHost
+
+            assert isinstance(job.policy, LanguagePolicy)
+            self._programs = ProgramHost(job.program, job.policy, keys_in(dict(job.env.options)))
 
     async def open(self) -> None:
         await self._job.policy.open()
@@ -61,11 +74,15 @@ class Worker:
         """Play one episode to its end. The rubric and the store are left to the caller."""
         heartbeat.EPISODE.set((pending.seed, pending.repeat))
         enter_episode(pending)
-        session = Session(self._env_pool.new(self._job.env), pending, self._job.max_turns)
+        job = self._job
+        session = Session(self._env_pool.new(job.env), pending, job.max_turns, limits=job.limits)
         session.legacy = self._legacy
         try:
-            past = _lead_in(session, self._job.past, self._job) if self._job.past else None
-            await run_episode(session, self._job.policy, past)
+            if self._programs:
+                await self._programs.play(session, job.env.name)
+            else:
+                past = _lead_in(session, job.past, job) if job.past else None
+                await run_episode(session, job.policy, past)
             if self._job.carries and not session.result.failure:
                 with session:
                     self._legacy = await session.bequeath()
@@ -79,6 +96,8 @@ class Worker:
             raise
 
     async def close(self) -> None:
+        if self._programs:
+            await self._programs.close()
         await self._env_pool.close()
 
 

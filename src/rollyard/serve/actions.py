@@ -8,33 +8,15 @@ from rollyard.core.named_actions import bare_calls, named_actions
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Decision, EnvPrompt, ToolSchema
 from rollyard.core.step import Call, Observation
+from rollyard.mcp.reply_tool import decision_for, tools_of
 from rollyard.models.json_repair import arguments_from
 from rollyard.serve.errors import ApiError
 from rollyard.util.json import JsonObject
-
-REPLY = ToolSchema(
-    "reply",
-    "Give your answer.",
-    {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
-)
-"""How protocols that know only tools give a plain answer."""
 
 MOST_CALLS = 256
 
 _NAME_KEYS = ("tool_name", "tool", "name")
 _ARGUMENT_KEYS = ("arguments", "args")
-
-
-def tools_of(briefing: EnvPrompt) -> tuple[ToolSchema, ...]:
-    """Return the environment's tools, with `reply` if it takes plain answers."""
-    return (*briefing.tools, REPLY) if briefing.replies else briefing.tools
-
-
-def decision_for(briefing: EnvPrompt, call: Call) -> Decision:
-    """Return the decision for a call. A call of `reply` becomes a plain answer."""
-    text = call.arguments.get("text")
-    is_reply = briefing.replies and call.tool == REPLY.name and isinstance(text, str)
-    return Decision(reply=text) if is_reply else Decision((call,))
 
 
 def read_action(briefing: EnvPrompt, action: Any) -> Decision:

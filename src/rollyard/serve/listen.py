@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import uvicorn
 from fastapi import FastAPI
 
-from rollyard.mcp import jsonrpc
+from rollyard.mcp import jsonrpc, protocol
 from rollyard.serve import mcp
 from rollyard.serve.bodies import parse
 from rollyard.serve.errors import ApiError
@@ -111,7 +111,9 @@ async def converse(service: Service, requests: BinaryIO, answers: BinaryIO) -> N
 
     async def answer(line: bytes) -> None:
         try:
-            said = await mcp.answer(service, client_session, parse(line, service.limits))
+            said = await protocol.answer(
+                mcp.SessionTools(service, client_session), parse(line, service.limits)
+            )
         except ApiError as api_error:
             said = jsonrpc.failure(None, jsonrpc.PARSE_ERROR, str(api_error))
         if said:

@@ -1,11 +1,12 @@
 """Stateless MCP at an address that names no session: `reset` gives an id for each call."""
 
 from rollyard.core.policy import EnvPrompt
+from rollyard.mcp import protocol
+from rollyard.mcp.jsonrpc import params_of, success
+from rollyard.mcp.reply_tool import tools_of
 from rollyard.rollout.env_info import EnvInfo
 from rollyard.serve import mcp
-from rollyard.serve.actions import tools_of
 from rollyard.serve.errors import ApiError
-from rollyard.mcp.jsonrpc import params_of, success
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject
@@ -18,7 +19,8 @@ async def answer(
     handle, params = _handle_name(env.briefing), params_of(request)
     name, arguments = params.get("name"), params.get("arguments") or {}
     if request["method"] != "tools/call" or not (type(name) is str and type(arguments) is dict):
-        said = await mcp.respond(service, ClientSession(service, env, run_id, syncs=False), request)
+        unopened = ClientSession(service, env, run_id, syncs=False)
+        said = await protocol.respond(mcp.SessionTools(service, unopened), request)
         for tool in said.get("result", {}).get("tools", ()):
             tool["inputSchema"] = _taking(handle, tool)
         return said
@@ -32,11 +34,12 @@ async def answer(
         else:
             raise ApiError(422, "not_started", f"call reset first, and pass on its {handle}.")
     except ApiError as error:
-        return success(request["id"], mcp.complete(env, mcp.error_result(service, error)))
+        result = protocol.as_json(mcp.error_result(service, error))
+        return success(request["id"], protocol.complete(env.spec.name, result))
     played = request | {"params": params | {"arguments": arguments}}
     started = False
     try:
-        said = await mcp.respond(service, client_session, played)
+        said = await protocol.respond(mcp.SessionTools(service, client_session), played)
         started = resets and "result" in said and not said["result"].get("isError")
     finally:
         if not (given or started):  # Nobody was told its id.

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rollyard.mcp.jsonrpc import INVALID_REQUEST, failure
 from rollyard.serve.bodies import check_size, parse
 from rollyard.serve.errors import ApiError
-from rollyard.mcp.jsonrpc import INVALID_REQUEST, failure
 from rollyard.serve.origins import is_foreign
 from rollyard.serve.responses import Json
 from rollyard.serve.service import Service

@@ -4,8 +4,10 @@ from typing import Any
 
 from rollyard.core.policy import EnvPrompt
 from rollyard.core.step import Call
+from rollyard.mcp import protocol
+from rollyard.mcp.reply_tool import decision_for, tools_of
 from rollyard.serve import mcp
-from rollyard.serve.actions import decision_for, observation_json, read_action, tools_of
+from rollyard.serve.actions import observation_json, read_action
 from rollyard.serve.errors import ApiError
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import ClientSession
@@ -40,7 +42,9 @@ async def answer(
         case "mcp":
             return {
                 "type": "mcp",
-                "data": await mcp.answer(service, client_session, {"id": None} | data),
+                "data": await protocol.answer(
+                    mcp.SessionTools(service, client_session), {"id": None} | data
+                ),
             }
         case "close":
             return None

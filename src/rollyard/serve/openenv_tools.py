@@ -3,9 +3,10 @@
 from pydantic import ValidationError
 
 from rollyard.core.errors import RollyardError
+from rollyard.mcp import protocol
+from rollyard.mcp.jsonrpc import INVALID_PARAMS, SERVER_ERROR, failure, params_of, success
 from rollyard.serve import mcp
 from rollyard.serve.errors import ApiError
-from rollyard.mcp.jsonrpc import INVALID_PARAMS, SERVER_ERROR, failure, params_of, success
 from rollyard.serve.service import Service
 from rollyard.serve.sessions import ClientSession
 from rollyard.util.json import JsonObject
@@ -45,7 +46,7 @@ async def _answer(
         return success(request["id"], {"session_id": client_session.id})
     if method == "tools/list" and not session_id:
         unopened = ClientSession(service, env, run_id, syncs=False)
-        return await mcp.respond(service, unopened, request, resets=False)
+        return await protocol.respond(mcp.SessionTools(service, unopened, resets=False), request)
     if not (session_id and isinstance(session_id, str)):
         raise ApiError(422, "invalid_request", f"give the session_id that {_CREATE} returned.")
     client_session = service.sessions.get(session_id, run_id)
@@ -56,14 +57,14 @@ async def _answer(
         return success(request["id"], {"session_id": client_session.id, "closed": True})
     if method == "tools/call":
         return await _call(service, client_session, request)
-    return await mcp.respond(service, client_session, request, resets=False)
+    return await protocol.respond(mcp.SessionTools(service, client_session, resets=False), request)
 
 
 async def _call(service: Service, client_session: ClientSession, request: JsonObject) -> JsonObject:
     # OpenEnv's tools can be called without a reset.
     if client_session.result is None and not client_session.busy:
         await mcp.reset(service, client_session, {})
-    said = await mcp.respond(service, client_session, request, resets=False)
+    said = await protocol.respond(mcp.SessionTools(service, client_session, resets=False), request)
     if result := said.get("result"):
         # The client returns `data`, and raises only for a JSON-RPC error.
         text = result["data"] = result["content"][0]["text"]

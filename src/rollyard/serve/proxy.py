@@ -1,4 +1,4 @@
-"""Passing a chat request on to a model server, with a key that the caller never sees."""
+"""Passing a request on to a model server, with a key that the caller never sees."""
 
 import asyncio
 import time
@@ -12,12 +12,16 @@ from starlette.types import Receive, Scope, Send
 
 from rollyard.core.errors import Fault
 from rollyard.core.model import Exchange
-from rollyard.models.dialects import chat
+from rollyard.models.dialects import DIALECTS
 from rollyard.models.dialects.requests import with_family_rules
 from rollyard.models.endpoints import Endpoint
 from rollyard.models.errors import diagnose, is_bad_call
+from rollyard.models.gateway.replies import error_body
+from rollyard.models.gateway.streams import error_event
 from rollyard.models.json_repair import loads
+from rollyard.models.prices import ListPrice, cost_of
 from rollyard.models.transport import LARGEST_REPLY
+from rollyard.models.view import View
 from rollyard.serve.errors import ApiError
 from rollyard.serve.responses import dumps
 from rollyard.serve.url_policy import GuardedResolver
@@ -123,7 +127,7 @@ class _Call:
 
     async def answered(self, status: int, reply: object, body: bytes = b"") -> None:
         response = reply if isinstance(reply, dict) else {}
-        if (status == 200 and chat.is_reply(reply)) or is_bad_call(reply):
+        if (status == 200 and DIALECTS[self._to.dialect].is_reply(reply)) or is_bad_call(reply):
             storing = self._record_once(response, None)
         else:
             text = body[:4000].decode(errors="replace")
@@ -144,9 +148,16 @@ class _Call:
 
     def _record_once(self, response: JsonObject, error: Exception | None) -> Awaitable[None] | None:
         record, self.record = self.record, None
+        if record is None:
+            return None
         exchange = Exchange(self._request, response, time.perf_counter() - self._began)
+        exchange.dialect = self._to.dialect
+        exchange.cost = 0.0 if error else cost_of(View(exchange), None, self._price())
         exchange.error = str(error) if error else None
-        return record(exchange, error) if record else None
+        return record(exchange, error)
+
+    def _price(self) -> ListPrice:
+        return ListPrice(str(self._request.get("model")), self._to)
 
 
 class _Relay(StreamingResponse):
@@ -179,7 +190,7 @@ async def _events(
     answer: aiohttp.ClientResponse, to: Endpoint, call: _Call
 ) -> AsyncGenerator[bytes, None]:
     """Yield a stream's bytes in whole lines, so that a key cannot slip through in two halves."""
-    accumulator, rest = chat.Stream(), b""
+    accumulator, rest = DIALECTS[to.dialect].Stream(), b""
     broken = Fault("connection_lost", f"the stream from {to.shown} broke off.")
 
     async def record_reply() -> None:
@@ -205,10 +216,11 @@ async def _events(
         yield rest
     except (aiohttp.ClientError, OSError):
         await call.failed(broken)
-        yield b"\ndata: %b\n\n" % dumps({"error": {"code": broken.cause, "message": str(broken)}})
+        said = error_body(to.dialect, 502, broken.cause, str(broken))
+        yield b"\n" + error_event(to.dialect, said)
     finally:
         reply = accumulator.whole() if call.record else None
-        call.given_up(reply if chat.is_reply(reply) else None)
+        call.given_up(reply if DIALECTS[to.dialect].is_reply(reply) else None)
 
 
 def _redacted(body: bytes, to: Endpoint, *, thorough: bool) -> bytes:

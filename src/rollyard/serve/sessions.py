@@ -30,7 +30,7 @@ from rollyard.store.trace import TraceWriter
 from rollyard.util.json import JsonObject
 
 if TYPE_CHECKING:
-    from rollyard.models.endpoints import Endpoint
+    from rollyard.serve.gateway import SessionGateway
     from rollyard.serve.proxy import Record
 
 T = TypeVar("T")
@@ -88,7 +88,7 @@ class ClientSession:
         self.briefing: EnvPrompt = env.briefing
         self.result: Result | None = None
         self.episode_id: str | None = None
-        self.model_server: Endpoint | None = None
+        self.gateway: SessionGateway | None = None
         self.on_expiry: Callable[[], object] | None = None
         self.touched = time.monotonic()
         self.chats = 0
@@ -167,13 +167,14 @@ class ClientSession:
             await self._leave("restored")
             return await self._begin(snapshot.played.result.seed, snapshot)
 
-    def chat_recorder(self) -> Record:
+    def chat_recorder(self, agent: str) -> Record:
         """Return what keeps an outside agent's model call with the present episode."""
         session, chats = self._session, self._chats
         chats.unanswered += 1
 
         def record(exchange: Exchange, error: Exception | None) -> Awaitable[None] | None:
             chats.unanswered -= 1
+            exchange.agent = agent
             if not (session and session is self._session):
                 return self._host.in_background(self._amend(chats, exchange))
             self._model = self._model or str(View(exchange).model)[:255]

@@ -58,6 +58,7 @@ class Report:
     env_steps: int = 0
     endings: Counter[str] = field(default_factory=Counter)
     unusable: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)
     failures: dict[str, FailureGroup] = field(default_factory=dict)
     metrics: dict[str, Estimate] = field(default_factory=dict)
     achievements: dict[str, Estimate] = field(default_factory=dict)
@@ -113,6 +114,7 @@ class Report:
             "env_steps": self.env_steps,
             "wall_seconds": self.run.wall_seconds,
             "endings": self.endings,
+            "warnings": self.warnings,
             "failures": {cause: asdict(group) for cause, group in self.failures.items()},
             "metrics": {name: each.value for name, each in self.metrics.items()},
             "metrics_ci95": {name: each.ci95 for name, each in self.metrics.items()},
@@ -155,6 +157,7 @@ def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
         "ending": result.ending,
         "metrics": result.reported_metrics,
         "achievements": result.achievements,
+        "warnings": result.warnings,
         "cost": total_cost(result.roles.values()),
         "failure": {"cause": failure.cause, "message": failure.message} if failure else None,
         **shaped,
@@ -209,6 +212,7 @@ def _count(report: Report, results: Iterable[Result]) -> tuple[set[str], float |
         report.turns += result.turns
         report.env_steps += result.env_steps
         report.unusable.update(result.unusable)
+        report.warnings.update(result.warnings)
         model.calls += len(result.usage.latencies)
         model.retries += result.usage.retries
         model.prompt_tokens += result.usage.prompt_tokens

@@ -99,7 +99,8 @@ class TreeWriter:
     def add(self, exchange: Exchange) -> Delta:
         dialect, last = DIALECTS[exchange.dialect], self._lasts.get(exchange.agent, _Whole())
         settings, response = dict(exchange.request), exchange.response
-        keys, messages = list(settings), list(settings.pop(dialect.MESSAGES))
+        keys, given = list(settings), settings.pop(dialect.MESSAGES)
+        messages = [given] if isinstance(given, str) else list(given)
         base, head = last, _shared(last.messages, messages)
         if not self._linear and len(self._tips) > (last.position in self._tips):
             base, head = self._nearest(messages, last, head)
@@ -170,7 +171,10 @@ class TreeReader:
 
     def request(self, position: int) -> JsonObject:
         whole, delta = self._whole(position), self._deltas[position]
-        known = whole.settings | {DIALECTS[delta.dialect].MESSAGES: whole.messages}
+        # Responses also takes plain text in place of a list.
+        is_text = len(whole.messages) == 1 and isinstance(whole.messages[0], str)
+        given = whole.messages[0] if is_text else whole.messages
+        known = whole.settings | {DIALECTS[delta.dialect].MESSAGES: given}
         return {key: known[key] for key in delta.keys}
 
     def response(self, position: int) -> JsonObject:

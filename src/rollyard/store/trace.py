@@ -62,6 +62,13 @@ class Verdicts:
     verdicts: list[Verdict]
 
 
+@dataclass(slots=True)
+class ProgramLog:
+    """A trace event: the end of what an agent program wrote to its standard error."""
+
+    text: str
+
+
 _KINDS: dict[str, type] = {
     "briefing": EnvPrompt,
     "opening": Observation,
@@ -73,6 +80,7 @@ _KINDS: dict[str, type] = {
     "inherited": Inherited,
     "bequeathed": Bequeathed,
     "verdicts": Verdicts,
+    "program_log": ProgramLog,
 }
 _READERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for kind, cls in _KINDS.items()}
 _WRITERS = {
@@ -177,6 +185,8 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
                 episode.server_trace = event.trace
             case Reference():
                 episode.reference = event.value
+            case ProgramLog():
+                episode.program_log = event.text
             case Verdicts():
                 episode.verdicts = event.verdicts
     episode.last_exchanges = waiting
@@ -223,6 +233,8 @@ def _restored(picture: Callable[[str], str], url: str) -> str:
 
 
 def _swap_pictures(delta: Delta, swap: Callable[[str], str]) -> None:
-    swapped = DIALECTS[delta.dialect].swap_pictures
-    delta.messages.new = [swapped(message, swap) for message in delta.messages.new]
-    delta.messages.middle = [swapped(message, swap) for message in delta.messages.middle]
+    swapped, splice = DIALECTS[delta.dialect].swap_pictures, delta.messages
+    splice.new = [each if isinstance(each, str) else swapped(each, swap) for each in splice.new]
+    splice.middle = [
+        each if isinstance(each, str) else swapped(each, swap) for each in splice.middle
+    ]

@@ -153,7 +153,7 @@ def _heading(run: Run, tally: RunCounts) -> JsonObject:
     return asdict(tally) | {
         "id": run.id,
         "env": run.settings.env,
-        "policy": run.settings.policy,
+        "policy": run.settings.player,
         "created_at": run.created_at,
         "planned": run.planned,
         "live": open_ended and time.time() - last < _LIVE_SECONDS,

@@ -23,7 +23,7 @@ def outline(run: Run, episode: Episode) -> JsonObject:
     return result_json(result) | {
         "run_id": run.id,
         "env": run.settings.env,
-        "policy": run.settings.policy,
+        "policy": run.settings.player,
         "end_reward": result.end_reward,
         "tokens": [result.usage.prompt_tokens, result.usage.completion_tokens],
         "failure": result.failure and asdict(result.failure),
@@ -47,6 +47,7 @@ def detail(episode: Episode, number: int) -> JsonObject:
     shown["verdicts"] = [each for each in episode.verdicts if each.turn in places]
     if number == last:
         shown["last_exchanges"] = [*map(_exchange, episode.last_exchanges)]
+        shown["program_log"] = episode.program_log
         shown["reference"] = None if episode.reference is None else as_text(episode.reference)
     return shown
 

@@ -532,3 +532,15 @@ def test_a_damaged_checkpoint_is_refused_and_a_finished_model_is_never_trained_o
     with pytest.raises(UsageError, match="holds a finished model"):
         finetune(*args, **QUICK)
     assert weights_of("out") == trained
+
+
+@pytest.mark.parametrize("template", [PLAIN, WITH_TOOLS])
+def test_sft_trains_once_on_each_reply_of_a_programs_branches(tmp_path, template):
+    from tests.rollout.test_programs import CITY, numbered, plain, played
+
+    _, episode, _ = played(plain("branching"), numbered, env=CITY, run_id="program")
+    model = tiny_model(tmp_path / "model", template)
+    report = finetune("sft", "program", "--model", model, "--out", "out", **QUICK)
+    replies = [each.response["choices"][0]["message"]["content"] for each in episode.exchanges]
+    opening = len("<think></think>") * (template == WITH_TOOLS)
+    assert report["tokens_with_loss"] == sum(opening + len(each) + 1 for each in replies)

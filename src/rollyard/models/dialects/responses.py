@@ -127,7 +127,7 @@ def to_chat(request: JsonObject) -> JsonObject:
     """Return the request in the chat form, less what has no counterpart there."""
     system = request.get("instructions")
     messages = [{"role": "system", "content": system}] if system else []
-    for said, items in groupby(objects(request.get(MESSAGES)), _is_said):
+    for said, items in groupby(items_in(request.get(MESSAGES)), _is_said):
         group = [*items]
         messages += [_reply(group)] if said else _heard(group)
     choice, shape = request.get("tool_choice"), as_object(request.get("text")).get("format")
@@ -142,6 +142,12 @@ def to_chat(request: JsonObject) -> JsonObject:
             "messages": messages,
         }
     )
+
+
+def items_in(given_input: object) -> list[JsonObject]:
+    """Return a request's input as items. Plain text stands for one message of the user's."""
+    is_text = isinstance(given_input, str)
+    return [{"role": "user", "content": given_input}] if is_text else objects(given_input)
 
 
 def _nested(value: JsonObject, kind: str) -> JsonObject:

@@ -1,12 +1,12 @@
-"""MCP over streamable HTTP. Each answer is plain JSON, as the server never speaks first."""
+"""MCP's routes."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Header, Query, Request, Response
 
+from rollyard.mcp import http, protocol
+from rollyard.mcp.versions import STATELESS, is_stateless
 from rollyard.serve import mcp, mcp_handles, openenv_tools
-from rollyard.mcp.jsonrpc import INVALID_REQUEST, NO_METHOD, failure
-from rollyard.mcp.versions import STATELESS, WITH_SESSIONS, is_stateless, refusal_of
 from rollyard.serve.responses import Json
 from rollyard.serve.routes.parameters import EnvName, RunId
 from rollyard.serve.service import Served
@@ -37,14 +37,14 @@ async def message(
     if isinstance(body, dict) and is_stateless(body, version):
         if body.get("method") == "server/discover" and not stateless:
             # A client that was offered it would give up its session, and then pass no `env_id`.
-            return _invalid_request(body, _USE_SESSIONS)
-        if early := _before_stateless(body, request):
-            return early
+            return _sent(http.invalid_request(body, _USE_SESSIONS))
+        if early := http.before_stateless(body, request.headers):
+            return _sent(early)
         env = service.registry.find(env_name, or_first=True)
-        return _sent_stateless(await mcp_handles.answer(service, env, run_id, body))
-    if api_error := _wrong_version(body, version):
-        return api_error
-    if _opens(body):
+        return _sent(http.stateless(await mcp_handles.answer(service, env, run_id, body)))
+    if refusal := http.wrong_version(body, version):
+        return _sent(refusal)
+    if http.opens(body):
         client_session = service.sessions.open(
             service.registry.find(env_name, or_first=True), run_id
         )
@@ -54,10 +54,10 @@ async def message(
     elif isinstance(body, dict) and openenv_tools.is_meant(body):
         return Json(await openenv_tools.answer(service, env_name, run_id, body))
     else:
-        return _invalid_request(body, "send initialize first, and then its Mcp-Session-Id.")
-    return _sent(
-        await mcp.answer(service, client_session, body), {"Mcp-Session-Id": client_session.id}
-    )
+        remedy = "send initialize first, and then its Mcp-Session-Id."
+        return _sent(http.invalid_request(body, remedy))
+    said = await protocol.answer(mcp.SessionTools(service, client_session), body)
+    return _sent(http.with_session(said), {"Mcp-Session-Id": client_session.id})
 
 
 @router.post("/env/{name}/mcp")
@@ -93,43 +93,11 @@ async def outside(
 ) -> Response:
     """The tools of a session that `initialize` opened."""
     client_session = service.sessions.get(env_id, run_id)
-    if isinstance(body, dict) and is_stateless(body, version):
-        if early := _before_stateless(body, request):
-            return early
-        return _sent_stateless(await mcp.respond(service, client_session, body, resets=False))
-    if api_error := _wrong_version(body, version):
-        return api_error
-    return _sent(await mcp.answer(service, client_session, body, resets=False), {})
+    offered = mcp.SessionTools(service, client_session, resets=False)
+    return _sent(await http.post(offered, body, request.headers))
 
 
-def _opens(body: Message) -> bool:
-    return isinstance(body, dict) and body.get("method") == "initialize"
-
-
-def _wrong_version(body: Message, version: str) -> Response | None:
-    """Return an error for an unknown protocol version. `initialize` may name any."""
-    if version in ("", *WITH_SESSIONS) or _opens(body):
-        return None
-    known = f"{', '.join(WITH_SESSIONS)}, or {STATELESS} outside a batch"
-    return _invalid_request(body, f"MCP-Protocol-Version must be one of {known}.")
-
-
-def _before_stateless(body: JsonObject, request: Request) -> Response | None:
-    """Return the reply to a stateless message that needs no answer, or is malformed."""
-    if "id" not in body or "method" not in body:
-        return Response(status_code=202)
-    api_error = refusal_of(body, request.headers)
-    return Json(api_error, 400) if api_error else None
-
-
-def _invalid_request(body: Message, said: str) -> Response:
-    request_id = body.get("id") if isinstance(body, dict) else None
-    return Json(failure(request_id, INVALID_REQUEST, said), 400)
-
-
-def _sent(answer: JsonObject | list[JsonObject] | None, headers: dict[str, str]) -> Response:
-    return Json(answer, headers=headers) if answer else Response(status_code=202, headers=headers)
-
-
-def _sent_stateless(answer: JsonObject) -> Response:
-    return Json(answer, 404 if answer.get("error", {}).get("code") == NO_METHOD else 200)
+def _sent(posted: http.Posted, headers: dict[str, str] | None = None) -> Response:
+    if posted.body is None:
+        return Response(status_code=posted.status, headers=headers)
+    return Json(posted.body, posted.status, headers)

@@ -9,6 +9,7 @@ from rollyard.core.step import Observation
 from rollyard.models.endpoints import endpoint_for
 from rollyard.serve.actions import observation_json, read_action
 from rollyard.serve.errors import ApiError
+from rollyard.serve.gateway import SessionGateway
 from rollyard.serve.policy_choice import CALLERS_FLAGS, model_settings
 from rollyard.serve.registry import configure
 from rollyard.serve.responses import Json, streamed_json
@@ -55,13 +56,13 @@ async def initialize(
     """Open a session. An outside agent plays it through `mcp_url` and `chat_url`."""
     episode_config = configure(service.registry.find(name), body.env_config)
     context = service.context(request)
-    model_server = (
-        endpoint_for(model_settings(body.policy, context)[0], CALLERS_FLAGS)
-        if body.policy
-        else None
-    )
+    gateway = None
+    if body.policy:
+        settings, _ = model_settings(body.policy, context)
+        model = settings.model if body.policy.model else None
+        gateway = SessionGateway(endpoint_for(settings, CALLERS_FLAGS), settings.api, model)
     client_session = service.sessions.open(episode_config.env, run_id)
-    client_session.model_server = model_server
+    client_session.gateway = gateway
     seen = await client_session.start(episode_config, body.env_config.seed or body.seed or 0)
     assert client_session.result
     additions = Additions.of(episode_config.env.spec)

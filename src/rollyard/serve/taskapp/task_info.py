@@ -8,8 +8,8 @@ from rollyard.core.options import recordable
 from rollyard.core.rubric import Rubric
 from rollyard.core.tools import players_of
 from rollyard.core.version import __version__
+from rollyard.mcp.reply_tool import tools_of
 from rollyard.rollout.env_info import EnvInfo
-from rollyard.serve.actions import tools_of
 from rollyard.serve.service import Service
 from rollyard.util.json import JsonObject
 

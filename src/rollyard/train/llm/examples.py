@@ -1,11 +1,14 @@
 """Stored episodes as the tokens that a model would have read and written in them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from rollyard.core.model import POLICY
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Step
+from rollyard.exports.branches import calls_of
 from rollyard.exports.tokens import Said, joined
 from rollyard.models.dialects.requests import function_tool
+from rollyard.models.gateway import text_tools
 from rollyard.models.local.loading import LoadedModel
 from rollyard.models.replies import read_reply
 from rollyard.models.view import View
@@ -23,15 +26,36 @@ def examples_of(
     The first `skip` turns, and unusable ones, are only context.
     """
     template = weights.template
-    turns = (
-        Said(template.tokens(request), template.reply(request, said, weights.ends))
+    calls: Iterable[tuple[JsonObject, JsonObject]] = (
+        (request, said)
         for number, (turn, request, said) in enumerate(_turns(episode, native, history))
         if number >= skip and _usable(turn)
     )
+    if episode.program_log is not None:
+        calls = _program_calls(episode, native)
+    turns = (Said(template.tokens(r), template.reply(r, said, weights.ends)) for r, said in calls)
     for sample in joined(turns):
         pairs = zip(sample["input_ids"], sample["mask"], strict=True)
         labels = [token if own else IGNORED for token, own in pairs]
         yield {"input_ids": sample["input_ids"], "labels": labels}
+
+
+def _program_calls(episode: Episode, native: bool) -> Iterator[tuple[JsonObject, JsonObject]]:
+    """Yield each request of a program with its whole reply, as the gateway gives them to `hf:`."""
+    for view in map(View, calls_of(episode, POLICY).values()):
+        said, request = view.reply, view.chat
+        if not said or view.stop_reason not in ("end", "tool_calls"):
+            continue
+        if (said.text.strip() or said.tool_calls) and None not in (
+            c.arguments for c in said.tool_calls
+        ):
+            [reply] = text_tools.as_text({"messages": [said.as_chat]})["messages"]
+            if not native:
+                request, reply = (
+                    text_tools.with_tools_in_prompt(request),
+                    text_tools.as_written(reply),
+                )
+            yield text_tools.as_text(request), reply
 
 
 def _turns(

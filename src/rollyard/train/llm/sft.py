@@ -37,6 +37,11 @@ def finetune(
     run = request.store.run(run_id)
     if "steer" in run.settings.policy_settings:
         raise UsageError(f"the model of run '{run.id}' only steered, so it has no calls to learn.")
+    if run.settings.program and request.evaluates:
+        raise UsageError(
+            f"run '{run.id}' was played by a program, which training does not run. Leave out the "
+            "--eval flags, and afterwards use `rollyard eval --program` with --policy hf:FOLDER."
+        )
     results = _chosen(run, [*request.store.results(run.id)], min_return, top, achievements)
     history, held_out = run.settings.policy_settings.get("history"), None
     if request.evaluates:

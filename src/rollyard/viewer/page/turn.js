@@ -18,6 +18,7 @@ export function turnDetail(turn) {
     turn.verdicts.length > 0 && card("Verdicts", null,
       table(["criterion", ">score", "reason"], turn.verdicts.map((each) => [each.criterion, number(each.score), each.reason]))),
     turn.reference != null && card("Reference", "hidden from the agent", text(turn.reference)),
+    turn.program_log && card("The program's standard error", null, text(turn.program_log)),
   ];
 }
 

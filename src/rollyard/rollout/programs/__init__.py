@@ -1,0 +1,1 @@
+"""Agent programs: a command or a function plays an episode, through a model gateway and MCP."""

@@ -1,0 +1,41 @@
+"""Checking the options that depend on who plays: a program, and the limits on an episode."""
+
+import math
+from dataclasses import fields
+
+from rollyard.core.errors import UsageError
+from rollyard.core.policy import Policy
+from rollyard.core.record import EpisodeLimits
+from rollyard.rollout.programs.program import Program, described
+from rollyard.runs.options import RunOptions
+
+
+def limits_of(options: RunOptions, policy: Policy) -> EpisodeLimits | None:
+    """Return the limits that the options set on an episode, or None if they set none."""
+    values = {each.name: options.get(each.name) for each in fields(EpisodeLimits)}
+    given = {name: value for name, value in values.items() if value is not None}
+    for name, value in given.items():
+        if not (isinstance(value, int | float) and 0 < value < math.inf):
+            raise UsageError(f"{name} is {value!r}. Give a number above 0.")
+        if policy.cheap:
+            raise UsageError(
+                f"--{name.replace('_', '-')} is for a model, a program or a run on a task app. "
+                "Leave it out, or use --max-turns."
+            )
+    return EpisodeLimits(**given) if given else None  # type: ignore[arg-type]
+
+
+def check_program(program: Program, policy: Policy, ray: bool | str) -> None:
+    """Raise `UsageError` unless the program can play with this policy behind it."""
+    from rollyard.policies.language import LanguagePolicy
+
+    described(program)
+    if not isinstance(policy, LanguagePolicy):
+        raise UsageError(
+            f"a program needs a language model behind it, and the policy is {policy.name}. Give "
+            "--policy PROVIDER:MODEL, or --model with --inference-url."
+        )
+    if policy.model_settings.history is not None:
+        raise UsageError("a program keeps its own history. Leave out --history.")
+    if ray:
+        raise UsageError("a program runs on this machine, so it cannot use --ray. Leave that out.")
