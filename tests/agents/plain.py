@@ -71,6 +71,26 @@ def needs_a_call(prompt):
     raise RuntimeError("a bug of its own")
 
 
+def sends_it_back(prompt):
+    messages = [user(prompt)]
+    ask(
+        [
+            *messages,
+            ask(
+                messages,
+                tool_choice="required",
+                tools=[{"type": "function", "function": {"name": "look"}}],
+            ),
+            user("Well?"),
+        ]
+    )
+
+
+def fans_out(prompt):
+    with ThreadPoolExecutor(4) as pool:
+        print(*pool.map(lambda name: ask([user(name)])["content"], "ABCD"))
+
+
 def chatters(prompt):
     while True:
         ask([user(prompt)])
@@ -85,13 +105,14 @@ def shrugs(prompt):
 
 
 def hangs(prompt):
-    child = subprocess.Popen(["sleep", "600"])
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
     Path(f"pids-{VARIABLES['ROLLYARD_SEED']}").write_text(f"{os.getpid()} {child.pid}")
     time.sleep(600)
 
 
 def leaves_children(prompt):
-    Path("pids-0").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+    children = [subprocess.Popen(["sleep", "600"], start_new_session=own) for own in (False, True)]
+    Path("pids-0").write_text(" ".join(str(each.pid) for each in children))
     print("Paris")
 
 

@@ -267,7 +267,9 @@ def test_a_seed_that_is_refused_is_dropped_once_for_the_run_and_recorded(refusal
         flags = ("--model", "m", "--inference-url", server.url, "--max-turns", 2, "--parallel", 1)
         report = cli_json("eval", GUESS, *flags, "--count", 3)
     assert (report["failed"], server.count, report["dropped"]) == (0, 7, {"policy": ["seed"]})
-    assert "seed, which the server of the policy refuses" in cli("show", report["run_id"]).stdout
+    assert (
+        "seed, which the model of the policy does not take" in cli("show", report["run_id"]).stdout
+    )
 
 
 @pytest.mark.parametrize("settings", [{"extra_body": {"seed": 1}}, {"temperature": 0}])
@@ -425,3 +427,27 @@ def test_any_json_can_be_viewed(api, request, response):
     view = View(Exchange(request | {DIALECTS[api].MESSAGES: []}, response, 0, dialect=api))
     assert min(view.tokens) >= 0
     assert all(isinstance(each.text, str) for each in (*view.messages, view.reply) if each)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (error(500, "Failed to parse input at pos 12"), "host_server_error"),
+        (says("Wel", "model_context_window_exceeded"), "host_overflow"),
+        (says(None, "refusal"), "host_refusal"),
+    ],
+)
+def test_an_environments_model_that_gives_no_answer_fails_the_episode(answer, cause):
+    with ModelServer(says("Hello."), answer) as server:
+        choices = {"options": {"url": server.url}, "judge": Judge("j", inference_url=server.url)}
+        assert played(server.policy(), Chat, api="messages", **choices).result.ending == cause
+
+
+@pytest.mark.parametrize(("given", "ending"), [(None, "max_turns"), (16_000, "prompt_too_long")])
+def test_our_own_limit_on_tokens_is_lowered_where_it_counts_against_the_context(given, ending):
+    def answer(body):
+        said = "'max_tokens' is too large. This model's maximum context length is 2048 tokens."
+        return error(400, said) if body["max_tokens"] > 2000 else THINKS
+
+    with ModelServer(answer) as server:
+        assert played(server.policy(api="messages", max_tokens=given)).result.ending == ending

@@ -224,3 +224,25 @@ def test_the_progress_line_shows_an_outage_and_an_unanswered_request_holds_back_
                 command.kill()
     assert any("; waiting for 127.0.0.1:" in line and "down for" in line for line in lines)
     assert (store.tally("r").episodes, store.tally("r").failed) == (19, 0)
+
+
+def test_an_outage_that_follows_a_rate_limit_fails_nothing(simulate):
+    busy = [0]
+
+    async def server(now, number):
+        if 3 < now < 123 or busy[0] >= 2:
+            return refusal(502 if 3 < now < 123 else 429)
+        busy[0] += 1
+        await asyncio.sleep(0.3)
+        busy[0] -= 1
+        return FINE
+
+    assert simulate(server, 40, 4)[1] == []
+
+
+def test_the_last_few_requests_fail_if_each_breaks_the_server(simulate):
+    async def server(now, number):
+        return refusal(500) if number >= 8 else FINE
+
+    seconds, faults = simulate(server, 12, 4)
+    assert (faults, seconds < 300) == (["server_error"] * 4, True)

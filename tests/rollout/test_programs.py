@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -321,7 +322,11 @@ def test_an_outage_or_any_other_crash_fails_the_episode(program, answers, cause,
 
 def test_children_are_ended_and_named():
     report, _, _ = played(plain("leaves_children"), run_id="r")
-    assert (report.mean_return, report.warnings, gone("pids-0")) == (1, {"left_children": 1}, True)
+    assert (report.mean_return, report.warnings, gone("pids-0")) == (
+        1,
+        {"left_children": 1, "no_model_calls": 1},
+        True,
+    )
     assert "left_children, in 1 episode" in cli("show", "r").stdout
 
 
@@ -431,3 +436,108 @@ def test_what_a_program_cannot_do_is_refused_by_name(flags, words):
     model = () if "--policy" in flags else ("--model", "m", "--inference-url", "127.0.0.1:1")
     done = cli("eval", GUESS, "--program", "true", *model, *flags)
     assert (done.returncode, words in done.stderr) == (2, True)
+
+
+def client_of(variables, **options):
+    import openai
+
+    where = {"base_url": variables["OPENAI_BASE_URL"], "api_key": variables["OPENAI_API_KEY"]}
+    return openai.OpenAI(**where, **options)
+
+
+def test_a_fallback_answer_during_an_outage_is_not_scored(monkeypatch):
+    def agent(prompt, variables):
+        with client_of(variables, timeout=0.3, max_retries=0) as client, suppress(Exception):
+            client.responses.create(model="m", input=prompt)
+        return "I do not know."
+
+    monkeypatch.setattr(programs, "_LAST_CALLS_SECONDS", 0.1)
+    assert [*played(agent, error(503, "Down."))[0].failures] == ["request_timeout"]
+
+
+def test_an_sdks_own_retry_joins_the_call_that_it_gave_up_on():
+    async def slowly(body):
+        await asyncio.sleep(1)
+        return PARIS
+
+    def agent(prompt, variables):
+        with client_of(variables, timeout=0.7, max_retries=8) as client:
+            return client.responses.create(model="m", input=prompt).output_text
+
+    report, _, server = played(agent, slowly, max_llm_calls=1)
+    assert (report.mean_return, server.count) == (1, 1)
+
+
+def test_calls_that_wait_together_neither_use_up_the_time_nor_count_before_they_are_answered():
+    wait = error(429, "Slow down.", {"Retry-After": "2"})
+    assert played(plain("fans_out"), wait, PARIS, timeout=1.5)[0].endings == {"done": 1}
+    report, _, _ = played(
+        plain("fans_out"), error(500, "No."), max_llm_calls=2, settings={"retries": 1}
+    )
+    assert [*report.failures] == ["server_error"]
+
+
+def test_at_the_budget_a_programs_calls_in_flight_are_kept():
+    async def staggered(body):
+        await asyncio.sleep(0.5 * (body["messages"][0]["content"] == "You are B."))
+        return numbered(body)
+
+    with ModelServer(staggered) as server:
+        choices = {
+            "program": plain("branching"),
+            "seeds": [0],
+            "run_id": "r",
+            "price": ["100000/0"],
+        }
+        assert evaluate(City, server.policy(), max_cost=2, **choices).run.spent == server.count
+        assert evaluate(City, server.policy(), **choices).run.spent == server.count == 8
+
+
+def test_a_refusal_of_the_models_own_broken_call_is_scored():
+    with ModelServer(calls(("look", "{"))) as server:
+        report = evaluate(Costly, server.policy(), program=plain("sends_it_back"), seeds=[0])
+        assert server.violations.pop()
+    assert (report.endings, report.mean_return) == ({"unusable_reply": 1}, -5)
+
+
+def test_the_users_settings_are_put_as_the_model_and_its_api_take_them():
+    settings = {"model": "gpt-5.4-mini", "max_tokens": 200}
+    _, _, server = played(plain("brief"), settings=settings)
+    assert server.requests[0].keys() == {"model", "messages", "max_completion_tokens"}
+
+    def agent(prompt, variables):
+        with client_of(variables) as client:
+            return client.responses.create(model="m", input=prompt).output_text
+
+    _, _, server = played(
+        agent, settings={"api": "responses", "extra_body": {"reasoning_effort": "low"}}
+    )
+    assert server.requests[0].keys() == {"model", "input", "reasoning"}
+
+
+def test_neither_a_judges_key_nor_one_in_the_command_is_passed_on_or_stored(monkeypatch):
+    class Judged(City):
+        rubric = Rubric(Criterion("kind", "It was kind."))
+
+    monkeypatch.setenv("MY_JUDGE", "jk-9d8Fh2Lq7Zx")
+    with ModelServer(GOOD) as server:
+        judge = Judge("j", inference_url=server.url, api_key="jk-9d8Fh2Lq7Zx")
+        command = "SEARCH_KEY=tv-83hd72ks9 printenv MY_JUDGE; echo Paris"
+        report = evaluate(Judged, server.policy(), program=command, judge=judge, seeds=[0])
+    assert Store().episode(f"{report.run.id}/0").turns[0].decision.reply == "Paris"
+    assert report.run.settings.program.startswith("SEARCH_KEY=[hidden] ")
+
+
+async def cancels_itself(prompt, variables):
+    raise asyncio.CancelledError
+
+
+@pytest.mark.parametrize(
+    ("agent", "ending"),
+    [
+        (cancels_itself, "program_crashed"),
+        (lambda prompt, variables: sys.exit(0), "player_stopped"),
+    ],
+)
+def test_a_function_ends_as_a_command_would(agent, ending):
+    assert played(agent)[1].result.ending == ending

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollyard import Judge, compare, evaluate, language_model
+from rollyard import Judge, Store, compare, evaluate, language_model
 from rollyard.core.errors import FatalFault, UsageError
 from rollyard.models.prices import parse_prices
 from tests.model_server import ModelServer, calls
-from tests.runs.test_resume import Interview, Judged, steady, timeless
+from tests.runs.test_resume import SPENT, Interview, Judged, Stopping, steady, timeless
 from tests.support import GUESS, cli, cli_json
 
 GUESSES = calls(("guess", {"number": 0}))
@@ -162,3 +162,29 @@ def test_a_bad_price_is_refused(text):
 @given(st.floats(0, 1e6), st.floats(0, 1e6), st.sampled_from(["{}/{}", " ${} / ${} "]))
 def test_a_price_is_read_as_it_was_written(read, written, form):
     assert parse_prices("judge=" + form.format(read, written)) == {"judge": (read, written)}
+
+
+def test_a_new_or_corrected_price_counts_each_earlier_call_once():
+    with ModelServer(answer := Stopping(4, SPENT)) as server:
+        choices = {"seeds": [0, 1], "max_turns": 3, "parallel": 1, "run_id": "r"}
+        for price in (None, ["900000/0"], None, [DOLLAR]):
+            with pytest.raises(FatalFault):
+                evaluate(GUESS, server.policy(), price=price, **choices)
+        answer.most = 100
+        report = evaluate(GUESS, server.policy(), max_cost=6, **choices)
+    assert (report.cost, report.run.spent, answer.paid.total()) == (6, 6, 6)
+
+
+def test_a_limit_on_scoring_needs_no_price_for_the_run_that_is_scored():
+    Path("kind.toml").write_text('[[criteria]]\nname = "kind"\ntest = "It was kind."')
+    with ModelServer(steady) as server:
+        cli_json(*command(server, "--count", 2, "--run-id", "r"))
+        judge = ("--judge", "judge", "--judge-url", server.url, "--price", DOLLAR, "--max-cost", 5)
+        assert cli_json("score", "r", "--rubric", "kind.toml", *judge)["episodes"] == 2
+    assert Store().run("r.kind").spent == 2
+
+
+def test_usage_of_all_zeros_is_unknown():
+    zeros = {"usage": {"prompt_tokens": 0, "completion_tokens": 0}}
+    with ModelServer(GUESSES | zeros) as server:
+        assert evaluate(GUESS, server.policy(), seeds=[0], max_turns=1, price=[DOLLAR]).cost is None

@@ -1,6 +1,7 @@
 """A run's report, for people and as JSON."""
 
 import json
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -104,7 +105,10 @@ def _effort(report: Report) -> Iterator[tuple[str, str]]:
     if report.roles:
         yield "cost", _cost(report)
     for role, names in report.dropped.items():
-        yield "dropped", one_line(f"{', '.join(names)}, which the server of the {role} refuses")
+        yield (
+            "dropped",
+            one_line(f"{', '.join(names)}, which the model of the {role} does not take"),
+        )
     if model.calls:
         spread = f"median {model.latency_p50:g} s, 95th percentile {model.latency_p95:g} s"
         yield "latency", f"{spread}; {model.calls:,} calls, {model.retries:,} retries"
@@ -130,8 +134,9 @@ def _cost(report: Report) -> str:
     unpriced = [role for role, used in report.roles.items() if used.cost is None]
     if role := next((role for role in unpriced if not report.roles[role].unmetered), None):
         parts.append(f"; give {one_line(flag_for(POLICY if role == 'unknown' else role))}")
-    elif report.cost is not None and report.run.spent > report.cost * 1.001:
-        parts.append(f"; {dollars(report.run.spent)} with the calls outside these episodes")
+    if report.run.spent and not math.isclose(report.run.spent, report.cost or 0, rel_tol=1e-3):
+        least = "at least " * (report.cost is None)
+        parts.append(f"; this run has paid {least}{dollars(report.run.spent)}")
     return "".join(parts)
 
 

@@ -54,8 +54,8 @@ def branches(episode: Episode, agent: str = POLICY) -> Iterator[Branch]:
             chat = view.chat
             sampled = {len(chat["messages"]): exchange}
             for place, node in tree.above(leaves[position], len(chat["messages"])):
-                if made := replies.pop(node, None):
-                    sampled[place] = own[made[0]]
+                if made := replies.get(node):
+                    sampled[place] = own[made.pop(0)]
             yield Branch(
                 chat | {"messages": [*chat["messages"], view.reply.as_chat]}, sampled, exchange
             )

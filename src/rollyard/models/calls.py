@@ -1,11 +1,11 @@
 """Making a model call for an episode: from the record if it is there, and else within budget."""
 
-import time
 from typing import TYPE_CHECKING
 
-from rollyard.core.errors import UsageError
+from rollyard.core.errors import Fault, UsageError
 from rollyard.core.model import POLICY, Exchange, Maker, role_of
 from rollyard.models.encoding import Encoder
+from rollyard.models.errors import error_in
 from rollyard.models.ledger import EPISODE, LEDGER, SavedCall, Terms, flag_for
 from rollyard.models.local.model import LocalModel
 from rollyard.models.prices import cost_of
@@ -36,7 +36,6 @@ async def call_model(
     ledger, digest = episode and episode.ledger, encoder.begin(request)
     terms = ledger.terms if ledger else _NO_TERMS
     payer = role if terms.price(role) else priced_as or role
-    began = time.perf_counter()
     server = None if isinstance(model, LocalModel) else model
     if server and ledger and not ledger.dropped.get(role, frozenset()) <= server.dropped:
         server.drop(ledger.dropped[role])
@@ -55,17 +54,17 @@ async def call_model(
                 await check()
             exchange = await model.complete(request)
     exchange.agent, exchange.maker = agent, maker
-    if exchange.cost is None:
-        exchange.cost = cost_of(
-            View(exchange), terms.price(payer), server.list_price if server else None
-        )
-        if ledger and saved:  # It has been given a price since.
-            ledger.spent += exchange.cost or 0.0
-    if episode:
-        episode.waited += time.perf_counter() - began - exchange.latency
+    view, price = View(exchange), terms.price(payer)
+    if maker != "player" and not view.choice:
+        said = str(error_in(exchange.response).get("message"))[:300]
+        raise Fault("server_error", f"the server could not read what its model wrote: {said}")
+    if price or exchange.cost is None:
+        exchange.cost = cost_of(view, price, server.list_price if server else None)
     if episode and not saved:
         timing = exchange.latency, exchange.attempts
-        call = SavedCall(digest, maker, exchange.response, *timing, encoder.form, exchange.cost)
+        call = SavedCall(
+            digest, maker, payer, exchange.response, *timing, encoder.form, exchange.cost
+        )
         dropped = encoder.form.quirks.dropped
         episode.keep(call, role, dropped if "seed" in request else dropped - {"seed"})
     return exchange

@@ -1,6 +1,7 @@
 """A model behind a server: which dialect it is asked in, and what is done when that fails."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -18,6 +19,7 @@ from rollyard.models.dialects.requests import needs_responses, takes_temperature
 from rollyard.models.encoding import BINDING_BETA, Encoder, Form, Verbatim
 from rollyard.models.endpoints import Endpoint, dialect_in
 from rollyard.models.errors import PASSING, diagnose, error_in, is_bad_call, status_of
+from rollyard.models.ledger import EPISODE, Waits
 from rollyard.models.limiter import Limiter, Permit, limiter_for
 from rollyard.models.prices import ListPrice
 from rollyard.models.providers import PROVIDERS
@@ -32,6 +34,9 @@ _ADDED = (
     *("cache_control", "prompt_cache_key", "include", "store", "stream"),
 )
 """The fields that rollyard may add to a request, and can do without."""
+_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens"}
+_NAMES_THE_LIMIT = re.compile(r"max_\w*tokens|(output|completion) tokens|in the completion")
+_FEWEST_TOKENS = 250
 _SAME_REJECTIONS = 3
 """A server that has completed nothing, and refuses this often in the same words, always will."""
 _BUSY = ("rate_limited", "server_error", "connection_lost", "unreachable")
@@ -66,7 +71,11 @@ class ServerModel:
         self._limiter: Limiter | None = None
         self._has_completed = False
         self._rejections: Counter[str] = Counter()
-        if settings.logprobs and self.dialect({}) == "messages":
+        self.check_api(None)
+
+    def check_api(self, api: Dialect | None) -> None:
+        """Raise `UsageError` if it cannot do as its settings say in a run with that `api`."""
+        if self._settings.logprobs and self.dialect({}, api) == "messages":
             raise UsageError("the Messages API has no log probabilities. Leave out --logprobs.")
 
     @property
@@ -127,8 +136,10 @@ class ServerModel:
         limiter = self._limiter = self._limiter or limiter_for(self.endpoint.base)
         retries, tried = Retries(limiter, self._settings.retries), None
         verbatim = encoder if isinstance(encoder, Verbatim) else None
+        waits = episode.waits if (episode := EPISODE.get()) else Waits()
         for attempt in count(1):
-            permit = await limiter.acquire(patient=self._settings.retries is None)
+            with waits:
+                permit = await limiter.acquire(patient=self._settings.retries is None)
             try:
                 if check:
                     await check()
@@ -147,17 +158,19 @@ class ServerModel:
             if answer and (response := self._response(answer, form.dialect)):
                 limiter.release(completed=True)
                 # Kept only now, as a refusal may name a field that is not its cause.
-                self._quirks = self._quirks | tried if tried else self._quirks
+                if tried:
+                    self._quirks |= replace(tried, max_tokens=0)
                 latency = time.perf_counter() - started
                 return Exchange(sent, response, latency, attempt, dialect=form.dialect)
             error = self._error(outcome, form.dialect)
             _release(limiter, permit, error, answer.headers if answer else {})
             if verbatim and verbatim.relay and verbatim.relay.started:
-                raise error  # The program has a part of this reply, and cannot be given another.
+                # The program has a part of this reply, so only it can ask again.
+                raise Fault("stream_broke", str(error))
             if (
                 answer
                 and not verbatim
-                and (learned := self._learn(answer, error, form, sent)) != quirks
+                and (learned := self._learn(answer, error, form, request, sent)) != quirks
             ):
                 # Chat stays as it is where it was asked for, or stands in for OpenAI's.
                 moved = self.dialect(request, api, learned) != form.dialect
@@ -166,7 +179,9 @@ class ServerModel:
                     continue
             fault = self._passing(error, answer)
             status = status_of(answer.status, answer.parsed) if answer else None
-            await asyncio.sleep(retries.delay(fault, status, answer.headers if answer else {}))
+            waits.add(time.perf_counter() - started)
+            with waits:
+                await asyncio.sleep(retries.delay(fault, status, answer.headers if answer else {}))
         raise AssertionError("unreachable")
 
     async def _post(
@@ -200,13 +215,21 @@ class ServerModel:
         text = outcome.body[:4000].decode(errors="replace")
         return diagnose(outcome.status, outcome.parsed, text, self._transports[dialect].endpoint)
 
-    def _learn(self, answer: Answer, error: Exception, form: Form, sent: JsonObject) -> Quirks:
+    def _learn(
+        self, answer: Answer, error: Exception, form: Form, asked: JsonObject, sent: JsonObject
+    ) -> Quirks:
         """Return the quirks with which a refused request may pass."""
         refused = status_of(answer.status, answer.parsed) in (400, 404, 422)
-        if not refused or isinstance(error, ContextOverflow):
+        if not refused:
             return form.quirks
         said = error_in(answer.parsed)
         words = f"{said.get('message') or answer.body[:4000]!s} `{said.get('param')}`"
+        ours = form.dialect == "messages" and not (asked.keys() & _TOKEN_LIMITS)
+        if ours and _NAMES_THE_LIMIT.search(words) and sent["max_tokens"] > _FEWEST_TOKENS:
+            # Some servers count it against the context, where chat would have sent no limit.
+            return replace(form.quirks, max_tokens=sent["max_tokens"] // 4)
+        if isinstance(error, ContextOverflow):
+            return form.quirks
         return form.quirks.after(words[:4000], form.dialect, self._optional & sent.keys())
 
     def _passing(self, error: Fault | ContextOverflow, answer: Answer | None) -> Fault:

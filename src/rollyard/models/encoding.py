@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from rollyard.core.model import Dialect
 from rollyard.models.dialects import DIALECTS
-from rollyard.models.dialects.common import SYSTEM_ROLES, objects, original_in, text_in
+from rollyard.models.dialects.common import SYSTEM_ROLES, given, objects, original_in, text_in
 from rollyard.models.dialects.messages import THINKING
 from rollyard.models.quirks import Quirks
 from rollyard.models.relay import Relay
@@ -123,7 +123,7 @@ class Encoder:
             return {"prompt_cache_key": fields.get("prompt_cache_key", self._first_digest)}
         if self.form.dialect != "messages":
             return {}
-        added: JsonObject = {}
+        added: JsonObject = {"max_tokens": self.form.quirks.max_tokens or fields["max_tokens"]}
         if isinstance(limit := fields["max_tokens"], int) and limit > _STREAM_ABOVE:
             added["stream"] = True
         if (self._edited or self._may_be_edited) and self._has_thinking:
@@ -147,7 +147,9 @@ class Verbatim(Encoder):
 
     def begin(self, request: JsonObject) -> str:
         self._request, self._payload = request, to_json(request)
-        return blake2b(self._payload, digest_size=16).hexdigest()
+        # The gateway adds those options by the run's prices, which may change when it resumes.
+        plain = given(request | {"stream_options": None}) if request.get("stream") else None
+        return blake2b(to_json(plain) if plain else self._payload, digest_size=16).hexdigest()
 
     def encode(self, form: Form, removed: frozenset[str] = frozenset()) -> tuple[JsonObject, bytes]:
         return self._request, self._payload

@@ -1,7 +1,8 @@
 """A run's account of its model calls: what they cost, and the answers of unfinished episodes."""
 
+import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -32,6 +33,8 @@ class SavedCall:
 
     digest: str
     maker: Maker
+    role: str
+    """The one whose price it has."""
     response: JsonObject
     latency: float
     attempts: int
@@ -97,6 +100,9 @@ class Ledger:
         key = self.key_of(episode)
         EPISODE.set(EpisodeCalls(self, key, key in self.has_calls))
 
+    def saved_calls(self, episode: EpisodeKey) -> Iterator[SavedCall]:
+        return map(_SAVED_CALL.validate_json, self.load(episode))
+
     def key_of(self, episode: Result) -> EpisodeKey:
         return episode.seed, TRIAL if self.in_trials else episode.repeat
 
@@ -131,21 +137,39 @@ class Ledger:
             )
 
 
+class Waits:
+    """The time in which any of an episode's calls waited for a rate limit or an outage."""
+
+    def __init__(self) -> None:
+        self._seconds, self._open, self._since = 0.0, 0, 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds + (time.perf_counter() - self._since if self._open else 0.0)
+
+    def add(self, seconds: float) -> None:
+        self._seconds += seconds
+
+    def __enter__(self) -> None:
+        self._seconds, self._since, self._open = self.seconds, time.perf_counter(), self._open + 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._seconds, self._since, self._open = self.seconds, time.perf_counter(), self._open - 1
+
+
 class EpisodeCalls:
     """One episode's part of a ledger."""
 
     def __init__(self, ledger: Ledger, key: EpisodeKey, has_calls: bool) -> None:
         self.ledger, self.key = ledger, key
-        self.waited = 0.0
-        """The seconds that its calls spent in queues and on failed attempts, less those of the
-        calls that were answered from the record."""
+        self.waits = Waits()
         self._saved: dict[str, deque[SavedCall]] | None = None if has_calls else {}
 
     def take(self, digest: str) -> SavedCall | None:
         """Return the answer that this request had before the run stopped, once for each time."""
         if self._saved is None:
             self._saved = defaultdict(deque)
-            for call in map(_SAVED_CALL.validate_json, self.ledger.load(self.key)):
+            for call in self.ledger.saved_calls(self.key):
                 self._saved[call.digest].append(call)
         answers = self._saved.get(digest)
         return answers.popleft() if answers else None

@@ -11,7 +11,9 @@ from rollyard.models.calls import call_model
 from rollyard.models.dialects.requests import request_for
 from rollyard.models.endpoints import Flags
 from rollyard.models.names import model_settings
+from rollyard.models.replies import text_of
 from rollyard.models.settings import ModelSettings
+from rollyard.models.view import View
 from rollyard.util.redaction import redact
 
 if TYPE_CHECKING:
@@ -31,7 +33,13 @@ class ModelPool:
             with in_role(ask.role):
                 settings, model = self._model_for(ask)
                 request = request_for(settings, ask.messages, seed)
-                return await call_model(model, request, ask.role, "environment")
+                exchange = await call_model(model, request, ask.role, "environment")
+                view = View(exchange)
+                if view.stop_reason == "overflow" and not ask.may_overflow:
+                    raise ContextOverflow("its reply ran into the end of its context.")
+                if view.stop_reason == "refusal" and not (ask.may_overflow or text_of(exchange)):
+                    raise Fault("refusal", "its model refused to answer.")
+                return exchange
         except ContextOverflow as overflow:
             said = f"too much for the {ask.role}: {overflow}"
             if not ask.may_overflow:

@@ -30,7 +30,7 @@ def parse_prices(given: str | Iterable[str] | None) -> dict[str, Price]:
             price = Price(float(found[2]), float(found[3])) if found else None
         except ValueError:
             price = None
-        if not (found and price and all(0 <= each < math.inf for each in price)):
+        if not (found and price and all(0 <= each < 1e9 for each in price)):
             raise UsageError(
                 f"{str(text)[:60]!r} is not a price. Write dollars for a million tokens in and "
                 "out, such as 1.25/10 or judge=0.1/0.4."

@@ -33,6 +33,8 @@ class Quirks:
     no_edited_thinking: bool = False
     """Signed thinking is left out once the messages before it have changed."""
     needs_responses: bool = False
+    max_tokens: int = 0
+    """If not 0, it takes the place of the limit that Messages requires. It is for one request."""
 
     def __or__(self, other: "Quirks") -> "Quirks":
         return Quirks(*(getattr(self, name) | getattr(other, name) for name in self.__slots__))

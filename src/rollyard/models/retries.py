@@ -13,6 +13,8 @@ RETRIES = 6
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
 LONGEST_OUTAGE = 600.0
+_LONGEST_ERRORS = 150.0
+"""For how long several requests that all get a 500 are taken for an outage, and not as bad."""
 _RETRIES_TO_FIND = 2
 """A server that has never taken a connection is most likely not there."""
 
@@ -32,7 +34,8 @@ class Retries:
         self._limiter, self._most = limiter, most
         self._failures = self._counted = 0
         self._completed = limiter.completed
-        self._fails_alone = False
+        self._errors, self._fails_alone = 0, False
+        self._completed_at_error: int | None = None
 
     def delay(self, fault: Fault, status: int | None, headers: Mapping[str, str]) -> float:
         """Return the seconds to wait before the next attempt, or raise if there is to be none."""
@@ -62,17 +65,22 @@ class Retries:
 
     def _counts(self, cause: str, status: int | None) -> bool:
         limiter = self._limiter
-        others_pass = limiter.completed > self._completed
         if self._most is not None:
-            return not (cause == "rate_limited" and others_pass)
+            return not (cause == "rate_limited" and limiter.completed > self._completed)
         if cause in ("rate_limited", "unreachable") or status in (503, 529):
             return not limiter.has_answered
-        # It may be this request that the server cannot handle, or the server may be down.
-        self._fails_alone |= others_pass and self._failures > 0
-        if self._fails_alone or cause not in ("server_error", "connection_lost"):
+        if cause not in ("server_error", "connection_lost"):
             return True
-        others_fail = limiter.refusals > self._failures + 1
-        return not (status == 502 or (limiter.completed and (others_fail or status is None)))
+        # It may be this request that the server cannot handle, or the server may be down.
+        self._errors += 1
+        self._fails_alone |= self._completed_at_error not in (None, limiter.completed)
+        self._completed_at_error = limiter.completed
+        if self._fails_alone:
+            return True
+        if status == 502 or (limiter.completed and status is None):
+            return False
+        others_fail = limiter.completed and limiter.refusals > self._errors
+        return not others_fail or limiter.stalled_for > _LONGEST_ERRORS
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float:

@@ -125,7 +125,9 @@ class View:
     @property
     def is_metered(self) -> bool:
         """Whether its tokens are known. A call that the server refused has none."""
-        return not self.choice or isinstance(self.usage.get("completion_tokens"), int | float)
+        written = self.usage.get("completion_tokens")
+        counted = isinstance(written, int | float) and (written or self.usage.get("prompt_tokens"))
+        return bool(counted) or not self.choice
 
     @property
     def tokens(self) -> Tokens:

@@ -11,6 +11,7 @@ from rollyard.core.step import Step
 from rollyard.models.calls import call_model, check_price
 from rollyard.models.client import ServerModel
 from rollyard.models.dialects.requests import request_fields, takes_temperature
+from rollyard.models.ledger import LEDGER
 from rollyard.models.local.model import LocalModel
 from rollyard.models.open import open_model, recorded_settings
 from rollyard.models.replies import read_reply
@@ -62,7 +63,9 @@ class LanguagePolicy(Policy):
             except UsageError:
                 await self.model.close()
                 raise
-        elif settings.provider == "ollama" and settings.temperature is None:
+            return
+        self.model.check_api(ledger.terms.api if (ledger := LEDGER.get()) else None)
+        if settings.provider == "ollama" and settings.temperature is None:
             log.warning(
                 "Ollama samples at temperature 1, not the model's own, unless one is given."
             )

@@ -12,7 +12,7 @@ from rollyard.core.record import Episode, Turn, Verdict
 from rollyard.core.rubric import Criterion
 from rollyard.models.calls import call_model, check_price
 from rollyard.models.dialects.requests import request_for
-from rollyard.models.endpoints import Flags
+from rollyard.models.endpoints import Flags, secrets_of
 from rollyard.models.json_objects import objects_in
 from rollyard.models.ledger import LEDGER
 from rollyard.models.names import model_settings
@@ -21,6 +21,7 @@ from rollyard.models.replies import text_of
 from rollyard.models.view import View
 from rollyard.rollout.verdicts import read_verdicts, verdict_schema
 from rollyard.util.json import JsonObject
+from rollyard.util.redaction import remember
 
 _ATTEMPTS = 2
 _CUT_OFF = ("length", "overflow")
@@ -52,6 +53,7 @@ class Judge:
             optional = {"temperature"} - settings.keys()
             flags = Flags("--judge-api-key", "--judge-url")
             self._model = open_model(self._settings, flags, optional=optional)
+        remember(secrets_of(self._settings, self._settings.inference_url or ""))
         self._shown = recorded_settings(self._settings, self._model)
         chosen = "response_format" in self._settings.extra_body
         self._structured = self._settings.provider != "hf" and not chosen

@@ -177,7 +177,7 @@ class Session:
     @property
     def seconds(self) -> float:
         """The episode's age, less its waits for a rate limit or an outage."""
-        waited = calls.waited if (calls := EPISODE.get()) else 0.0
+        waited = calls.waits.seconds if (calls := EPISODE.get()) else 0.0
         return time.perf_counter() - self._began - waited
 
     def end_early(self, ending: str) -> None:

@@ -9,10 +9,11 @@ from functools import partial
 from typing import cast, get_args
 
 from rollyard.core.errors import UsageError, did_you_mean
-from rollyard.core.model import POLICY, RUBRIC_JUDGE, Dialect
+from rollyard.core.model import POLICY, RUBRIC_JUDGE, Dialect, Exchange
 from rollyard.core.record import Result, Run
-from rollyard.models.ledger import ANY_ROLE, Ledger, Terms
-from rollyard.models.prices import parse_prices
+from rollyard.models.ledger import ANY_ROLE, Ledger, Terms, flag_for
+from rollyard.models.prices import cost_of, parse_prices
+from rollyard.models.view import View
 from rollyard.runs.options import RunOptions
 from rollyard.store.store import Store
 
@@ -47,23 +48,53 @@ def new_ledger(terms: Terms, main_role: str, store: Store, run_id: str | None) -
 def resume_ledger(ledger: Ledger, store: Store, run: Run) -> None:
     """Bring a new ledger up to what the run has spent and kept so far.
 
-    A new price also goes for the earlier episodes whose cost was not known.
+    A price that is new, or has changed, also goes for the role's earlier calls.
     """
     ledger.spent = run.spent
     ledger.dropped = {role: frozenset(names) for role, names in run.dropped.items()}
     ledger.has_calls = store.pending_episodes(run.id)
     ledger.load = partial(store.calls_of, run.id)
     if ledger.terms.prices != run.prices:
+        _reprice(ledger, store, run)
+    if ledger.terms.max_cost is not None and "of" not in (run.settings.scoring or ()):
+        used = (
+            each
+            for result in store.results(run.id)
+            if not result.failure
+            for each in result.roles.items()
+        )
+        if role := next((role for role, usage in used if usage.cost is None), None):
+            raise UsageError(
+                "what the run has cost so far is not known, so --max-cost cannot be kept. "
+                f"Give {flag_for(role)}."
+            )
 
-        def priced(result: Result) -> bool:
-            # A failed episode's calls are priced as they are replayed.
-            dollars = 0.0 if result.failure else fill_costs(result, ledger.terms)
-            ledger.spent += dollars
-            return bool(dollars)
 
-        store.amend_results(run.id, priced)
-        prices = dict(ledger.terms.prices)
-        store.update_run(run.id, lambda now: replace(now or run, prices=prices, spent=ledger.spent))
+def _reprice(ledger: Ledger, store: Store, run: Run) -> None:
+    now, before = ledger.terms, Terms(prices=run.prices)
+
+    def repriced(result: Result) -> bool:
+        changed = [
+            (now.price(r), u)
+            for r, u in result.usage_by_role.items()
+            if now.price(r) != before.price(r)
+        ]
+        for price, used in changed:
+            if price and not used.unmetered:
+                dollars = price.of(used.input_tokens, used.output_tokens)
+                # A failed episode's calls are still among the saved ones, and are counted there.
+                ledger.spent += 0.0 if result.failure else dollars - used.dollars
+                used.dollars, used.priced = dollars, used.calls
+        return bool(changed)
+
+    store.amend_results(run.id, repriced)
+    for call in (each for key in ledger.has_calls for each in ledger.saved_calls(key)):
+        if (price := now.price(call.role)) != (old := before.price(call.role)):
+            view = View(Exchange({}, call.response, 0.0, dialect=call.form.dialect))
+            was = cost_of(view, old, None) if old else call.cost
+            ledger.spent += (cost_of(view, price, None) or 0.0) - (was or 0.0)
+    prices, spent = dict(now.prices), max(round(ledger.spent, 12), 0.0)
+    store.update_run(run.id, lambda stored: replace(stored or run, prices=prices, spent=spent))
 
 
 def fill_costs(result: Result, terms: Terms) -> float:
@@ -87,7 +118,7 @@ def count_outside_calls(ledger: Ledger, result: Result) -> None:
 
 def warn_of_unused_prices(terms: Terms, roles: Collection[str]) -> None:
     """Warn of each price whose role made no call, as its name may be misspelt."""
-    known = {ANY_ROLE, RUBRIC_JUDGE, *roles}
+    known = {ANY_ROLE, POLICY, RUBRIC_JUDGE, *roles}
     for role in terms.prices.keys() - known if roles else ():
         listed = ", ".join(roles)
         log.warning(

@@ -144,7 +144,7 @@ async def run_eval(
             on_start(run, store.tally(run.id), ledger)
         calls = partial(CallBatch.take, run.id, ledger)
         writer = BatchWriter(store, on_episode or (lambda result: None), calls)
-        playing = _Playing(store, draft.scorer, ledger, writer)
+        playing = _Playing(store, draft.scorer, ledger, writer, plays=draft.episodes is None)
         began, parallel = time.perf_counter(), plan.parallel or draft.parallel
         parallel = within_file_limit(parallel, run.planned, draft.files_each)
         try:
@@ -176,6 +176,8 @@ class _Playing:
     scorer: Scorer | None
     ledger: Ledger
     writer: BatchWriter
+    plays: bool
+    """False if the episodes are another run's, and are only scored."""
     stopped: bool = False
     """Whether the limit on cost has left an episode unfinished."""
 
@@ -221,7 +223,8 @@ class _Playing:
             self.stopped = True
             return
         if result.usage_by_role or result.usage.latencies:
-            count_outside_calls(self.ledger, result)
+            if self.plays:
+                count_outside_calls(self.ledger, result)
             self.ledger.has_calls.discard((result.seed, result.repeat))
         await self.writer.add(played)
         if self.ledger.unpriced and not self.ledger.is_spent:

@@ -22,7 +22,6 @@ from rollyard.rollout.rpc import CLOSE_SECONDS
 from rollyard.rollout.session import Session, run_episode
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.util import heartbeat
-from rollyard.util.redaction import keys_in
 
 OnResult: TypeAlias = Callable[[StoredEpisode], Awaitable[None]]
 
@@ -65,7 +64,7 @@ class Worker:
             from rollyard.rollout.programs.host import ProgramHost
 
             assert isinstance(job.policy, LanguagePolicy)
-            self._programs = ProgramHost(job.program, job.policy, keys_in(dict(job.env.options)))
+            self._programs = ProgramHost(job.program, job.policy)
 
     async def open(self) -> None:
         await self._job.policy.open()

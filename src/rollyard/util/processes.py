@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -38,3 +39,17 @@ def _latest_start(pid: int) -> float:
     """Return the latest that it may have started, in seconds since the boot."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[_STARTED_AT]) + 2) / os.sysconf("SC_CLK_TCK")
+
+
+def kill_marked(mark: str) -> bool:
+    """Kill each process that was started with this text among its variables. Only Linux can tell.
+
+    Return whether there was any.
+    """
+    found = False
+    for pid in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):  # noqa: PTH208
+        with suppress(OSError), open(f"/proc/{pid}/environ", "rb", buffering=0) as variables:  # noqa: PTH123
+            if mark.encode() in variables.read():
+                os.kill(int(pid), signal.SIGKILL)
+                found = True
+    return found

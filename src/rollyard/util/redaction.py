@@ -28,6 +28,11 @@ def remember(keys: Iterable[str]) -> None:
     _remembered.update(key for key in keys if len(key) >= _MIN_FRAGMENT)
 
 
+def remembered() -> list[str]:
+    """Return the keys that `remember` was given, such as a judge's or one among the options."""
+    return [*_remembered]
+
+
 def keys_in(value: object, name: object = "") -> Iterator[str]:
     """Yield the keys in a user's settings, at any depth: by their type, or their name and look."""
     if isinstance(value, SecretStr):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from rollyard.core.model import POLICY, RUBRIC_JUDGE, Dialect, Exchange
+from rollyard.core.model import JUDGE, POLICY, RUBRIC_JUDGE, Dialect, Exchange
 from rollyard.models.calls import call_model
 from rollyard.models.client import ServerModel
 from rollyard.models.dialects import DIALECTS
-from rollyard.models.dialects.common import as_object, given
-from rollyard.models.dialects.requests import with_family_rules
+from rollyard.models.dialects.common import as_object
+from rollyard.models.dialects.requests import request_fields, with_family_rules
 from rollyard.models.encoding import Encoder, Verbatim
 from rollyard.models.gateway import text_tools
 from rollyard.models.gateway.streams import events_of
@@ -24,14 +24,14 @@ from rollyard.models.view import View
 from rollyard.util.json import JsonObject
 
 ROLE_HEADER = "X-Rollyard-Role"
-BAD_ROLE = f"{ROLE_HEADER} must be up to 64 letters, digits, '_', '.' or '-'."
+BAD_ROLE = f"{ROLE_HEADER} must be up to 64 letters, digits, '_', '.' or '-', and not 'judge'."
 PASSED_HEADERS = ("anthropic-beta", "anthropic-version", "openai-beta")
-_LIMITS = {"chat": "max_tokens", "responses": "max_output_tokens", "messages": "max_tokens"}
+_LIMITS = {"max_tokens", "max_completion_tokens"}
 
 
 def is_role(name: str) -> bool:
     """Return whether a program may give its call this role."""
-    return bool(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name)) and name != RUBRIC_JUDGE
+    return bool(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name)) and name not in (JUDGE, RUBRIC_JUDGE)
 
 
 class Request(NamedTuple):
@@ -137,16 +137,10 @@ class Gateway:
 
     def _with_settings(self, dialect: Dialect, body: JsonObject) -> JsonObject:
         """Return a request with the model's name, and with the settings that the user gave."""
-        settings = self._settings
-        renamed = "max_completion_tokens" in body
-        limit = {"max_completion_tokens" if renamed else _LIMITS[dialect]: settings.max_tokens}
-        chosen = {"temperature": settings.temperature, "top_p": settings.top_p, **limit}
-        if settings.logprobs and dialect == "responses":
-            body = body | {
-                "include": [*(body.get("include") or ()), "message.output_text.logprobs"]
-            }
-        elif settings.logprobs:
-            body = body | {"logprobs": True}
-        made = body | {"model": settings.model} | given(chosen) | settings.extra_body
+        settings, write = self._settings, DIALECTS[dialect].fields_from_chat
+        fields = request_fields(settings)
+        usual = {} if settings.max_tokens and dialect == "messages" else write({}, "")
+        chosen = {k: v for k, v in write(fields, "").items() if usual.get(k) != v}
         removed = {name for name, value in settings.extra_body.items() if value is None}
-        return {name: value for name, value in made.items() if name not in removed}
+        removed |= _LIMITS - chosen.keys() if _LIMITS & chosen.keys() else set()
+        return {name: value for name, value in (body | chosen).items() if name not in removed}

@@ -71,6 +71,9 @@ class Translator:
             if "function" not in tool:
                 kind = str(tool.get("type"))[:60]
                 raise bad_request(f"a tool of type '{kind}' works only in its own API. See --api.")
+        for part in (p for each in chat["messages"] for p in objects(each.get("content"))):
+            if (kind := str(part.get("type"))[:60]) not in ("text", "image_url", "refusal"):
+                raise bad_request(f"content of type '{kind}' works only in its own API. See --api.")
         if chat.get("n") not in (None, 1):
             raise bad_request("n above 1 works only with a server of chat completions. See --api.")
         messages = [self._restored(at, each) for at, each in enumerate(chat["messages"])]

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import mcp_types
 
-from rollyard.core.errors import ContextOverflow, Fault, RollyardError
+from rollyard.core.errors import ContextOverflow, CostLimit, Fault, RollyardError
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, ToolSchema
 from rollyard.core.record import EpisodeLimits
@@ -33,10 +34,11 @@ CALLS_A_TURN, FEWEST_CALLS = 10, 100
 CLOSING_CALLS, CLOSING_SECONDS = 8, 10.0
 """What a program may still take once the episode is over, such as for its closing words."""
 _POLL_SECONDS = 0.25
+_RECENT_CALLS = 32
 _LAST_CALLS_SECONDS = 5.0
 _OF_THE_REQUEST = (
     *("bad_request", "bad_setting", "tools_refused", "pictures_refused", "forbidden"),
-    *("request_too_large", "template_error"),
+    *("request_too_large", "template_error", "stream_broke"),
 )
 """The faults that a program may get past by asking in another way."""
 _NOT_STARTED = (126, 127)
@@ -69,7 +71,10 @@ class ProgramEpisode:
         """One that ends the episode at once."""
         self._last_error: Exception | None = None
         """That of the last model call, which the program may yet get past."""
-        self._unusable = False
+        self._unusable: set[str] = set()
+        """The roles whose last reply was unusable, or made a call that a tool refused."""
+        self._recent: deque[tuple[object, asyncio.Task[Reply]]] = deque(maxlen=_RECENT_CALLS)
+        self._last_agent: str | None = None
 
     @property
     def instructions(self) -> str:
@@ -90,11 +95,16 @@ class ProgramEpisode:
         """Make a model call and record it. Raises `Refused`, `Fault` or `ContextOverflow`."""
         LEDGER.set(self._ledger)
         EPISODE.set(self._account)
-        self._admit()
-        self._unusable = False
-        # In a task of its own, so that a call which is paid for is kept even if its caller leaves.
-        self._calls.add(task := asyncio.create_task(self._recorded(request)))
-        task.add_done_callback(self._calls.discard)
+        if (task := self._earlier_attempt(request)) is None:
+            # Those in flight count towards a limit only once they have been answered.
+            while self._calls and self._is_last_call():
+                await asyncio.wait(self._calls, return_when=asyncio.FIRST_COMPLETED)
+                self._calls = {each for each in self._calls if not each.done()}
+            self._admit()
+            # In a task of its own, so that a call that is paid for is kept if its caller leaves.
+            self._calls.add(task := asyncio.create_task(self._recorded(request)))
+            task.add_done_callback(lambda done: self._calls.discard(done))
+            self._recent.append((request.body, task))
         await asyncio.wait([task])
         if task.cancelled():
             raise Refused("the episode is over.")
@@ -115,11 +125,13 @@ class ProgramEpisode:
         running.exited.add_done_callback(lambda _: self._inbox.put_nowait(None))
         try:
             await self._serve(running)
-            exited = running.exited.done()
-            if self._calls and exited:
+            exited, unanswered = running.exited.done(), bool(self._calls)
+            if self._calls and isinstance(self._fault, CostLimit):
+                await asyncio.wait(self._calls)
+            elif self._calls and exited:
                 await asyncio.wait(self._calls, timeout=_LAST_CALLS_SECONDS)
         finally:
-            unanswered = self._close()
+            self._close()
             log = encodable(redact(await running.stop(), [self.token]))
             session.add_program_log(log)
         if self._fault:
@@ -156,12 +168,28 @@ class ProgramEpisode:
     async def _step(self, call: Call) -> mcp_types.CallToolResult:
         session = self._session
         steps = await session.step(decision_for(session.briefing, call))
-        self._unusable |= steps[-1].refused is not None
         if steps[-1].refused is None:
             self._last_error = None  # It has played on.
+        elif self._last_agent:
+            self._unusable.add(self._last_agent)
         truncated = session.over and session.result.status == "truncated"
         info = {"turn": session.result.turns, "truncated": truncated}
         return protocol.turn_result(steps[-1], sum(s.reward for s in steps), session.over, info)
+
+    def _earlier_attempt(self, request: Request) -> asyncio.Task[Reply] | None:
+        """Return the call that an SDK gave up waiting for, if this request is its retry."""
+        body, attempt = request.body, request.headers.get("X-Stainless-Retry-Count", "0")
+        if attempt == "0" or not isinstance(body, dict) or body.get("stream"):
+            return None
+        sound = (
+            (b, t) for b, t in self._recent if not (t.done() and (t.cancelled() or t.exception()))
+        )
+        return next((task for earlier, task in sound if earlier == body), None)
+
+    def _is_last_call(self) -> bool:
+        with suppress(Fault):
+            return self._session.limit_reached(len(self._calls)) == "max_llm_calls"
+        return False
 
     def _admit(self) -> None:
         """Raise `Refused` unless another model call may be made."""
@@ -178,7 +206,7 @@ class ProgramEpisode:
             raise Refused(f"the episode is over ({ending or session.result.ending}).")
 
     async def _recorded(self, request: Request) -> Reply:
-        session = self._session
+        session, mends = self._session, request.agent in self._unusable
         try:
             reply = await self._gateway.answer(request)
         except Exception as error:
@@ -186,7 +214,11 @@ class ProgramEpisode:
             raise
         session.record(reply.exchange)
         self._answered, self._last_error = self._answered + 1, None
-        self._unusable |= is_unusable(reply, takes_replies=session.briefing.replies)
+        self._last_agent = request.agent
+        if is_unusable(reply, takes_replies=session.briefing.replies):
+            self._unusable.add(request.agent)
+        elif mends:
+            self._unusable.discard(request.agent)
         return reply
 
     def _note_failure(self, request: Request, error: Exception) -> None:
@@ -202,13 +234,14 @@ class ProgramEpisode:
             self._fault = self._fault or error
             self._inbox.put_nowait(None)
 
-    def _close(self) -> bool:
-        """Take no more calls, and return whether a model call was still unanswered."""
+    def _close(self) -> None:
+        """Take no more calls, and drop those that are under way."""
         self._closed = True
         while not self._inbox.empty():
             if (made := self._inbox.get_nowait()) and not made.answer.done():
                 made.answer.set_result(_over())
-        return any([task.cancel() for task in self._calls])  # noqa: C419
+        for task in self._calls:
+            task.cancel()
 
     async def _conclude(self, ended: Exit, log: str, unanswered: bool) -> None:
         """End the episode as the program's exit says, unless it was over by then."""
@@ -216,18 +249,22 @@ class ProgramEpisode:
         answer = ended.output.removesuffix("\n").replace(self.token, "[hidden]")
         if ended.left_children and ended.status is not None:
             self.warn("left_children")
+        if ended.status == 0 and not (self._answered or error or unanswered):
+            self.warn("no_model_calls")
         if session.over:
             return
         if ended.status is None:
             session.end_early("output_limit")
+        elif isinstance(error, Fault) and error.cause == "bad_request" and self._unusable:
+            session.end_early("unusable_reply")  # Strict servers refuse a broken call in a history.
         elif isinstance(error, Fault):
             raise type(error)(error.cause, f"the program gave up after its model failed: {error}")
         elif isinstance(error, ContextOverflow) and not self._answered:
             raise error
-        elif ended.status == 0 and session.briefing.replies and answer.strip():
-            await session.step(Decision(reply=answer))
         elif unanswered:
             raise Fault("request_timeout", "the program left before its model had answered.")
+        elif ended.status == 0 and session.briefing.replies and answer.strip():
+            await session.step(Decision(reply=answer))
         elif error:
             session.end_early("context_overflow")
         elif ended.status and self._unusable:

@@ -14,6 +14,7 @@ from rollyard.rollout.programs.process import Called, Command, Reaper, Running
 from rollyard.rollout.programs.program import Program
 from rollyard.rollout.programs.server import ProgramServer
 from rollyard.rollout.session import Session
+from rollyard.util.redaction import remembered
 
 _WITHHELD = {
     *(name for each in PROVIDERS.values() for name in (each.key_variable, each.url_variable)),
@@ -31,8 +32,8 @@ _SHORTEST_KEY = 8
 class ProgramHost:
     """Starts a program for each episode, with the policy's model behind the gateway."""
 
-    def __init__(self, program: Program, policy: LanguagePolicy, keys: Iterable[str] = ()) -> None:
-        """`keys` are further ones that a program must not be given, such as a judge's."""
+    def __init__(self, program: Program, policy: LanguagePolicy) -> None:
+        keys = remembered()
         self._program, self._policy, self._model = program, policy, policy.model
         settings = policy.model_settings
         if not isinstance(self._model, LocalModel):
@@ -41,7 +42,8 @@ class ProgramHost:
             keys = [*keys, *self._model.endpoint.secrets]
             self._model = open_model(settings, optional=optional)
         self._inherited = _without_keys(keys)
-        self._server, self._reaper = ProgramServer(settings.model), Reaper()
+        self._server = ProgramServer(settings.model)
+        self._reaper = Reaper(self._server.mark)
         self._opening: asyncio.Task[None] | None = None
 
     async def play(self, session: Session, name: str) -> None:

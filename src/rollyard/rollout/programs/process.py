@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 
 from rollyard.core.errors import Fault, out_of
 from rollyard.rollout.programs.program import Function
+from rollyard.util.processes import kill_marked
 
 MOST_OUTPUT = 16 * 2**20
 MOST_ERRORS = 256 * 2**20
@@ -29,6 +30,10 @@ for line in sys.stdin:
 for group in groups:
     try: os.killpg(group, 9)
     except OSError: pass
+for pid in os.listdir("/proc") if groups and os.path.isdir("/proc") else ():
+    try:
+        if sys.argv[1].encode() in open(f"/proc/{pid}/environ", "rb").read(): os.kill(int(pid), 9)
+    except (OSError, ValueError): pass
 """
 
 
@@ -52,12 +57,14 @@ class Running(Protocol):
 class Reaper:
     """A small process that kills the programs' groups if this one dies, even by `kill -9`."""
 
-    def __init__(self) -> None:
+    def __init__(self, mark: str) -> None:
+        """It also kills each process that has the `mark` among its variables."""
+        self._mark = mark
         self._process: subprocess.Popen[bytes] | None = None
 
     def toggle(self, group: int) -> None:
         """Begin to watch a group, or cease to."""
-        command = [sys.executable, "-I", "-S", "-c", _REAPER]
+        command = [sys.executable, "-I", "-S", "-c", _REAPER, self._mark]
         self._process = self._process or subprocess.Popen(
             command, 0, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
         )
@@ -75,7 +82,8 @@ class Command(asyncio.SubprocessProtocol):
 
     _transport: asyncio.SubprocessTransport
 
-    def __init__(self, reaper: Reaper) -> None:
+    def __init__(self, reaper: Reaper, mark: str) -> None:
+        self._mark = mark
         self._loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[Exit] = self._loop.create_future()
         self._reaper = reaper
@@ -86,7 +94,7 @@ class Command(asyncio.SubprocessProtocol):
     async def start(
         command: str, prompt: str, variables: Mapping[str, str], reaper: Reaper
     ) -> "Command":
-        running = Command(reaper)
+        running = Command(reaper, variables["ROLLYARD_MCP_URL"])
         try:
             await running._loop.subprocess_shell(
                 lambda: running, command, env=variables, start_new_session=True
@@ -139,22 +147,24 @@ class Command(asyncio.SubprocessProtocol):
             self.exited.set_result(Exit(status, output, self._left_children))
 
     def _kill(self) -> bool:
-        """Kill the whole group, and return whether any of it was left."""
+        """Kill the whole group, and what has left it. Return whether there was anything to kill."""
+        found = False
         with suppress(OSError):
             os.killpg(self._transport.get_pid(), signal.SIGKILL)
-            return True
-        return False
+            found = True
+        return kill_marked(self._mark) or found
 
 
 class Called:
     """A function as the program. A plain one runs on a thread, which cannot be ended."""
 
     def __init__(self, function: Function, prompt: str, variables: dict[str, str]) -> None:
-        self._errors = ""
+        self._errors, self._stopped = "", False
         self._task = asyncio.create_task(self._run(lambda: function(prompt, variables), function))
         self.exited: asyncio.Future[Exit] = self._task
 
     async def stop(self) -> str:
+        self._stopped = True
         self._task.cancel()
         await asyncio.wait([self._task], timeout=_DRAIN_SECONDS)
         return self._errors[-KEPT_ERRORS:]
@@ -163,7 +173,9 @@ class Called:
         try:
             answer = call() if inspect.iscoroutinefunction(function) else await _on_a_thread(call)
             answer = await answer if inspect.isawaitable(answer) else answer
-        except (Exception, SystemExit):  # noqa: BLE001  (a user's code)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:  # noqa: BLE001  (a user's)
+            if self._stopped or (isinstance(error, SystemExit) and not error.code):
+                return Exit(0, "")
             self._errors = traceback.format_exc()
             return Exit(1, "")
         return Exit(0, "" if answer is None else f"{answer}\n")

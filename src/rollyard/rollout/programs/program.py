@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 import shlex
 import sys
 from collections.abc import Awaitable, Callable
@@ -10,12 +11,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 from rollyard.core.errors import UsageError
-from rollyard.util.redaction import redact
+from rollyard.util.redaction import HIDDEN, redact
 
 Function: TypeAlias = Callable[[str, dict[str, str]], Awaitable[str | None] | str | None]
 """It is given what a command gets as its input and its variables, and returns the plain answer."""
 Program: TypeAlias = str | Function
 
+_NAMED_KEY = re.compile(r"((?:key|token|secret|password)[= ]+)(?=\S*\d)\S{8,}", re.I)
 _CODE = (".py", ".js", ".mjs", ".ts", ".sh", ".rb")
 
 
@@ -26,8 +28,12 @@ def described(program: Program) -> tuple[str, str | None]:
         with suppress(OSError, TypeError):
             sources.append(inspect.getsource(program).encode())
     else:
-        name, sources = redact(program), [*map(Path.read_bytes, _scripts(program))]
+        name, sources = _without_keys(program), [*map(Path.read_bytes, _scripts(program))]
     return name, hashlib.sha256(b"\0".join(sources)).hexdigest()[:16] if sources else None
+
+
+def _without_keys(command: str) -> str:
+    return redact(_NAMED_KEY.sub(rf"\1{HIDDEN}", command)) if isinstance(command, str) else ""
 
 
 def _scripts(command: object) -> list[Path]:

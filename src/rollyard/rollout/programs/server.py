@@ -39,6 +39,8 @@ class ProgramServer:
 
     def __init__(self, model_name: str) -> None:
         self._model_name = model_name
+        self.mark = secrets.token_hex(8)
+        """What begins the path of each of its episodes."""
         self._episodes: dict[str, ProgramEpisode] = {}
 
     async def open(self) -> None:
@@ -55,7 +57,7 @@ class ProgramServer:
     @contextmanager
     def serving(self, episode: ProgramEpisode) -> Iterator[dict[str, str]]:
         """Serve an episode during the block. Yields the variables that lead a program to it."""
-        self._episodes[name := secrets.token_hex(8)] = episode
+        self._episodes[name := self.mark + secrets.token_hex(4)] = episode
         url, token = f"{self._url}/{name}", episode.token
         try:
             yield {
@@ -90,6 +92,7 @@ class ProgramServer:
             }
             return _json({"object": "list", "data": [model], "has_more": False})
         if not (is_mcp or route in _DIALECTS or route in _COUNTS):
+            episode.warn("unknown_route")
             known = ", ".join(f"/{each}" for each in _DIALECTS)
             return _error(dialect, 404, "not_found", f"the gateway serves only {known}.")
         if request.method != "POST":
@@ -116,7 +119,8 @@ async def _model_call(
     async def send(events: bytes) -> None:
         with suppress(ConnectionError):  # The call goes on to its end, as it is paid for.
             await stream.prepare(request)
-            await stream.write(events)
+            # Not drained, or a program that stopped reading would hold the call open for ever.
+            await request.writer.write(events, drain=False)  # type: ignore[call-arg]
 
     try:
         reply = await episode.ask(Request(dialect, body, agent, request.headers, send))
@@ -141,7 +145,7 @@ def _status_of(error: Exception) -> tuple[int, str]:
     if isinstance(error, Refused):
         return 400, "episode_over"
     cause = getattr(error, "cause", "bad_input")
-    return 502 if cause in ("server_error", "connection_lost", "unreachable") else 400, cause
+    return 502 if cause in ("server_error", "stream_broke", "unreachable") else 400, cause
 
 
 def _is_token(given: str, episode: ProgramEpisode) -> bool:

@@ -17,7 +17,8 @@ def is_unusable(reply: Reply, *, takes_replies: bool) -> bool:
     if not reply.heard or (choice := reply.heard["choices"][0]).get("finish_reason") in _CUT_SHORT:
         return True
     message, tools = read_message(choice["message"]), tools_in(reply.fields)
-    required = {tool.name: tool.parameters.get("required") or () for tool in tools}
+    listed = {tool.name: tool.parameters.get("required") for tool in tools}
+    required = {name: names if isinstance(names, list) else () for name, names in listed.items()}
     if message.tool_calls:
         return any(
             call.arguments is None
