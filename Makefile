@@ -27,7 +27,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-setup: .venv/.dev .venv/.peers .venv/.released kernels
+setup: .venv/.dev .venv/.peers .venv/.released kernels $(if $(ROLLYARD_FULL),.venv/.agents)
 
 # Compiled once, on the core that pip leaves idle, and not by each test worker.
 kernels: .venv/.base
@@ -52,10 +52,15 @@ PEER := $(BIN)/python -m pip install --quiet --no-compile --target .venv/peers
 	@# These files import all of synth-ai's dependencies, of which its client needs three.
 	for each in .venv/peers/synth-ai-*/synth_ai; do \
 		rm $$each/__init__.py $$each/task/__init__.py $$each/tracing_v3/__init__.py; done
-	@# Only its models of ATIF are used, and they run on 3.11 too.
-	$(PEER)/harbor --no-deps --ignore-requires-python harbor==0.26.0
+	@# Only its models of ATIF and of tasks are used, and they run on 3.11 too.
+	$(PEER)/harbor --no-deps --ignore-requires-python harbor==0.26.0 pathspec toml
 	$(PEER)/openenv --no-deps openenv==0.10.0
 	$(PEER)/openenv --upgrade --no-warn-conflicts fastmcp==3.4.16 fastapi requests
+	touch $@
+
+# An agent program that runs inside a workspace. It takes minutes to install.
+.venv/.agents: .venv/.peers
+	$(subst --no-compile,,$(PEER))/mini-swe-agent mini-swe-agent==2.4.6
 	touch $@
 
 # The last release, as client and as server of this one. It is built from the clone's history.

@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from rollyard.core.tasks import Task, Tasks
     from rollyard.core.tools import Script, player, tool
     from rollyard.core.wasted_turns import on_wasted_turn
+    from rollyard.envs.workspace.env import WorkspaceEnv
     from rollyard.exports.writing import export
     from rollyard.policies.find import language_model
     from rollyard.rollout.judge import Judge
     from rollyard.runs.compare import compare
     from rollyard.runs.evaluate import evaluate, evaluate_async
     from rollyard.sandbox.python.sandbox import CodeError, Sandbox
+    from rollyard.sandbox.workspace.workspace import Workspace
     from rollyard.serve.app import create_app
     from rollyard.serve.limits import Limits
     from rollyard.stats.report import Report
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "core.ask": ["Ask"],
     "sandbox.python.sandbox": ["CodeError", "Sandbox"],
+    "sandbox.workspace.workspace": ["Workspace"],
+    "envs.workspace.env": ["WorkspaceEnv"],
     "core.controls": ["Controls", "Senses"],
     "core.env": ["Env"],
     "core.errors": ["Fault", "RollyardError", "ToolError", "UsageError"],
@@ -69,9 +73,9 @@ __all__ = [
     "Ask", "AsyncClient", "Call", "Client", "CodeError", "Controls", "Criterion", "Decision", "Env",
     "Episode", "Fault", "Judge", "Limits", "Observation", "Policy", "Report", "Result",
     "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step", "Store", "Table",
-    "Task", "TaskAppError", "Tasks", "ToolError", "Trials", "UsageError", "__version__", "check",
-    "compare", "create_app", "evaluate", "evaluate_async", "export", "grpo_inputs",
-    "language_model", "make", "on_wasted_turn", "player", "tool",
+    "Task", "TaskAppError", "Tasks", "ToolError", "Trials", "UsageError", "Workspace",
+    "WorkspaceEnv", "__version__", "check", "compare", "create_app", "evaluate", "evaluate_async",
+    "export", "grpo_inputs", "language_model", "make", "on_wasted_turn", "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """All the checks, in order."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from itertools import product
 
 from rollyard.audit.contract import code_criteria, endings, failure_of, odd_arguments, schemas
@@ -8,17 +8,21 @@ from rollyard.audit.determinism import determinism
 from rollyard.audit.harness import Finding, Harness
 from rollyard.audit.model_budget import MAX_MODEL_CALLS
 from rollyard.audit.reward_hacking import reward_hacking
+from rollyard.audit.verifiers import verifier_findings
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.policy import Policy
 from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
+from rollyard.envs.workspace.env import WorkspaceEnv
 from rollyard.policies.random import RandomPolicy
 from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.rollout.env_info import inspect_env
 from rollyard.runs.plan import check_counts
 from rollyard.util.aio import run_blocking
+
+COUNT = 8
 
 
 def check(
@@ -26,7 +30,7 @@ def check(
     *,
     options: Mapping[str, object] | None = None,
     split: str | None = None,
-    count: int = 8,
+    count: int | None = None,
     max_model_calls: int = MAX_MODEL_CALLS,
 ) -> list[Finding]:
     """Audit an environment, and return its warnings. For pytest, a flaw raises `AssertionError`."""
@@ -38,16 +42,23 @@ def check(
 
 
 async def findings(
-    spec: EnvSpec, count: int, max_model_calls: int = MAX_MODEL_CALLS
+    spec: EnvSpec,
+    count: int | None,
+    max_model_calls: int = MAX_MODEL_CALLS,
+    on_start: Callable[[int], None] | None = None,
 ) -> list[Finding]:
-    """Return what is wrong on seeds 0 to `count - 1`.
+    """Return what is wrong on seeds 0 to `count - 1`: by default 8, or each task of a workspace.
 
-    Each cause comes once, by its shortest case.
+    Each cause comes once, by its shortest case. `on_start` is told the count.
     """
     check_counts(count=count)
     if not (isinstance(max_model_calls, int) and max_model_calls >= 0):
         raise UsageError(f"max_model_calls is {max_model_calls!r}. It must be 0 or more.")
-    harness = Harness(await inspect_env(spec), range(count), max_model_calls)
+    env = await inspect_env(spec)
+    count = count or (len(env.tasks) if env.tasks and issubclass(spec.cls, WorkspaceEnv) else COUNT)
+    if on_start:
+        on_start(count)
+    harness = Harness(env, range(count), max_model_calls)
     found: dict[tuple[str, str], Finding] = {}
     try:
         async for finding in _search(harness):
@@ -70,6 +81,10 @@ async def _search(harness: Harness) -> AsyncIterator[Finding]:
     cls = harness.env.spec.cls
     for finding in schemas(harness.env.briefing):
         yield finding
+    if issubclass(cls, WorkspaceEnv):
+        async for finding in verifier_findings(harness):
+            yield finding
+        return
     random_play: list[Episode] = []
     scripted: list[Episode] = []
     rounds: list[tuple[Policy, list[Episode]]] = [(RandomPolicy(), random_play)]

@@ -60,6 +60,10 @@ class Harness:
             raise played.fatal
         return played.episode()
 
+    def fixed(self, decisions: Sequence[Decision]) -> Policy:
+        """Return a policy that makes these decisions in each episode, and then stops."""
+        return _Fixed(decisions)
+
     async def repeat(self, decisions: Iterable[Decision], seed: int, turns: int) -> Episode:
         """Play these decisions round and round, for at most that many turns."""
         limit = turns if turns < self.env.briefing.max_turns else None
@@ -74,10 +78,10 @@ class Harness:
 
 class _Fixed(Policy):
     def __init__(self, decisions: Iterable[Decision]) -> None:
-        self._decisions = iter(decisions)
+        self._decisions = decisions
 
     def start(self, seat: Seat) -> Player:
-        return ReplayPlayer(self._decisions)
+        return ReplayPlayer(iter(self._decisions))
 
 
 def written(decisions: Iterable[Decision]) -> tuple[str, ...]:

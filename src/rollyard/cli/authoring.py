@@ -58,7 +58,10 @@ def check(
     env: EnvArgument,
     options: SetFlag = None,
     split: SplitFlag = None,
-    count: Annotated[int, typer.Option(help="How many seeds to try.")] = 8,
+    count: Annotated[
+        int | None,
+        typer.Option(help="How many seeds to try: by default 8, or all of a workspace's tasks."),
+    ] = None,
     max_model_calls: Annotated[
         int, typer.Option(help="The most calls to the models that the environment asks.")
     ] = 50,
@@ -72,9 +75,10 @@ def check(
     from rollyard.util.aio import run_blocking
 
     load_env_file()
+    counts: list[int] = []
     with results_only(), console(stderr=True).status("Checking"):
         spec = EnvSpec.of(env, set_options(options), split)
-        found = run_blocking(findings(spec, count, max_model_calls))
+        found = run_blocking(findings(spec, count, max_model_calls, counts.append))
     flaws = sum(not finding.warning for finding in found)
     if as_json:
         print_json({"env": spec.name, "ok": not flaws, "findings": [*map(asdict, found)]})
@@ -85,5 +89,5 @@ def check(
             out.print(f"{label}: {one_line(str(finding))}", style=style, soft_wrap=True)
         noun = "flaws" if flaws > 1 else "flaw"
         verdict = f"has {flaws} {noun}" if flaws else "passes"
-        out.print(f"{spec.name} {verdict}, on seeds 0-{count - 1}.")
+        out.print(f"{spec.name} {verdict}, on seeds 0-{counts[0] - 1}.")
     raise typer.Exit(1 if flaws else 0)

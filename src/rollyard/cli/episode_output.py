@@ -9,7 +9,7 @@ from rich.console import Console
 from rollyard.cli.output import console, number, one_line, printable
 from rollyard.core.model import POLICY, Exchange
 from rollyard.core.record import Episode, Turn
-from rollyard.core.step import Step
+from rollyard.core.step import FileChanges, Step
 from rollyard.exports.episodes import episode_line
 from rollyard.models.view import View
 
@@ -30,6 +30,12 @@ def print_episode(episode: Episode, as_json: bool) -> None:
     if later := [each for each in episode.last_exchanges if each.maker != "judge"]:
         out.print("after the last turn", style="bold")
         _print_said(out, later)
+    if episode.last_files and episode.last_files.diff:
+        out.print("files changed at the end", style="bold")
+        _print_diff(out, episode.last_files)
+    reference = episode.reference if episode.last_files else None
+    if isinstance(reference, dict) and reference.get("verifier"):
+        _section(out, "verifier", str(reference["verifier"]).rstrip())
     print_outcome(out, episode)
 
 
@@ -92,9 +98,15 @@ def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = Non
 
 def print_step(out: Console, step: Step) -> None:
     _text(out, step.observation.text, "  ")
+    _print_diff(out, step.files)
     if step.reward or step.achievements:
         gains = ", ".join((f"reward {step.reward:+g}", *step.achievements))
         _text(out, gains, "  ", "green" if step.reward >= 0 else "red")
+
+
+def _print_diff(out: Console, files: FileChanges | None) -> None:
+    for line in files.diff.split("\n") if files and files.diff else ():
+        _text(out, line, "    ", {"+": "green", "-": "red"}.get(line[:1], "dim"))
 
 
 def _section(out: Console, title: str, text: str) -> None:

@@ -49,8 +49,8 @@ def evaluate(
         Text,
         typer.Argument(
             metavar="ENV|FILE.toml",
-            help="A name from `rollyard list`, file.py[:Class], module:Class or gym:ID; "
-            "or a file of settings, which flags override.",
+            help="A name from `rollyard list`, file.py[:Class], module:Class, gym:ID or "
+            "harbor:PATH; or a file of settings, which flags override.",
         ),
     ] = None,
     policy: Annotated[

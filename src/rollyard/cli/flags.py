@@ -67,11 +67,16 @@ Subject = Annotated[
     str, typer.Argument(metavar="RUN|EPISODE", help="A run's id, or an episode's: RUN/SEED.")
 ]
 EnvArgument = Annotated[
-    str, typer.Argument(metavar="ENV", help="A name, file.py[:Class], module:Class or gym:ID.")
+    str,
+    typer.Argument(
+        metavar="ENV", help="A name, file.py[:Class], module:Class, gym:ID or harbor:PATH."
+    ),
 ]
 EnvsArgument = Annotated[
     list[str],
-    typer.Argument(metavar="ENV", help="Each a name, file.py[:Class], module:Class or gym:ID."),
+    typer.Argument(
+        metavar="ENV", help="Each a name, file.py[:Class], module:Class, gym:ID or harbor:PATH."
+    ),
 ]
 SetFlag = Annotated[
     list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")

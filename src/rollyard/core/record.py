@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from rollyard.core.model import Dialect, Exchange
 from rollyard.core.policy import Decision, EnvPrompt
-from rollyard.core.step import Observation, Step
+from rollyard.core.step import FileChanges, Observation, Step
 from rollyard.core.usage import Price, RoleUsage, Usage
 from rollyard.core.version import __version__
 from rollyard.util.json import JsonObject
@@ -52,7 +52,7 @@ class Result:
     `unlocked_at` has the turn, from 1, of each of `achievements`.
     `attempt` is above 1 if the episode failed before, and a resumed run played it again.
     `forfeited_turns` were left when the player stopped, and are charged for in `final_reward`.
-    `warnings` name what a program did wrong that did not end the episode.
+    `warnings` name what a program or an agent did wrong that did not fail the episode.
     """
 
     run_id: str
@@ -148,6 +148,8 @@ class Episode:
     """What it took over from the episode before, and left for the next."""
     verdicts: list[Verdict] = field(default_factory=list)
     opening_exchanges: list[Exchange] = field(default_factory=list)
+    last_files: FileChanges | None = None
+    """In a workspace: what changed after the last turn."""
     program_log: str | None = None
     """If a program played: the end of its standard error."""
 
@@ -293,6 +295,8 @@ class Run:
     achievements: tuple[str, ...]
     pass_return: float = 1.0
     draws: bool = False
+    keeps_files: bool = False
+    """Whether its episodes have a workspace, and so replay and fork from their stored files."""
     planned: int = 0
     package_version: str = __version__
     created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))

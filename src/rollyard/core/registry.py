@@ -21,7 +21,7 @@ from rollyard.core.source import FILE_MODULE, package_of, with_package
 from rollyard.util.files import expanded
 from rollyard.util.redaction import redact
 
-GYM_PREFIX = "gym:"
+GYM_PREFIX, HARBOR_PREFIX = "gym:", "harbor:"
 
 _FILE = re.compile(r"(?P<path>.+\.py)(:(?P<cls>\w+))?", re.IGNORECASE)
 _MODULE = re.compile(r"(?P<module>\w+(\.\w+)*):(?P<cls>\w+)")
@@ -44,7 +44,11 @@ class Found(NamedTuple):
 
 
 def find(name: str) -> Found:
-    """Load an environment by a built-in or plugin name, a file, `module:Class` or `gym:ID`."""
+    """Load an environment by a built-in or plugin name, a file, `module:Class` or a prefix."""
+    if name.startswith(HARBOR_PREFIX):
+        path = expanded(name.removeprefix(HARBOR_PREFIX)).resolve()
+        cls = _class_in(_import("rollyard.envs.harbor.env"), "Harbor")
+        return Found(cls, f"{HARBOR_PREFIX}{path.name}", f"{HARBOR_PREFIX}{path}")
     if name.startswith(GYM_PREFIX):
         return Found(_class_in(_import("rollyard.envs.gym"), None), name, name)
     if match := _FILE.fullmatch(name):
@@ -73,6 +77,8 @@ def file_in(address: str) -> Path | None:
 
 def remote_name(name: str) -> str:
     """Return what a server calls the environment that has this name here. Nothing is loaded."""
+    if name.startswith(HARBOR_PREFIX):
+        return HARBOR_PREFIX + Path(name.removeprefix(HARBOR_PREFIX)).name
     if match := _FILE.fullmatch(name):
         return match["cls"] or Path(match["path"]).stem
     match = None if name.startswith(GYM_PREFIX) else _MODULE.fullmatch(name)
@@ -84,7 +90,7 @@ def spellings(name: str, address: str) -> list[str]:
     if path := file_in(address):
         return [path.stem, path.name]
     aliases = (builtin.aliases for builtin in BUILTINS if builtin.name == address)
-    return [*next(aliases, ()), name.removeprefix(GYM_PREFIX)]
+    return [*next(aliases, ()), name.removeprefix(GYM_PREFIX).removeprefix(HARBOR_PREFIX)]
 
 
 def plugins() -> list[EntryPoint]:

@@ -14,7 +14,7 @@ from typing import Any, get_args
 from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import UsageError
 from rollyard.core.options import parse_options
-from rollyard.core.registry import GYM_PREFIX, Found, find
+from rollyard.core.registry import GYM_PREFIX, HARBOR_PREFIX, Found, find
 from rollyard.core.source import source_hash
 from rollyard.core.tasks import Tasks
 from rollyard.util.redaction import keys_in, remember
@@ -60,6 +60,8 @@ class EnvSpec:
         given = dict(options or {})
         if name.startswith(GYM_PREFIX):
             given["id"] = name.removeprefix(GYM_PREFIX)
+        if name.startswith(HARBOR_PREFIX):
+            given["path"] = address.removeprefix(HARBOR_PREFIX)
         return EnvSpec(cls, name, address, parse_options(cls, name, given), split)
 
     def build(self) -> Env:

@@ -42,13 +42,26 @@ class Observation:
         self.pictures = (pictures,) if lone else pictures
 
 
+@dataclass(frozen=True, slots=True)
+class FileChanges:
+    """How a workspace's files changed: as a diff for people, and as the `data` that restores them.
+
+    `data` is None if they were too large to keep. `processes` says whether any ran on afterwards.
+    """
+
+    diff: str = ""
+    data: str | None = ""
+    processes: bool = False
+
+
 @dataclass(slots=True, init=False)
 class Step:
     """The outcome of one call or reply.
 
     `done` means that the task itself ended; `truncated`, that a limit cut it short. `parts` names
     the pieces of the reward, `achievements` those unlocked just now, and `env_steps` counts the
-    environment's own steps. `refused` is set by the episode loop, when it turns a call away.
+    environment's own steps. `refused` is set by the episode loop, when it turns a call away,
+    and so is `files`, in a workspace.
     """
 
     observation: Observation
@@ -59,6 +72,7 @@ class Step:
     achievements: tuple[str, ...] = ()
     env_steps: int = 1
     refused: str | None = None
+    files: FileChanges | None = None
 
     def __init__(
         self,
@@ -78,7 +92,7 @@ class Step:
         self.parts = {name: float(part) for name, part in parts.items()} if parts else None
         self.achievements = (achievements,) if isinstance(achievements, str) else (*achievements,)
         self.env_steps = int(env_steps)
-        self.refused = None
+        self.refused = self.files = None
 
     @classmethod
     def refusal(cls, cause: str, message: str) -> Step:

@@ -25,6 +25,7 @@ ANY_ROLE = ""
 """Stands for the role of a price that names none."""
 TRIAL = -1
 """Stands for the repeat of the further episodes of an environment's own evaluation."""
+_STEP = "step"
 
 
 @dataclass(slots=True)
@@ -167,12 +168,24 @@ class EpisodeCalls:
 
     def take(self, digest: str) -> SavedCall | None:
         """Return the answer that this request had before the run stopped, once for each time."""
+        answers = self._loaded().get(digest)
+        return answers.popleft() if answers else None
+
+    def steps(self) -> list[object]:
+        """Return what `keep_step` was given before the run stopped."""
+        return [each.response[_STEP] for each in self._loaded().get(_STEP, ())]
+
+    def keep_step(self, step: object) -> None:
+        """Keep what came of a workspace's command, as JSON, in order with the model calls."""
+        saved = SavedCall(_STEP, "player", POLICY, {_STEP: step}, 0.0, 1, Form(), 0.0)
+        self.keep(saved, POLICY, frozenset())
+
+    def _loaded(self) -> dict[str, deque[SavedCall]]:
         if self._saved is None:
             self._saved = defaultdict(deque)
             for call in self.ledger.saved_calls(self.key):
                 self._saved[call.digest].append(call)
-        answers = self._saved.get(digest)
-        return answers.popleft() if answers else None
+        return self._saved
 
     def keep(self, call: SavedCall, role: str, dropped: frozenset[str]) -> None:
         fields = {name: getattr(call, name) for name in call.__slots__}

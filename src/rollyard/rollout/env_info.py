@@ -13,6 +13,7 @@ from rollyard.core.record import Run, Settings
 from rollyard.core.source import source_hash
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tasks import Tasks
+from rollyard.envs.workspace.env import WorkspaceEnv
 from rollyard.rollout.env_pool import EnvPool
 from rollyard.util.json import JsonObject
 
@@ -44,6 +45,7 @@ class EnvInfo:
             settings=settings,
             env_address=spec.address,
             exact=bool(spec.cls.exact),
+            keeps_files=issubclass(spec.cls, WorkspaceEnv),
             draws=spec.cls.render is not Env.render,
             pass_return=float(spec.cls.pass_return),
             achievements=tuple(spec.cls.achievements),

@@ -10,12 +10,14 @@ from rollyard.core.env import Isolation
 from rollyard.core.pictures import Frame
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.spec import EnvSpec
-from rollyard.core.step import Call, Step
+from rollyard.core.step import Call, FileChanges, Step
 from rollyard.core.tasks import Tasks
+from rollyard.envs.workspace.env import WorkspaceEnv
 from rollyard.models.pool import ModelPool
 from rollyard.rollout.env_runner import Closing, EnvRunner, LocalEnvRunner, Opening, hung
 from rollyard.rollout.rpc import WorkerProcess
 from rollyard.rollout.threads import InlineDispatcher, MainThreadDispatcher, ThreadDispatcher
+from rollyard.rollout.workspace_runner import WorkspaceRunner
 from rollyard.util import supervisor
 from rollyard.util.timeouts import CallTimeout, time_limit
 
@@ -25,6 +27,8 @@ _NO_LIMIT = 1e9
 
 def isolation_of(spec: EnvSpec) -> Isolation:
     """Return where its code runs: in a process, once it has frozen or crashed a worker."""
+    if issubclass(spec.cls, WorkspaceEnv):
+        return "thread"  # What the agent runs is in processes of its own already.
     return "process" if supervisor.restart else spec.isolation
 
 
@@ -45,6 +49,8 @@ class EnvPool:
         seconds = self._seconds or spec.cls.tool_timeout
         if isolation_of(spec) == "process":
             return _ProcessEnvRunner(spec, seconds, self._idle, self._models)
+        if issubclass(spec.cls, WorkspaceEnv):  # Its commands block, so never inline.
+            return WorkspaceRunner(spec, ThreadDispatcher, seconds, models=self._models)
         dispatcher = InlineDispatcher if spec.isolation == "inline" else ThreadDispatcher
         return LocalEnvRunner(spec, dispatcher, seconds, models=self._models)
 
@@ -83,6 +89,9 @@ class _ProcessEnvRunner:
 
     async def call(self, call: Call) -> Step:
         return await self._ask(f"tool {call.tool}", "call", call)
+
+    async def give_back(self, call: Call | None, files: FileChanges) -> None:
+        await self._ask("restoring the files", "give_back", call, files)
 
     async def waste_turn(self) -> Step | None:
         return await self._ask("the @on_wasted_turn method", "waste_turn")

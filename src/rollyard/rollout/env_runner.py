@@ -29,7 +29,7 @@ from rollyard.core.pictures import Frame
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.registry import authors_code
 from rollyard.core.spec import EnvSpec, tasks_of
-from rollyard.core.step import Call, Observation, Step
+from rollyard.core.step import Call, FileChanges, Observation, Step
 from rollyard.core.tasks import Tasks
 from rollyard.core.tools import Script, Tool
 from rollyard.core.wasted_turns import wasted_turn_method
@@ -61,6 +61,9 @@ class Closing:
     final_reward: float
     metrics: dict[str, float]
     reference: object
+    files: FileChanges | None = None
+    """In a workspace, what changed after the last turn."""
+    warnings: tuple[str, ...] = ()
 
 
 class EnvRunner(Protocol):
@@ -73,6 +76,7 @@ class EnvRunner(Protocol):
     async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]: ...
     async def open(self, seed: int, legacy: object = None) -> Opening: ...
     async def call(self, call: Call) -> Step: ...
+    async def give_back(self, call: Call | None, files: FileChanges) -> None: ...
     async def reply(self, text: str) -> Step: ...
     async def waste_turn(self) -> Step | None: ...
     async def bequeath(self) -> object: ...
@@ -163,6 +167,10 @@ class LocalEnvRunner:
             message = f"bad arguments for {tool.name}: {complaints(error)}."
             return self._refuse("bad_arguments", message)
         return await self._step(f"tool {tool.name}", partial(tool.method, self._env, **arguments))
+
+    async def give_back(self, call: Call | None, files: FileChanges) -> None:
+        """Take a stored call's file changes in place of running it. Only a workspace has any."""
+        raise Fault("diverged", f"{self._spec.name} has no workspace for the stored files.")
 
     async def reply(self, text: str) -> Step:
         if type(self._env).reply is Env.reply:

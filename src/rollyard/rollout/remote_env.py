@@ -85,7 +85,7 @@ class RemoteEnvRunner:
         raise UsageError("a served environment can only be played through its tools.")
 
     inspect_env = waste_turn = bequeath = script = restart_script = _unsupported
-    sense = render = snapshot = restore = _unsupported
+    sense = render = snapshot = restore = give_back = _unsupported
 
 
 def _observation(seen: JsonObject) -> Observation:

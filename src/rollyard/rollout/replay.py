@@ -19,6 +19,7 @@ from rollyard.rollout.env_runner import EnvRunner, LocalEnvRunner
 from rollyard.rollout.scoring import without_rubric
 from rollyard.rollout.session import Session, SessionSnapshot
 from rollyard.rollout.threads import ThreadDispatcher
+from rollyard.rollout.workspace_runner import WorkspaceRunner
 from rollyard.store.store import Store
 from rollyard.store.trace import as_stored
 from rollyard.util.redaction import HIDDEN
@@ -118,11 +119,13 @@ async def replay_turns(
     session.legacy = episode.inherited
     try:
         opening = await session.open(episode.opening_exchanges)
-        if episode.opening and check:
+        if episode.opening and isinstance(session.runner, WorkspaceRunner):
+            opening = Step(episode.opening, env_steps=0)  # It may tell of the files, which vary.
+        elif episode.opening and check:
             same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
         yield None, [opening]
         for number, turn in enumerate(episode.turns[:turns], 1):
-            steps = await session.step(turn.decision, turn.exchanges)
+            steps = await session.step(turn.decision, turn.exchanges, turn.steps)
             same_steps(episode, number, turn.steps, steps)
             yield turn.decision, steps
     except Diverged as diverged:
@@ -177,13 +180,24 @@ async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Dif
             return None  # Its turns were lost with its process, so none can differ.
         turn = session.result.turns if session.result.failure else None
         now = (await session.finish(episode)).result
+    if now.ending == "files_not_kept":
+        return Difference(
+            stored.id,
+            turn,
+            "the workspace",
+            "there",
+            "not to be had",
+            str(now.failure and now.failure.message),
+        )
     if stored.failure or now.failure:
         was, became = (r.failure.cause if r.failure else "none" for r in (stored, now))
         said = became + (f" ({now.failure.message})" if now.failure else "")
         return None if was == became else Difference(stored.id, turn, "the failure", was, said)
     if not math.isclose(stored.total_reward or 0, now.total_reward or 0, abs_tol=1e-12):
         totals = _where(stored.total_reward, now.total_reward)
-        return Difference(stored.id, None, "the return", *totals)
+        lost = episode.last_files and episode.last_files.processes
+        cause = "its background processes are not restored" if lost else None
+        return Difference(stored.id, None, "the return", *totals, cause)
     if stored.metrics != now.metrics:
         return Difference(stored.id, None, "the metrics", *_where(stored.metrics, now.metrics))
     return None
@@ -213,19 +227,21 @@ async def replay(
     `debug` opens pdb where the environment raises.
     """
     run, ids = episode_ids(store, subject)
-    if not run.exact:
+    if not (run.exact or run.keeps_files):
         raise UsageError(f"{run.settings.env} declares exact = False, so it cannot be replayed.")
     spec, env_pool = (await inspect_env(spec_of(run, secrets))).spec, EnvPool()
     cause = version_change(run.settings.env_version, spec)
     try:
         for episode_id in ids:
             runner = (
-                LocalEnvRunner(spec, ThreadDispatcher, None, _post_mortem)
+                (WorkspaceRunner if run.keeps_files else LocalEnvRunner)(
+                    spec, ThreadDispatcher, None, _post_mortem
+                )
                 if debug
                 else env_pool.new(spec)
             )
             found = await first_difference(runner, run, store.episode(episode_id))
-            yield found and replace(found, cause=cause)
+            yield found and replace(found, cause=cause or found.cause)
     finally:
         await env_pool.close()
 

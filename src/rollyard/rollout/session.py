@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 import weakref
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,12 +16,13 @@ from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, EnvPrompt, Policy, Seat
 from rollyard.core.record import Episode, EpisodeLimits, Failure, Result, Status
 from rollyard.core.seeds import policy_seed
-from rollyard.core.step import Observation, Step
+from rollyard.core.step import Call, Observation, Step
 from rollyard.core.usage import RoleUsage
 from rollyard.models.ledger import EPISODE
 from rollyard.models.replies import text_of
 from rollyard.models.usage import count_call
 from rollyard.rollout.env_runner import EnvRunner
+from rollyard.rollout.saved_steps import SavedSteps
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import Bequeathed, Inherited, ProgramLog, Reference, TraceWriter
 from rollyard.util.fairness import yield_to_loop
@@ -69,6 +70,7 @@ class Session:
         limits: EpisodeLimits | None = None,
     ) -> None:
         self.limits = limits
+        self.saved_steps: SavedSteps | None = None
         self._used = RoleUsage()
         """The player's own model calls."""
         self._left_early = False
@@ -126,9 +128,15 @@ class Session:
         self._trace = TraceWriter(played.trace, played.pictures)
 
     async def step(
-        self, decision: Decision, recorded: Iterable[Exchange] | None = None
+        self,
+        decision: Decision,
+        recorded: Iterable[Exchange] | None = None,
+        stored: Sequence[Step] = (),
     ) -> list[Step]:
-        """Play one turn. Calls that come after the episode's end are not run."""
+        """Play one turn. Calls that come after the episode's end are not run.
+
+        In a workspace, the `stored` steps of a replay stand in for their calls.
+        """
         self._answer_from(recorded)
         if decision.stop:
             self.end("truncated", "player_stopped")
@@ -137,7 +145,7 @@ class Session:
         self.result.turns += 1
         steps: list[Step] = []
         for call in decision.calls:
-            steps.append(step := await self.runner.call(call))
+            steps.append(step := await self._call(call, stored[len(steps) :]))
             if len(steps) < len(decision.calls):
                 self._count(step)
                 if self.over:
@@ -154,6 +162,16 @@ class Session:
         if self.result.turns >= self.briefing.max_turns:
             self.end("truncated", "max_turns")
         return steps
+
+    async def _call(self, call: Call, stored: Sequence[Step]) -> Step:
+        step = stored[0] if stored else self.saved_steps and self.saved_steps.take(call)
+        if step and step.files:
+            await self.runner.give_back(call, step.files)
+            return step
+        step = await self.runner.call(call)
+        if self.saved_steps and step.files:
+            self.saved_steps.keep(call, step)
+        return step
 
     def record(self, exchange: Exchange) -> None:
         """Add a model call to the trace and to the episode's usage."""
@@ -215,7 +233,12 @@ class Session:
         self._answer_from(replayed.last_exchanges if replayed else None)
         with self:
             if result.failure is None:
+                if replayed and replayed.last_files:
+                    await self.runner.give_back(None, replayed.last_files)
                 closing = await self.runner.finish()
+                result.warnings += closing.warnings
+                if closing.files:
+                    self._trace.add(closing.files)
                 result.final_reward, result.metrics = closing.final_reward, closing.metrics
                 if closing.reference is not None:
                     self._trace.add(Reference(closing.reference))

@@ -142,7 +142,7 @@ async def run_eval(
             draft.go_on(last)
         if on_start:
             on_start(run, store.tally(run.id), ledger)
-        calls = partial(CallBatch.take, run.id, ledger)
+        calls = partial(CallBatch.take, run, ledger)
         writer = BatchWriter(store, on_episode or (lambda result: None), calls)
         playing = _Playing(store, draft.scorer, ledger, writer, plays=draft.episodes is None)
         began, parallel = time.perf_counter(), plan.parallel or draft.parallel

@@ -24,11 +24,18 @@ class Fork:
     ) -> None:
         episode = store.episode(episode_id)
         self.run: Run = store.run(episode.result.run_id)
-        if not self.run.exact:
+        if not (self.run.exact or self.run.keeps_files):
             raise UsageError(f"{self.run.settings.env} declares exact = False, so it cannot fork.")
         last = max(len(episode.turns) - 1, 0)
         if not 0 <= turn <= last:
             raise UsageError(f"{episode_id} can go on after turns 0 to {last}. Choose one of them.")
+        files = [step.files for each in episode.turns[:turn] for step in each.steps if step.files]
+        if files and files[-1].data is None:
+            raise UsageError(
+                f"by turn {turn} its file changes were too large to keep. Fork earlier."
+            )
+        if files and files[-1].processes:
+            log.warning("Its files are restored, but not the processes that ran in the background.")
         self.spec: EnvSpec = spec_of(self.run, secrets)
         for name in hidden_options(self.run) - secrets.keys():
             log.warning("The option %s was not stored. Give it with --set %s=...", name, name)

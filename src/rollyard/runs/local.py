@@ -21,7 +21,7 @@ from rollyard.runs.worker import Distribute, Job, OnResult
 from rollyard.util.machine import cores
 
 _CHILD_FILES = 3
-_PROGRAM_FILES = 6
+_PROGRAM_FILES = _WORKSPACE_FILES = 6
 
 
 class LocalExecutor:
@@ -81,6 +81,7 @@ class LocalExecutor:
         )
         go_on = self._go_on if self._job.carries else None
         files = (not job.policy.cheap) + _CHILD_FILES * (isolation_of(job.env) == "process")
+        files += _WORKSPACE_FILES * run.keeps_files
         files += _PROGRAM_FILES * bool(job.program)
         return RunDraft(
             run, count, parallel, job.env.cls, scorer, trials=trials, go_on=go_on, files_each=files

@@ -12,14 +12,16 @@ from rollyard.core.record import Episode, EpisodeLimits, Result
 from rollyard.core.seeds import policy_seed
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
-from rollyard.models.ledger import enter_episode
+from rollyard.models.ledger import EPISODE, enter_episode
 from rollyard.models.pool import ModelPool
 from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.rollout.env_pool import EnvPool
 from rollyard.rollout.programs.program import Program
 from rollyard.rollout.replay import replay_turns, version_change
 from rollyard.rollout.rpc import CLOSE_SECONDS
+from rollyard.rollout.saved_steps import SavedSteps
 from rollyard.rollout.session import Session, run_episode
+from rollyard.rollout.workspace_runner import WorkspaceRunner
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.util import heartbeat
 
@@ -76,6 +78,9 @@ class Worker:
         job = self._job
         session = Session(self._env_pool.new(job.env), pending, job.max_turns, limits=job.limits)
         session.legacy = self._legacy
+        calls = EPISODE.get()
+        if calls and not job.policy.cheap and isinstance(session.runner, WorkspaceRunner):
+            session.saved_steps = SavedSteps(calls)
         try:
             if self._programs:
                 await self._programs.play(session, job.env.name)
@@ -108,7 +113,11 @@ async def _lead_in(
     A scripted player keeps its memory of them if they were its own.
     """
     policy = job.policy
-    following, coming = isinstance(policy, ScriptedPolicy), iter(past.turns)
+    # In a workspace, a player that was only asked for its move could already change the files.
+    following = isinstance(policy, ScriptedPolicy) and not isinstance(
+        session.runner, WorkspaceRunner
+    )
+    coming = iter(past.turns)
     seed = policy_seed(session.result.seed, session.result.repeat)
     async for played in replay_turns(
         session, past, cause=version_change(job.past_version, job.env)

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from rollyard.core.record import Result
+from rollyard.core.record import Result, Run
 from rollyard.models.ledger import Entry, Ledger
 
 EPISODES = "SELECT DISTINCT seed, repeat FROM pending_calls WHERE run_id = ?"
@@ -23,12 +23,14 @@ class CallBatch(NamedTuple):
     entries: list[Entry]
     spent: float
     dropped: dict[str, list[str]]
+    has_steps: bool
+    """Whether the run keeps a workspace's steps, also for an episode that calls no model."""
 
     @staticmethod
-    def take(run_id: str, ledger: Ledger) -> "CallBatch":
+    def take(run: Run, ledger: Ledger) -> "CallBatch":
         entries, ledger.unsaved = ledger.unsaved, []
         dropped = {role: sorted(names) for role, names in ledger.dropped.items()}
-        return CallBatch(run_id, entries, ledger.spent, dropped)
+        return CallBatch(run.id, entries, ledger.spent, dropped, run.keeps_files)
 
 
 def add_calls(db: sqlite3.Connection, batch: CallBatch, finished: Iterable[Result]) -> None:

@@ -186,7 +186,7 @@ class Store:
                 pending_calls.add_calls(db, calls, (played.result for played in batch))
             for played in batch:
                 result = played.result
-                if calls and result.usage_by_role:
+                if calls and (result.usage_by_role or calls.has_steps):
                     pending_calls.settle(db, result)
                 if played.target_run:
                     _join(db, played.target_run, result)

@@ -18,7 +18,7 @@ from rollyard.core.errors import Fault
 from rollyard.core.model import JUDGE, Exchange
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Episode, Result, Turn, Verdict
-from rollyard.core.step import Observation, Step
+from rollyard.core.step import FileChanges, Observation, Step
 from rollyard.models.dialects import DIALECTS
 from rollyard.store.prefix_tree import Delta, TreeReader, TreeWriter
 from rollyard.util.json import JsonObject, plain
@@ -81,6 +81,7 @@ _KINDS: dict[str, type] = {
     "bequeathed": Bequeathed,
     "verdicts": Verdicts,
     "program_log": ProgramLog,
+    "last_files": FileChanges,
 }
 _READERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for kind, cls in _KINDS.items()}
 _WRITERS = {
@@ -185,6 +186,8 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
                 episode.server_trace = event.trace
             case Reference():
                 episode.reference = event.value
+            case FileChanges():
+                episode.last_files = event
             case ProgramLog():
                 episode.program_log = event.text
             case Verdicts():

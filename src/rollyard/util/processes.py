@@ -53,3 +53,17 @@ def kill_marked(mark: str) -> bool:
                 os.kill(int(pid), signal.SIGKILL)
                 found = True
     return found
+
+
+def children_of(pid: int) -> list[int]:
+    """Return the children of a process's first thread. Only Linux can tell."""
+    with suppress(OSError):
+        return [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+    return []
+
+
+def is_alive(pid: int) -> bool:
+    """Return whether a process is there, and has not ended. Only Linux can tell."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+    return False

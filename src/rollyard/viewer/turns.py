@@ -4,12 +4,13 @@ Each request to a model repeats its history, so the whole would grow with the sq
 """
 
 import json
+from copy import copy
 from dataclasses import asdict
 
 from rollyard.core.errors import UsageError
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Run, Turn
-from rollyard.core.step import Observation
+from rollyard.core.step import Observation, Step
 from rollyard.models.view import Image, Message, View
 from rollyard.stats.report import result_json
 from rollyard.util.json import JsonObject
@@ -47,6 +48,7 @@ def detail(episode: Episode, number: int) -> JsonObject:
     shown["verdicts"] = [each for each in episode.verdicts if each.turn in places]
     if number == last:
         shown["last_exchanges"] = [*map(_exchange, episode.last_exchanges)]
+        shown["last_diff"] = episode.last_files and episode.last_files.diff
         shown["program_log"] = episode.program_log
         shown["reference"] = None if episode.reference is None else as_text(episode.reference)
     return shown
@@ -64,10 +66,17 @@ def _decided(turn: Turn) -> JsonObject:
             {name: as_text(value, None) for name, value in call.arguments.items()}
             for call in turn.decision.calls
         ],
-        "steps": turn.steps,
+        "steps": [_without_files(step) if step.files else step for step in turn.steps],
+        "diffs": [step.files and step.files.diff for step in turn.steps],
         "data": [_data(step.observation) for step in turn.steps],
         "exchanges": [*map(_exchange, turn.exchanges)],
     }
+
+
+def _without_files(step: Step) -> Step:
+    step = copy(step)
+    step.files = None
+    return step
 
 
 def _data(seen: Observation | None) -> str | None:

@@ -43,6 +43,10 @@ _OF_THE_REQUEST = (
 """The faults that a program may get past by asking in another way."""
 _NOT_STARTED = (126, 127)
 """How a shell says that it could not run a command."""
+_INSIDE = (
+    " It runs inside the workspace, which sees this machine's files only if its mounts name them."
+    " To run it outside, set program_inside to false."
+)
 
 
 class Refused(RollyardError):
@@ -75,6 +79,8 @@ class ProgramEpisode:
         """The roles whose last reply was unusable, or made a call that a tool refused."""
         self._recent: deque[tuple[object, asyncio.Task[Reply]]] = deque(maxlen=_RECENT_CALLS)
         self._last_agent: str | None = None
+        self.runs_inside = False
+        """Whether the program runs in the episode's workspace."""
 
     @property
     def instructions(self) -> str:
@@ -276,7 +282,9 @@ class ProgramEpisode:
     def _crash(self, status: int, log: str) -> Fault:
         words = re.sub(r"\s+", " ", log.strip().rpartition("\n")[2])[-300:].rstrip(".")
         said = f": {words}." if words else "."
-        if status in _NOT_STARTED and not (self._answered or self._session.result.turns):
+        has_played = self._answered or self._session.result.turns
+        said += _INSIDE if self.runs_inside and not has_played else ""
+        if status in _NOT_STARTED and not has_played:
             return Fault(
                 "program_not_started", f"the program could not start{said} Check --program."
             )

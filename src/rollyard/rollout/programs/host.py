@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable
+from contextlib import AsyncExitStack
 
 from rollyard.models.gateway.gateway import Gateway
 from rollyard.models.local.model import LocalModel
@@ -10,10 +11,12 @@ from rollyard.models.open import open_model
 from rollyard.models.providers import PROVIDERS
 from rollyard.policies.language import LanguagePolicy
 from rollyard.rollout.programs.episode import ProgramEpisode
+from rollyard.rollout.programs.inside import Inside
 from rollyard.rollout.programs.process import Called, Command, Reaper, Running
 from rollyard.rollout.programs.program import Program
 from rollyard.rollout.programs.server import ProgramServer
 from rollyard.rollout.session import Session
+from rollyard.rollout.workspace_runner import WorkspaceRunner
 from rollyard.util.redaction import remembered
 
 _WITHHELD = {
@@ -62,12 +65,20 @@ class ProgramHost:
         async def start(prompt: str) -> Running:
             if callable(self._program):
                 return Called(self._program, prompt, variables)
+            runner = session.runner
+            if isinstance(runner, WorkspaceRunner) and runner.env.program_inside:
+                session.saved_steps = None  # It changes the files by itself, between any steps.
+                episode.runs_inside = True
+                shell, listener = await runner.program_shell()
+                stack.push_async_callback((await self._server.also_on(listener, variables)).stop)
+                return Inside(shell, self._program, prompt, variables)
             given = self._inherited | variables
             return await Command.start(self._program, prompt, given, self._reaper)
 
         with self._server.serving(episode) as variables, session:
             variables |= {"ROLLYARD_SEED": str(result.seed), "ROLLYARD_REPEAT": str(result.repeat)}
-            await episode.play(start)
+            async with AsyncExitStack() as stack:
+                await episode.play(start)
 
     async def close(self) -> None:
         if self._opening:

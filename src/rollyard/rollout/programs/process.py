@@ -171,7 +171,7 @@ class Called:
 
     async def _run(self, call: Callable[[], object], function: Function) -> Exit:
         try:
-            answer = call() if inspect.iscoroutinefunction(function) else await _on_a_thread(call)
+            answer = call() if inspect.iscoroutinefunction(function) else await on_a_thread(call)
             answer = await answer if inspect.isawaitable(answer) else answer
         except (Exception, SystemExit, asyncio.CancelledError) as error:  # noqa: BLE001  (a user's)
             if self._stopped or (isinstance(error, SystemExit) and not error.code):
@@ -181,7 +181,7 @@ class Called:
         return Exit(0, "" if answer is None else f"{answer}\n")
 
 
-def _on_a_thread(call: Callable[[], object]) -> asyncio.Future[object]:
+def on_a_thread(call: Callable[[], object]) -> asyncio.Future[object]:
     """Call it on a daemon thread, so that one which hangs does not keep Python from exiting."""
     outcome: Future[object] = Future()
 

@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -53,6 +54,13 @@ class ProgramServer:
 
     async def close(self) -> None:
         await self._runner.cleanup()
+
+    async def also_on(self, listener: socket.socket, variables: dict[str, str]) -> web.SockSite:
+        """Serve a socket of a workspace's too, and have the variables lead there."""
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        variables |= {name: value.replace(self._url, url) for name, value in variables.items()}
+        await (site := web.SockSite(self._runner, listener)).start()
+        return site
 
     @contextmanager
     def serving(self, episode: ProgramEpisode) -> Iterator[dict[str, str]]:

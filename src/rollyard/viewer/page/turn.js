@@ -13,6 +13,7 @@ export function turnDetail(turn) {
     turn.opening && card("Opening", null, observation(turn.opening, turn.data[0], "environment")),
     asked.filter(own).map(exchange),
     turn.decision && outcome(turn),
+    [...(turn.diffs ?? []), turn.last_diff].filter(Boolean).map(changedFiles),
     turn.decision && !asked.some(own) && h("div.card", fold("seen", "What the policy had seen", () => text(turn.seen))),
     [...asked.filter((each) => !own(each)), ...(turn.last_exchanges ?? [])].map(exchange),
     turn.verdicts.length > 0 && card("Verdicts", null,
@@ -20,6 +21,11 @@ export function turnDetail(turn) {
     turn.reference != null && card("Reference", "hidden from the agent", text(turn.reference)),
     turn.program_log && card("The program's standard error", null, text(turn.program_log)),
   ];
+}
+
+function changedFiles(diff) {
+  const line = (each) => h({ "+": "span.good", "-": "span.bad" }[each[0]] ?? "span", `${each}\n`);
+  return card("Changed files", null, h("pre", diff.split("\n").map(line)));
 }
 
 function briefing({ instructions, tools }) {

@@ -1,0 +1,4 @@
+#!/bin/sh
+cat server.ini > /tmp/got.txt
+if diff /tests/expected.txt /tmp/got.txt; then reward=1; else reward=0; fi
+echo $reward > /logs/verifier/reward.txt

@@ -1,0 +1,3 @@
+#!/bin/sh
+chmod 755 deploy.sh
+chmod 600 private.conf

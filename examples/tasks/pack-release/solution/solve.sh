@@ -1,0 +1,2 @@
+#!/bin/sh
+find project -type f ! -name '*.tmp' | xargs tar -czf release.tar.gz

@@ -1,0 +1,1 @@
+"""`harbor:PATH`: tasks in the folder format of the `harbor` package."""

@@ -1,0 +1,1 @@
+"""The base of environments that give an agent a shell and files."""
