@@ -92,7 +92,10 @@ def test_the_tutorials_commands_run_in_order():
     assert re.match(r"(?s)mean return: 0\.[12].*Treasure!", run_with(None, "sweep.py"))
 
 
-@pytest.mark.parametrize(("page", "words"), [("reuse.md", "Wrote"), ("checking.md", "passes")])
+@pytest.mark.parametrize(
+    ("page", "words"),
+    [("reuse.md", "Wrote"), ("checking.md", "passes"), ("workspaces.md", "+port = 6380")],
+)
 def test_a_pages_opening_commands_run(page, words):
     Path("examples").symlink_to(ROOT / "examples")
     assert words in shell(blocks(page, "sh")[0])
@@ -146,3 +149,10 @@ def test_the_programs_page_shows_the_example_and_its_function_runs(monkeypatch):
         monkeypatch.setenv("OPENAI_API_KEY", "stand-in")
         exec(function.replace("examples/", f"{ROOT}/examples/"), names := {})
     assert (names["report"].failed, names["report"].turns) == (0, model.count)
+
+
+def test_the_workspaces_page_shows_the_example_and_its_program_runs(capsys):
+    shown, program = blocks("workspaces.md", "python")
+    assert shown == (ROOT / "examples" / "largest.py").read_text()
+    exec(program, {})
+    assert capsys.readouterr().out == "first\n"

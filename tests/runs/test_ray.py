@@ -18,6 +18,7 @@ from rollyard import RollyardError, Store, UsageError, evaluate, language_model
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.bundle import EnvBundle
 from tests.cluster import cluster
+from tests.harbor_tasks import HOST, write_task
 from tests.model_server import HANG, ModelServer, calls
 from tests.nowhere import ADDRESS, NOWHERE
 from tests.runs.test_resume import Stopping, timeless
@@ -193,6 +194,11 @@ def test_tasks_and_a_model_work_as_they_do_here(joined):
     gone = language_model("any", inference_url=f"{NOWHERE}/v1", retries=0)
     with pytest.raises(RollyardError, match="reach"):
         evaluate(GUESS, gone, seeds="0-999", ray=True)
+
+
+def test_tasks_in_workspaces_are_played_and_replay(joined):
+    report = evaluate(write_task(), "scripted", options=HOST, repeats=2, run_id="r", ray=True)
+    assert (report.mean_return, cli_json("replay", "r")["same"]) == (1, 2)
 
 
 def test_a_limit_on_cost_holds_and_a_killed_driver_loses_no_call(joined):

@@ -5,8 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 from rollyard import Env, Observation, Step, compare, evaluate, tool
+from tests.harbor_tasks import HOST, bash, write_task
 from tests.model_server import ModelServer, calls, error, says
-from tests.support import QUIZ, Dice, Faulty, started, until
+from tests.support import QUIZ, Dice, Faulty, Moves, started, until
 from tests.train.support import TINY, own, train
 from tests.viewer.viewing import Lamp
 
@@ -208,6 +209,16 @@ def test_markup_in_an_episode_stays_text(page, runs, path):
     expect(page.locator("main")).to_contain_text(MARKUP)
     for summary in page.locator("summary").all():
         summary.click()
+    assert not page.locator("main :is(script, img[src], #leak)").count()
+
+
+def test_a_workspaces_turn_shows_its_diff_as_text(page, viewer):
+    moves = Moves(bash(f"echo '{MARKUP}' > note"), "Done.")
+    evaluate(write_task(), moves, options=HOST, run_id="files", store=viewer.store)
+    page.goto("/runs/files/0")
+    expect(page.locator("h1")).to_have_text("files/0")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("pre .good").last).to_have_text(f"+{MARKUP}")
     assert not page.locator("main :is(script, img[src], #leak)").count()
 
 

@@ -93,18 +93,21 @@ class Holder:
 
     def mount(self, layers: Mapping[str, Path]) -> None:
         """Mount an overlay of each layer. Their upper folders have been made."""
-        steps = ["mount -n -t proc proc /proc"]
-        if not self._network:
-            steps.append("echo 0 > /proc/sys/net/ipv4/ip_unprivileged_port_start")
-        if not os.geteuid():
-            # Root owns /dev/null, and could change its mode for the whole machine.
-            steps.append("mount -n -o remount,bind,ro /dev")
+        table = ["own /proc proc defaults"]
         Path(self.state, "root").mkdir()
         for name, lower in layers.items():
             Path(self.state, f"lower-{name}").symlink_to(lower)
             Path(self.state, f"work-{name}").mkdir()
             folders = ",".join(f"{k}dir={STATE}/{k}-{name}" for k in ("lower", "upper", "work"))
-            steps.append(f"mount -n -t overlay -o {folders},userxattr none {STATE}/root/{name}")
+            table.append(f"layer-{name} {STATE}/root/{name} overlay {folders},userxattr")
+        # To start `mount` takes longer than to mount, so one call does them all.
+        Path(self.state, "private", "fstab").write_text("\n".join(table) + "\n")
+        steps = [f"mount -n --all --fstab {PRIVATE}/fstab"]
+        if not self._network:
+            steps.append("echo 0 > /proc/sys/net/ipv4/ip_unprivileged_port_start")
+        if not os.geteuid():
+            # Root owns /dev/null, and could change its mode for the whole machine.
+            steps = [f"mount -n -o remount,bind,ro /dev & {steps[0]}", *steps[1:], "wait $!"]
         self.run(" && ".join(steps))
 
     def listen(self) -> socket.socket:
