@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := emerald,llm,mcp,modal,parquet,pettingzoo,ray,reasoning-gym,tensorboard,textarena,train
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 # Packages are installed without bytecode where that is slow, so Python must keep what it compiles.
@@ -40,7 +41,7 @@ kernels: .venv/.base
 	touch $@
 
 .venv/.dev: .venv/.base
-	$(PIP) --no-compile --editable ".[emerald,llm,modal,parquet,ray,tensorboard,train]" --group dev
+	$(PIP) --no-compile --editable ".[$(EXTRAS)]" --group dev
 	touch $@
 
 # The real clients that the server is tested against. Their needs clash with ours and each other's.

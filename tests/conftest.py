@@ -50,6 +50,7 @@ SLOW = [
     *("envs/crafter/test_tools", "envs/crafter/test_noise", "envs/crafter/test_picture"),
     *("envs/email/test_email", "models/test_local", "serve/test_mcp", "released/test_wire"),
     *("rollout/test_workspaces", "envs/harbor/", "audit/test_verifiers", "sandbox/test_workspace"),
+    *("rollout/test_multi_agent", "envs/adapters/"),
     *("serve/test_real_clients", "store/test_migrations", "models/test_dialects"),
 ]
 """How the paths of slow tests begin, the slowest first. `--quick` leaves them out.

@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from rollyard.core.env import Env
     from rollyard.core.errors import Fault, RollyardError, ToolError, UsageError
     from rollyard.core.evaluation import Table, Trials
+    from rollyard.core.multi_agent import MultiAgentEnv
     from rollyard.core.policy import Decision, Policy, Seat
     from rollyard.core.record import Episode, Result
     from rollyard.core.rubric import Criterion, Rubric
     from rollyard.core.spec import make
     from rollyard.core.step import Call, Observation, Step
     from rollyard.core.tasks import Task, Tasks
-    from rollyard.core.tools import Script, player, tool
+    from rollyard.core.tools import Script, Tool, player, tool
     from rollyard.core.wasted_turns import on_wasted_turn
     from rollyard.envs.workspace.env import WorkspaceEnv
     from rollyard.exports.writing import export
@@ -44,6 +45,7 @@ _HOMES = {
     "envs.workspace.env": ["WorkspaceEnv"],
     "core.controls": ["Controls", "Senses"],
     "core.env": ["Env"],
+    "core.multi_agent": ["MultiAgentEnv"],
     "core.errors": ["Fault", "RollyardError", "ToolError", "UsageError"],
     "core.evaluation": ["Table", "Trials"],
     "core.policy": ["Decision", "Policy", "Seat"],
@@ -51,7 +53,7 @@ _HOMES = {
     "core.spec": ["make"],
     "core.step": ["Call", "Observation", "Step"],
     "core.tasks": ["Task", "Tasks"],
-    "core.tools": ["Script", "player", "tool"],
+    "core.tools": ["Script", "Tool", "player", "tool"],
     "core.wasted_turns": ["on_wasted_turn"],
     "policies.find": ["language_model"],
     "runs.evaluate": ["evaluate", "evaluate_async"],
@@ -71,11 +73,12 @@ _HOMES = {
 
 __all__ = [
     "Ask", "AsyncClient", "Call", "Client", "CodeError", "Controls", "Criterion", "Decision", "Env",
-    "Episode", "Fault", "Judge", "Limits", "Observation", "Policy", "Report", "Result",
-    "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step", "Store", "Table",
-    "Task", "TaskAppError", "Tasks", "ToolError", "Trials", "UsageError", "Workspace",
-    "WorkspaceEnv", "__version__", "check", "compare", "create_app", "evaluate", "evaluate_async",
-    "export", "grpo_inputs", "language_model", "make", "on_wasted_turn", "player", "tool",
+    "Episode", "Fault", "Judge", "Limits", "MultiAgentEnv", "Observation", "Policy", "Report",
+    "Result", "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step", "Store",
+    "Table", "Task", "TaskAppError", "Tasks", "Tool", "ToolError", "Trials", "UsageError",
+    "Workspace", "WorkspaceEnv", "__version__", "check", "compare", "create_app", "evaluate",
+    "evaluate_async", "export", "grpo_inputs", "language_model", "make", "on_wasted_turn", "player",
+    "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

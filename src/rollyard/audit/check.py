@@ -1,6 +1,7 @@
 """All the checks, in order."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import replace
 from itertools import product
 
 from rollyard.audit.contract import code_criteria, endings, failure_of, odd_arguments, schemas
@@ -9,6 +10,7 @@ from rollyard.audit.harness import Finding, Harness
 from rollyard.audit.model_budget import MAX_MODEL_CALLS
 from rollyard.audit.reward_hacking import reward_hacking
 from rollyard.audit.verifiers import verifier_findings
+from rollyard.core.agent_view import view_of
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.policy import Policy
@@ -61,7 +63,7 @@ async def findings(
     harness = Harness(env, range(count), max_model_calls)
     found: dict[tuple[str, str], Finding] = {}
     try:
-        async for finding in _search(harness):
+        async for finding in _of_each_seat(harness):
             key = finding.kind, finding.message.partition(":")[0]
             if key not in found or len(finding.moves) < len(found[key].moves):
                 found[key] = finding
@@ -74,6 +76,17 @@ async def findings(
         )
         return [*found.values(), Finding("model_calls", message, warning=True)]
     return [*found.values()]
+
+
+async def _of_each_seat(harness: Harness) -> AsyncIterator[Finding]:
+    """Check each agent's seat in turn, with `scripted` in the others, or else `random`."""
+    env = harness.env
+    has_script = "scripted" in players_of(env.spec.cls)
+    other = ScriptedPolicy("scripted") if has_script else RandomPolicy()
+    for agent in env.briefings or [""]:
+        harness.env = env.with_roles(None, dict.fromkeys(env.briefings.keys() - {agent}, other))
+        async for finding in _search(harness):
+            yield replace(finding, message=f"as {agent}, {finding.message}") if agent else finding
 
 
 async def _search(harness: Harness) -> AsyncIterator[Finding]:
@@ -90,16 +103,18 @@ async def _search(harness: Harness) -> AsyncIterator[Finding]:
     rounds: list[tuple[Policy, list[Episode]]] = [(RandomPolicy(), random_play)]
     if "scripted" in players_of(cls):
         rounds.append((ScriptedPolicy("scripted"), scripted))
+    whole: list[Episode] = []
     for (policy, episodes), seed in product(rounds, harness.seeds):
-        episodes.append(await harness.play(policy, seed))
+        whole.append(await harness.play_whole(policy, seed))
+        episodes.append(view_of(whole[-1]))
         for finding in failure_of(episodes[-1]):
             yield finding
             if finding.kind == "timeout":
                 return  # Each further one would cost the whole wait again.
     for finding in endings(random_play, scripted):
         yield finding
-    sound = [each for each in (*random_play, *scripted) if not each.result.failure]
-    for episode in sound:
+    sound = [each for each in whole if not each.result.failure]
+    for episode in map(view_of, sound):
         for finding in code_criteria(cls.rubric, episode) if cls.rubric else ():
             yield finding
     if sound and cls.exact:

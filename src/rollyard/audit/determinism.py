@@ -8,7 +8,7 @@ from rollyard.audit.harness import LONGEST_CALL, Finding, Harness, moves_of
 from rollyard.core.errors import Fault
 from rollyard.core.record import Episode, Run
 from rollyard.core.spec import EnvSpec
-from rollyard.rollout.env_runner import LocalEnvRunner
+from rollyard.rollout.env_pool import runner_class
 from rollyard.rollout.replay import (
     Difference,
     Diverged,
@@ -58,7 +58,7 @@ class _Replayer:
         self._spec = spec
 
     async def differs(self, run: Run, episode: Episode) -> Difference | None:
-        runner = LocalEnvRunner(self._spec, InlineDispatcher, LONGEST_CALL)
+        runner = runner_class(self._spec)(self._spec, InlineDispatcher, LONGEST_CALL)
         return await first_difference(runner, run, episode)
 
 

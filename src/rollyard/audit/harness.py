@@ -7,11 +7,13 @@ from itertools import cycle, islice
 from statistics import fmean
 
 from rollyard.audit.model_budget import BudgetedModelPool
+from rollyard.core.agent_view import view_of
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.record import Episode, Result
 from rollyard.policies.replay import ReplayPlayer
 from rollyard.rollout.env_info import EnvInfo
 from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.multi_agent_session import new_session
 from rollyard.rollout.session import Session, run_episode
 
 MOST_TURNS = 2000
@@ -48,11 +50,14 @@ class Harness:
         self.env_pool = EnvPool(min(env.spec.cls.tool_timeout, LONGEST_CALL), self.models)
 
     def session(self, seed: int, max_turns: int | None = None) -> Session:
-        return Session(
-            self.env_pool.new(self.env.spec), Result(run_id="check", seed=seed), max_turns
-        )
+        runner, pending = self.env_pool.new(self.env.spec), Result(run_id="check", seed=seed)
+        return new_session(runner, pending, self.env.roles.seating, max_turns)
 
     async def play(self, policy: Policy, seed: int, max_turns: int | None = None) -> Episode:
+        """Play an episode, and return it as the policy's seat saw it."""
+        return view_of(await self.play_whole(policy, seed, max_turns))
+
+    async def play_whole(self, policy: Policy, seed: int, max_turns: int | None = None) -> Episode:
         session = self.session(seed, max_turns)
         await run_episode(session, policy)
         played = await session.finish()

@@ -8,10 +8,12 @@ import typer
 from rollyard.cli.flags import (
     EnvArgument,
     JsonFlag,
+    RoleFlag,
     SetFlag,
     SplitFlag,
     StoreFlag,
     load_env_file,
+    role_policies,
     set_options,
     supervise,
 )
@@ -30,6 +32,7 @@ def play(
     seed: Annotated[int, typer.Option(help="The episode's seed.")] = 0,
     options: SetFlag = None,
     split: SplitFlag = None,
+    roles: RoleFlag = None,
     store: StoreFlag = None,
 ) -> None:
     """Take the agent's seat. The episode is kept like any other."""
@@ -37,6 +40,7 @@ def play(
     from rollyard.cli.human import HumanPolicy, print_ending
     from rollyard.core.seeds import Seeds
     from rollyard.core.spec import EnvSpec
+    from rollyard.policies.find import find_roles
     from rollyard.runs.evaluate import run_eval
     from rollyard.runs.local import LocalExecutor
     from rollyard.runs.plan import Plan
@@ -45,7 +49,8 @@ def play(
     from rollyard.util.aio import run_blocking
 
     load_env_file()
-    job = Job(EnvSpec.of(env, set_options(options), split), HumanPolicy())
+    spec = EnvSpec.of(env, set_options(options), split)
+    job = Job(spec, HumanPolicy(), given_roles=find_roles(role_policies(roles), spec))
     opened_store, plan = Store(store), Plan(seeds=Seeds.of([seed]))
     [result] = run_blocking(
         run_eval(LocalExecutor(job, scored=False), plan, opened_store)

@@ -19,6 +19,7 @@ def print_comparison(found: Comparison) -> None:
         out.print(f"   {one_line(change)}", style="dim", soft_wrap=True)
     rows = table("", ">a", ">b", ">b - a", ">95% interval", "")
     contrasts = [("return", found.returns), ("return at worst", found.worst_case)]
+    contrasts += [(f"return of {name}", each) for name, each in found.agents.items()]
     contrasts.append(("$ an episode", found.cost))
     for name, contrast in (*contrasts, *found.metrics.items(), *found.achievements.items()):
         if contrast:

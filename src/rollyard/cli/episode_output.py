@@ -19,13 +19,16 @@ def print_episode(episode: Episode, as_json: bool) -> None:
         sys.stdout.writelines(piece.decode() for piece in episode_line(episode))
         return
     out = console()
-    if episode.briefing:
+    for name, start in episode.starts.items():
+        _section(out, f"instructions of {name}", start.briefing.instructions)
+        _section(out, f"opening of {name}", start.opening.text)
+    if episode.briefing and not episode.starts:
         _section(out, "instructions", episode.briefing.instructions)
-    if episode.opening:
+    if episode.opening and not episode.starts:
         _section(out, "opening", episode.opening.text)
-        _print_said(out, episode.opening_exchanges)
+    _print_said(out, episode.opening_exchanges)
     for position, turn in enumerate(episode.turns, 1):
-        out.print(f"turn {position}", style="bold")
+        out.print(f"turn {position}" + (f", {turn.agent}" if turn.agent else ""), style="bold")
         _print_turn(out, turn)
     if later := [each for each in episode.last_exchanges if each.maker != "judge"]:
         out.print("after the last turn", style="bold")
@@ -53,6 +56,7 @@ def print_outcome(out: Console, episode: Episode) -> None:
     if result.failure:
         _section(out, "failure", f"{result.failure.traceback}{result.failure.message}")
     facts = [f"{result.status} ({result.ending})", f"return {number(result.total_reward)}"]
+    facts += [f"{name} {number(value)}" for name, value in result.returns.items()]
     if result.task_id is not None:
         facts.append(f"task {result.task_id}")
     if result.final_reward:
@@ -99,8 +103,11 @@ def _print_said(out: Console, exchanges: list[Exchange], reply: str | None = Non
 def print_step(out: Console, step: Step) -> None:
     _text(out, step.observation.text, "  ")
     _print_diff(out, step.files)
-    if step.reward or step.achievements:
-        gains = ", ".join((f"reward {step.reward:+g}", *step.achievements))
+    for name, seen in (step.told or {}).items():
+        _text(out, seen.text, f"  to {name}: ", "dim")
+    if step.reward or step.rewards or step.achievements:
+        paid = [f"{name} {each:+g}" for name, each in (step.rewards or {}).items()]
+        gains = "reward " + ", ".join((*(paid or [f"{step.reward:+g}"]), *step.achievements))
         _text(out, gains, "  ", "green" if step.reward >= 0 else "red")
 
 

@@ -17,6 +17,7 @@ from rollyard.cli.flags import (
     JudgeUrlFlag,
     ModelFlag,
     RayFlag,
+    RoleFlag,
     SetFlag,
     StoreFlag,
     TemperatureFlag,
@@ -27,6 +28,7 @@ from rollyard.cli.flags import (
     listed,
     load_env_file,
     pairs,
+    role_policies,
     set_options,
     supervise,
     with_run_options,
@@ -49,8 +51,9 @@ def evaluate(
         Text,
         typer.Argument(
             metavar="ENV|FILE.toml",
-            help="A name from `rollyard list`, file.py[:Class], module:Class, gym:ID or "
-            "harbor:PATH; or a file of settings, which flags override.",
+            help="A name from `rollyard list`, file.py[:Class], module:Class, or another "
+            "library's, such as gym:ID or harbor:PATH; or a file of settings, which flags "
+            "override.",
         ),
     ] = None,
     policy: Annotated[
@@ -61,6 +64,7 @@ def evaluate(
             "together, ollama or hf."
         ),
     ] = None,
+    roles: RoleFlag = None,
     program: Annotated[
         Text,
         flag("An agent program to run for each episode, on the policy's model.", metavar="COMMAND"),
@@ -130,6 +134,7 @@ def evaluate(
     flags = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
     flags |= {
         "options": set_options(options),
+        "roles": role_policies(roles),
         "ray": None if ray is None else ray or True,
         "api_key": inference_api_key,
         "server_key": api_key,

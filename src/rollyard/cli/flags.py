@@ -78,6 +78,11 @@ EnvsArgument = Annotated[
         metavar="ENV", help="Each a name, file.py[:Class], module:Class, gym:ID or harbor:PATH."
     ),
 ]
+RoleFlag = Annotated[
+    list[str] | None,
+    flag("The policy of a seat, or the model of a role.", "--role", metavar="NAME=POLICY"),
+]
+AgentFlag = Annotated[str | None, flag("As this one of several agents saw it.", metavar="NAME")]
 SetFlag = Annotated[
     list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")
 ]
@@ -167,6 +172,13 @@ def pairs(flag_name: str, items: list[str] | None, separators: str, form: str) -
             raise typer.BadParameter(f"write it as {form}.", param_hint=flag_name)
         found[item[:at].strip()] = item[at + 1 :]
     return found
+
+
+def role_policies(items: list[str] | None) -> dict[str, str]:
+    roles = pairs("--role", items, "=", "NAME=POLICY")
+    if len(roles) < len(items or ()):
+        raise typer.BadParameter("a role is given twice. Keep one.", param_hint="--role")
+    return roles
 
 
 def set_options(items: list[str] | None) -> dict[str, str]:

@@ -8,6 +8,7 @@ import typer
 
 from rollyard.cli.flags import (
     AchievementFlag,
+    AgentFlag,
     JsonFlag,
     MinReturnFlag,
     StoreFlag,
@@ -39,20 +40,23 @@ def runs(store: StoreFlag = None, as_json: JsonFlag = False) -> None:
     print_runs(open_store(store), as_json)
 
 
-def show(subject: Subject, store: StoreFlag = None, as_json: JsonFlag = False) -> None:
+def show(
+    subject: Subject, agent: AgentFlag = None, store: StoreFlag = None, as_json: JsonFlag = False
+) -> None:
     """Show a run's report, or an episode turn by turn."""
     from rollyard.cli.episode_output import print_episode
     from rollyard.cli.report_output import print_report
 
     if "/" in subject:
-        print_episode(open_store(store).episode(subject), as_json)
+        print_episode(open_store(store).episode(subject, agent=agent), as_json)
     else:
-        print_report(open_store(store).report(subject), as_json, with_episodes=True)
+        print_report(open_store(store).report(subject, agent=agent), as_json, with_episodes=True)
 
 
 def compare(
     a: Annotated[str, typer.Argument(metavar="RUN", help="The run to compare against.")],
     b: Annotated[str, typer.Argument(metavar="RUN", help="The run that may differ.")],
+    agent: AgentFlag = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -61,7 +65,7 @@ def compare(
     from rollyard.cli.output import print_json
     from rollyard.runs.compare import compare
 
-    found = compare(a, b, open_store(store))
+    found = compare(a, b, open_store(store), agent=agent)
     if as_json:
         print_json(found.to_json())
     else:
@@ -77,7 +81,9 @@ def export(
     min_return: MinReturnFlag = None,
     top: TopFlag = None,
     achievement: AchievementFlag = None,
-    agent: Annotated[str, typer.Option(help="Whose conversations or tokens, by role.")] = "policy",
+    agent: Annotated[
+        str, typer.Option(help="Whose episodes or calls: an agent or a role.")
+    ] = "policy",
     store: StoreFlag = None,
 ) -> None:
     """Take episodes out of the store. A run's GIF is of its best."""

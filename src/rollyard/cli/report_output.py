@@ -70,6 +70,8 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
     if report.retried:
         yield "retried", f"{report.retried:,} failed before, and were played again"
     yield "mean return", with_interval(report.returns) if report.returns else "none was scored"
+    for name, estimate in report.agents.items():
+        yield f"  of {name}", with_interval(estimate)
     if report.worst_case:
         yield "at worst", f"{with_interval(report.worst_case)}, each failure as the worst return"
     for name, estimate in report.metrics.items():
@@ -77,6 +79,8 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
     if repeats := report.repeats:
         for k, estimate in repeats.pass_at.items():
             yield f"pass@{k}", with_interval(estimate)
+        for k, estimate in repeats.pass_all.items():
+            yield from [(f"pass^{k}", with_interval(estimate))] if k > 1 else []
         yield (
             "no signal",
             f"{repeats.flat_seeds:,} of {repeats.seeds:,} seeds had one return each time",
@@ -88,7 +92,7 @@ def _outcome(report: Report) -> Iterator[tuple[str, str]]:
 def _effort(report: Report) -> Iterator[tuple[str, str]]:
     """Yield the summary's rows on turns, tokens and time."""
     model, seconds = report.model, report.run.wall_seconds
-    talks = not report.roles.keys().isdisjoint(_PLAYING)
+    talks = not report.roles.keys().isdisjoint((*_PLAYING, *report.agents))
     if report.turns and (talks or report.unusable):
         share = (
             f"{report.usable_turns:,} of {report.turns:,}, {report.usable_turns / report.turns:.0%}"

@@ -20,6 +20,7 @@ from rollyard.cli.flags import (
     ModelFlag,
     ParallelFlag,
     PriceFlag,
+    RoleFlag,
     SecretFlag,
     StoreFlag,
     Subject,
@@ -28,6 +29,7 @@ from rollyard.cli.flags import (
     flag,
     judge_of,
     open_store,
+    role_policies,
     set_options,
     supervise,
 )
@@ -81,6 +83,7 @@ def fork(
     episode: Annotated[str, typer.Argument(metavar="EPISODE", help="Its id: RUN/SEED.")],
     turn: Annotated[int, flag("Keep this many of its turns.")],
     policy: Annotated[Text, flag("Who goes on: any policy that eval takes.")] = None,
+    roles: RoleFlag = None,
     repeats: Annotated[int, typer.Option(help="How many times to go on.")] = 1,
     max_turns: Annotated[Number, flag("Truncate after this many turns in all.")] = None,
     parallel: ParallelFlag = None,
@@ -106,7 +109,7 @@ def fork(
     supervise()
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
-    from rollyard.policies.find import find_policy
+    from rollyard.policies.find import find_policy, find_roles
     from rollyard.runs.accounts import terms_of
     from rollyard.runs.fork import Fork
     from rollyard.runs.local import LocalExecutor
@@ -121,12 +124,13 @@ def fork(
         "history": history,
         "tool_style": tool_style,
     }
-    if not (policy or model):
+    if not (policy or model or roles):
         raise typer.BadParameter("say who goes on, such as random.", param_hint="--policy")
     opened_store, settings = open_store(store), {k: v for k, v in given.items() if v is not None}
     with results_only():
         point = Fork(opened_store, episode, turn, set_options(secrets))
-        job = point.job(find_policy(policy, point.spec, settings, opened_store.episode), max_turns)
+        chosen = find_policy(policy, point.spec, settings, opened_store.episode)
+        job = point.job(chosen, max_turns, find_roles(role_policies(roles), point.spec))
     terms = terms_of({"api": api, "price": price, "max_cost": max_cost})
     plan = Plan(seeds=point.seeds, repeats=repeats, parallel=parallel, run_id=run_id, terms=terms)
     run_and_report(

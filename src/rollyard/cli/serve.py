@@ -13,6 +13,7 @@ from rollyard.cli.flags import (
     JudgeKeyFlag,
     JudgeParallelFlag,
     JudgeUrlFlag,
+    RoleFlag,
     SetFlag,
     SplitFlag,
     StoreFlag,
@@ -20,6 +21,7 @@ from rollyard.cli.flags import (
     judge_of,
     load_env_file,
     pairs,
+    role_policies,
     set_options,
     supervise,
 )
@@ -39,6 +41,7 @@ def serve(
     ] = False,
     options: SetFlag = None,
     split: SplitFlag = None,
+    roles: RoleFlag = None,
     checkpoint: Annotated[
         list[str] | None, flag("Offer a network as this policy_name.", metavar="NAME=PATH")
     ] = None,
@@ -90,6 +93,7 @@ def serve(
     settings: dict[str, Any] = {
         "options": set_options(options),
         "split": split,
+        "roles": role_policies(roles),
         "checkpoints": pairs("--checkpoint", checkpoint, "=", "NAME=PATH"),
         "store": store,
         "judge": judge_of(judge, judge_url, judge_api_key, judge_parallel),

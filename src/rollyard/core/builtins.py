@@ -15,13 +15,14 @@ class Builtin(NamedTuple):
 
     @property
     def package(self) -> str:
-        return f"rollyard.envs.{self.name}"
+        return f"rollyard.envs.{self.name.replace('-', '_')}"
 
 
 BUILTINS = (
     Builtin("crafter", ("CrafterClassic", "crafter_classic", "grpo-crafter"), "Crafter-v0"),
     Builtin("terrarium", gym_id="Terrarium-v0"),
     Builtin("forge", ("forge-v4",)),
+    Builtin("forge-duel"),
     Builtin(
         "emerald", ("pokemon_emerald", "pokemon_speedrun", "pokemon_track2"), commands=("inspect",)
     ),

@@ -66,6 +66,10 @@ def out_of(what: str) -> FatalFault:
     return FatalFault(f"too_many_{what}", f"the system allows no more {what} at once. {remedy}")
 
 
+class BadArguments(ValueError):
+    """A call's arguments do not fit its tool. The agent is told why."""
+
+
 def missing_extra(what: str, extra: str) -> UsageError:
     return UsageError(
         f"{what} needs the '{extra}' extra. In rollyard's folder, run: pip install \".[{extra}]\""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rollyard.core.controls import Senses
-from rollyard.core.model import Exchange
+from rollyard.core.model import POLICY, Exchange
 from rollyard.core.step import Call, Step
 from rollyard.util.json import JsonObject
 
@@ -40,13 +40,15 @@ class EnvPrompt:
 class Decision:
     """One turn's choice: calls, or else a plain reply, or else the cause of there being neither.
 
-    A player with nothing left to do sets `stop`, which truncates the episode.
+    A player with nothing left to do sets `stop`, which truncates the episode. Where there are
+    several agents, the episode loop sets `agent`.
     """
 
     calls: tuple[Call, ...] | list[Call] = ()
     reply: str | None = None
     unusable: str | None = None
     stop: bool = False
+    agent: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,8 @@ class Seat:
     """The present state, as a network takes it. The episode loop always gives it."""
     sensed: Sequence[Senses] = ()
     """In a fork, for a policy that `senses`: what it would have before each of those turns."""
+    agent: str = POLICY
+    """The seat's name, where there are several."""
 
 
 class Player(Protocol):

@@ -1,9 +1,11 @@
 """The one record of an episode, and of the run that it belongs to."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
+from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.model import Dialect, Exchange
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.step import FileChanges, Observation, Step
@@ -12,6 +14,8 @@ from rollyard.core.version import __version__
 from rollyard.util.json import JsonObject
 
 Status: TypeAlias = Literal["terminated", "truncated", "failed"]
+
+RUBRIC_METRIC = "rubric"
 
 
 @dataclass(slots=True)
@@ -42,6 +46,18 @@ class Verdict:
     turn: int | None = None
 
 
+@dataclass(slots=True)
+class AgentResult:
+    """One agent's part of a result, where there are several. `reward` leaves out any rubric's."""
+
+    reward: float = 0.0
+    final_reward: float = 0.0
+    turns: int = 0
+    unusable: dict[str, int] = field(default_factory=dict)
+    achievements: dict[str, int] = field(default_factory=dict)
+    """Each with the turn of its own, from 1, in which it was unlocked."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Result:
     """An episode in brief: all that statistics need.
@@ -53,6 +69,7 @@ class Result:
     `attempt` is above 1 if the episode failed before, and a resumed run played it again.
     `forfeited_turns` were left when the player stopped, and are charged for in `final_reward`.
     `warnings` name what a program or an agent did wrong that did not fail the episode.
+    With several `agents`, the rewards and achievements are `agent`'s, and the turns are of all.
     """
 
     run_id: str
@@ -78,6 +95,27 @@ class Result:
     attempt: int = 1
     forfeited_turns: int = 0
     warnings: list[str] = field(default_factory=list)
+    agent: str | None = None
+    agents: dict[str, AgentResult] = field(default_factory=dict)
+
+    @property
+    def returns(self) -> dict[str, float | None]:
+        """Each agent's return, where there are several."""
+        return {name: self.of(name).total_reward for name in self.agents}
+
+    def of(self, agent: str | None = None) -> "Result":
+        """Return the result as one agent's: by default, `agent`'s. That of one agent is itself."""
+        if not self.agents or (own := self.agents.get(name := agent or self.agent or "")) is None:
+            if agent and (self.agents or not self.failure):
+                raise no_such_agent(agent, self.agents)
+            return self
+        result = replace(self, turns=own.turns, unusable=own.unusable, agent=name, agents={})
+        result.achievements, result.unlocked_at = [*own.achievements], [*own.achievements.values()]
+        if name != self.agent:
+            result.total_reward = None if self.failure else own.reward
+            result.final_reward, result.rubric_reward, result.unscored = own.final_reward, 0.0, None
+            result.metrics = without_rubric(self.metrics)
+        return result
 
     @property
     def roles(self) -> dict[str, RoleUsage]:
@@ -110,6 +148,24 @@ class Result:
         return f"{self.run_id}/{self.seed}" + (f"/{self.repeat}" if self.repeat else "")
 
 
+def no_such_agent(name: str, agents: Collection[str]) -> UsageError:
+    listed = f"Choose from: {', '.join(agents)}." if agents else "It has one, so leave that out."
+    return UsageError(f"there is no agent '{name}'.{did_you_mean(name, agents)} {listed}")
+
+
+def without_rubric(metrics: dict[str, float]) -> dict[str, float]:
+    """Return the metrics, less those that a rubric added."""
+    return {name: value for name, value in metrics.items() if name.split(".")[0] != RUBRIC_METRIC}
+
+
+@dataclass(slots=True)
+class Start:
+    """What one of several agents is told before the first turn."""
+
+    briefing: EnvPrompt
+    opening: Observation
+
+
 @dataclass(slots=True)
 class Turn:
     """One decision, the model calls behind it, and the steps that came of it."""
@@ -117,6 +173,10 @@ class Turn:
     decision: Decision
     steps: list[Step] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
+
+    @property
+    def agent(self) -> str | None:
+        return self.decision.agent
 
     @property
     def reward(self) -> float:
@@ -152,6 +212,8 @@ class Episode:
     """In a workspace: what changed after the last turn."""
     program_log: str | None = None
     """If a program played: the end of its standard error."""
+    starts: dict[str, Start] = field(default_factory=dict)
+    """If several agents played: how each began."""
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -237,11 +299,19 @@ class Settings:
     program: str | None = None
     program_hash: str | None = None
     limits: EpisodeLimits | None = None
+    agent: str | None = None
+    """With several agents: the seat that `policy` plays, whose return is the run's."""
+    roles: dict[str, JsonObject] = field(default_factory=dict)
+    """The policy of each other seat, and the model that was given for an environment's role."""
+    package: str | None = None
+    """For another library's environment: that library and its version."""
 
     @property
     def player(self) -> str:
-        """Who played: the policy, and the program if there was one."""
-        return f"`{self.program}` on {self.policy}" if self.program else self.policy
+        """Who played: the policy, any program, and who had the other roles."""
+        own = f"`{self.program}` on {self.policy}" if self.program else self.policy
+        others = (f"{each['policy']} as {role}" for role, each in self.roles.items())
+        return ", ".join((f"{own} as {self.agent}" if self.agent else own, *others))
 
 
 @dataclass(frozen=True, slots=True)
@@ -306,3 +376,15 @@ class Run:
     prices: dict[str, Price] = field(default_factory=dict)
     spent: float = 0.0
     dropped: dict[str, list[str]] = field(default_factory=dict)
+
+    def of(self, agent: str | None) -> "Run":
+        """Return the run as it is for another of its agents, whose policy is then the run's."""
+        settings = self.settings
+        if not (agent and settings.agent and agent in settings.roles):
+            return self
+        roles = {settings.agent: {"policy": settings.policy, **settings.policy_settings}}
+        roles |= settings.roles
+        own = dict(roles.pop(agent))
+        settings = replace(settings, agent=agent, policy=own.pop("policy"), roles=roles)
+        settings = replace(settings, policy_settings=own, program=None, fork=None)
+        return replace(self, settings=settings, metrics={}, evaluation=())

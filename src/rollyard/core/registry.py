@@ -8,20 +8,19 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from rollyard.core.adapters import Adapter, adapter_of
 from rollyard.core.builtins import BUILTINS
 from rollyard.core.env import Env
-from rollyard.core.errors import RollyardError, UsageError, did_you_mean
+from rollyard.core.errors import RollyardError, UsageError, did_you_mean, needing
 from rollyard.core.source import FILE_MODULE, package_of, with_package
 from rollyard.util.files import expanded
 from rollyard.util.redaction import redact
-
-GYM_PREFIX, HARBOR_PREFIX = "gym:", "harbor:"
 
 _FILE = re.compile(r"(?P<path>.+\.py)(:(?P<cls>\w+))?", re.IGNORECASE)
 _MODULE = re.compile(r"(?P<module>\w+(\.\w+)*):(?P<cls>\w+)")
@@ -45,12 +44,8 @@ class Found(NamedTuple):
 
 def find(name: str) -> Found:
     """Load an environment by a built-in or plugin name, a file, `module:Class` or a prefix."""
-    if name.startswith(HARBOR_PREFIX):
-        path = expanded(name.removeprefix(HARBOR_PREFIX)).resolve()
-        cls = _class_in(_import("rollyard.envs.harbor.env"), "Harbor")
-        return Found(cls, f"{HARBOR_PREFIX}{path.name}", f"{HARBOR_PREFIX}{path}")
-    if name.startswith(GYM_PREFIX):
-        return Found(_class_in(_import("rollyard.envs.gym"), None), name, name)
+    if adapter := adapter_of(name):
+        return _adapted(adapter, name.removeprefix(adapter.prefix))
     if match := _FILE.fullmatch(name):
         path = expanded(match["path"]).resolve()
         cls = _class_in(run_file(path), match["cls"])
@@ -70,18 +65,29 @@ def find(name: str) -> Found:
     )
 
 
+def _adapted(adapter: Adapter, target: str) -> Found:
+    if not target.strip():
+        raise UsageError(f"{adapter.prefix} names nothing. Write {adapter.prefix}{adapter.target}.")
+    with needing(adapter.extra, adapter.prefix) if adapter.extra else nullcontext():
+        module = importlib.import_module(f"rollyard.envs.{adapter.module}")
+    _look_in(Path.cwd())
+    shown, address = adapter.resolve(target)
+    return Found(_class_in(module, None), adapter.prefix + shown, adapter.prefix + address)
+
+
 def file_in(address: str) -> Path | None:
     """Return the file that an address names, or None."""
-    return Path(match["path"]) if (match := _FILE.fullmatch(address)) else None
+    match = None if adapter_of(address) else _FILE.fullmatch(address)
+    return Path(match["path"]) if match else None
 
 
 def remote_name(name: str) -> str:
     """Return what a server calls the environment that has this name here. Nothing is loaded."""
-    if name.startswith(HARBOR_PREFIX):
-        return HARBOR_PREFIX + Path(name.removeprefix(HARBOR_PREFIX)).name
+    if adapter := adapter_of(name):
+        return adapter.prefix + adapter.resolve(name.removeprefix(adapter.prefix))[0]
     if match := _FILE.fullmatch(name):
         return match["cls"] or Path(match["path"]).stem
-    match = None if name.startswith(GYM_PREFIX) else _MODULE.fullmatch(name)
+    match = _MODULE.fullmatch(name)
     return match["cls"] if match else name
 
 
@@ -90,7 +96,7 @@ def spellings(name: str, address: str) -> list[str]:
     if path := file_in(address):
         return [path.stem, path.name]
     aliases = (builtin.aliases for builtin in BUILTINS if builtin.name == address)
-    return [*next(aliases, ()), name.removeprefix(GYM_PREFIX).removeprefix(HARBOR_PREFIX)]
+    return [*next(aliases, ()), name.partition(":")[2] if adapter_of(name) else name]
 
 
 def plugins() -> list[EntryPoint]:

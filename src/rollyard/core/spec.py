@@ -11,10 +11,11 @@ from functools import cache
 from os import PathLike, fspath
 from typing import Any, get_args
 
+from rollyard.core.adapters import adapter_of
 from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import UsageError
 from rollyard.core.options import parse_options
-from rollyard.core.registry import GYM_PREFIX, HARBOR_PREFIX, Found, find
+from rollyard.core.registry import Found, find
 from rollyard.core.source import source_hash
 from rollyard.core.tasks import Tasks
 from rollyard.util.redaction import keys_in, remember
@@ -39,6 +40,11 @@ class EnvSpec:
     def isolation(self) -> Isolation:
         return self.chosen_isolation or self.cls.isolation
 
+    @property
+    def package(self) -> str | None:
+        """The library that it wraps and that one's version, if it is another's environment."""
+        return adapter.installed() if (adapter := adapter_of(self.address)) else None
+
     def isolated(self, isolation: Any) -> EnvSpec:
         """Return the same environment in that isolation; or, for None, as it is."""
         if isolation not in (None, *get_args(Isolation)):
@@ -58,10 +64,8 @@ class EnvSpec:
             missing = ", ".join(sorted(cls.__abstractmethods__))
             raise UsageError(f"{name} lacks a method that it needs. Define: {missing}.")
         given = dict(options or {})
-        if name.startswith(GYM_PREFIX):
-            given["id"] = name.removeprefix(GYM_PREFIX)
-        if name.startswith(HARBOR_PREFIX):
-            given["path"] = address.removeprefix(HARBOR_PREFIX)
+        if adapter := adapter_of(address):
+            given[adapter.option] = address.removeprefix(adapter.prefix)
         return EnvSpec(cls, name, address, parse_options(cls, name, given), split)
 
     def build(self) -> Env:

@@ -26,18 +26,21 @@ class Observation:
     """What the agent sees: text, with optional structured data and pictures.
 
     `data` must be JSON-safe, and is kept in the store. A picture is an RGB array, or the bytes of
-    a PNG or JPEG, and is kept only if it is sent to a model.
+    a PNG or JPEG, and is kept only if it is sent to a model. If `reset` gave chat messages, they
+    are in `messages`, and `text` has them written out.
     """
 
     text: str
     data: JsonObject | None = None
     pictures: Annotated[Sequence[Any], Field(exclude=True)] = ()
+    messages: list[JsonObject] | None = None
 
     def __init__(
         self, text: str, data: JsonObject | None = None, pictures: Sequence[Picture] = ()
     ) -> None:
         self.text = text
         self.data = data
+        self.messages = None
         lone = isinstance(pictures, bytes) or getattr(pictures, "ndim", None) == 3
         self.pictures = (pictures,) if lone else pictures
 
@@ -62,6 +65,9 @@ class Step:
     the pieces of the reward, `achievements` those unlocked just now, and `env_steps` counts the
     environment's own steps. `refused` is set by the episode loop, when it turns a call away,
     and so is `files`, in a workspace.
+
+    With several agents, `rewards` pays any of them by name. The loop then sets `told`, which is
+    what each was told, and `next_agent`.
     """
 
     observation: Observation
@@ -73,6 +79,9 @@ class Step:
     env_steps: int = 1
     refused: str | None = None
     files: FileChanges | None = None
+    rewards: dict[str, float] | None = None
+    told: dict[str, Observation] | None = None
+    next_agent: str | None = None
 
     def __init__(
         self,
@@ -84,6 +93,7 @@ class Step:
         parts: Mapping[str, float] | None = None,
         achievements: Sequence[str] = (),
         env_steps: int = 1,
+        rewards: Mapping[str, float] | None = None,
     ) -> None:
         self.observation = Observation(observation) if isinstance(observation, str) else observation
         self.reward = float(reward)
@@ -92,7 +102,8 @@ class Step:
         self.parts = {name: float(part) for name, part in parts.items()} if parts else None
         self.achievements = (achievements,) if isinstance(achievements, str) else (*achievements,)
         self.env_steps = int(env_steps)
-        self.refused = self.files = None
+        self.rewards = {name: float(each) for name, each in rewards.items()} if rewards else None
+        self.refused = self.files = self.told = self.next_agent = None
 
     @classmethod
     def refusal(cls, cause: str, message: str) -> Step:

@@ -10,7 +10,10 @@ from functools import cached_property, wraps
 from types import FrameType
 from typing import Any, TypeAlias, TypeVar, overload
 
-from rollyard.core.errors import UsageError
+from pydantic import ValidationError
+
+from rollyard.core.errors import BadArguments, UsageError, complaints
+from rollyard.core.json_tools import JsonTool
 from rollyard.core.policy import ToolSchema
 from rollyard.core.signature import Signature, parameters_of
 from rollyard.core.step import Call, Observation
@@ -26,7 +29,7 @@ _LONGEST_NAME = 64
 
 
 class Tool:
-    """A method that an agent may call.
+    """A method or a function that an agent may call.
 
     `method` takes the instance, and then each argument by name. `name` is one that hosted servers
     accept, and `written_name` is the author's.
@@ -38,16 +41,33 @@ class Tool:
         name: str | None = None,
         quits: bool = False,
         scope: Mapping[str, object] | None = None,
+        agent: str | None = None,
     ) -> None:
+        self.agent = agent
         self.method = _by_name(method)
         self.written_name = name or method.__name__
         self.name = _legal(self.written_name)
         self.quits = quits
         self._scope = scope or {}
 
+    @staticmethod
+    def from_schema(definition: Mapping[str, Any], function: Callable[..., Any]) -> "Tool":
+        """Return a tool from its definition in OpenAI's, Anthropic's or MCP's JSON.
+
+        `function` gets the arguments by name, once they fit the schema.
+        """
+        return _SchemaTool(JsonTool(definition), function)
+
+    def validate(self, arguments: Mapping[str, object]) -> dict[str, Any]:
+        """Return a call's arguments as the method takes them. Raises `BadArguments`."""
+        try:
+            return self.signature.validate(arguments)
+        except ValidationError as error:
+            raise BadArguments(complaints(error)) from None
+
     def with_method(self, method: Callable[..., Any]) -> "Tool":
         """Return the same tool, run by an override or a wrapper of its method."""
-        return Tool(method, self.written_name, self.quits, self._scope)
+        return Tool(method, self.written_name, self.quits, self._scope, self.agent)
 
     # Read late, so that a type hint may name something defined further down the author's file.
     @cached_property
@@ -60,21 +80,38 @@ class Tool:
         return ToolSchema(self.name, signature.description, signature.schema(), self.quits)
 
 
+class _SchemaTool(Tool):
+    """A tool whose arguments are described by a JSON Schema, and not by a signature."""
+
+    def __init__(self, defined: JsonTool, function: Callable[..., Any]) -> None:
+        super().__init__(lambda env, /, **arguments: function(**arguments), defined.name)
+        self._defined = defined
+        self.schema = ToolSchema(self.name, defined.description, defined.parameters)
+
+    def validate(self, arguments: Mapping[str, object]) -> dict[str, Any]:
+        return self._defined.validate(arguments)
+
+
 @overload
 def tool(method: Method, /) -> Method: ...
 @overload
-def tool(*, name: str | None = None, quits: bool = False) -> Callable[[Method], Method]: ...
-def tool(method: Any = None, /, *, name: str | None = None, quits: bool = False) -> Any:
+def tool(
+    *, name: str | None = None, quits: bool = False, agent: str | None = None
+) -> Callable[[Method], Method]: ...
+def tool(
+    method: Any = None, /, *, name: str | None = None, quits: bool = False, agent: str | None = None
+) -> Any:
     """Offer a method to the agent. It stays an ordinary method.
 
-    `quits` marks a tool that only gives the episode up, which the random policy then avoids.
+    `quits` marks a tool that only gives the episode up, which the random policy then avoids. In a
+    `MultiAgentEnv`, `agent` keeps it to the agent of that name.
     """
     if isinstance(method, str):
         raise UsageError(f'@tool takes a name by keyword. Write @tool(name="{method}").')
     body = sys._getframe(1)
 
     def mark(method: Any) -> Any:
-        method.__rollyard_tool__ = Tool(method, name, quits, _scope_of(method, body))
+        method.__rollyard_tool__ = Tool(method, name, quits, _scope_of(method, body), agent)
         return method
 
     return mark if method is None else mark(method)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rollyard.core.agent_view import view_of
 from rollyard.core.model import POLICY
 from rollyard.core.record import Episode
 from rollyard.core.step import Step
@@ -17,6 +18,7 @@ def conversations(episode: Episode, agent: str = POLICY) -> Iterator[JsonObject]
     A conversation ends at each reply that no later request goes on from as it was said. In a
     program's, a reply that another conversation trains on, or that it made up, has a weight of 0.
     """
+    episode = view_of(episode) if agent == POLICY else episode
     is_program = episode.program_log is not None
     if agent == POLICY and not (is_program or calls_of(episode, agent)):
         yield from told(episode)

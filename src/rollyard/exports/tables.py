@@ -17,7 +17,9 @@ def rows(results: Sequence[Result], achievements: Iterable[str]) -> Iterator[Jso
     metrics = dict.fromkeys(name for result in results for name in result.metrics)
     unlocked = dict.fromkeys((*achievements, *(n for each in results for n in each.achievements)))
     roles = role_names(dict.fromkeys(role for result in results for role in result.roles))
+    agents = dict.fromkeys(name for result in results for name in result.agents)
     for result in results:
+        returns = result.returns
         used = {name: result.roles.get(role, RoleUsage()) for name, role in roles.items()}
         yield {
             "episode_id": result.id,
@@ -27,6 +29,7 @@ def rows(results: Sequence[Result], achievements: Iterable[str]) -> Iterator[Jso
             "status": result.status,
             "ending": result.ending,
             "return": result.total_reward,
+            **{f"return.{name}": returns.get(name) for name in agents},
             "turns": result.turns,
             "unusable_turns": sum(result.unusable.values()),
             "env_steps": result.env_steps,

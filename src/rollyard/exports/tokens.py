@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from rollyard.core.agent_view import view_of
 from rollyard.core.errors import UsageError
+from rollyard.core.model import POLICY
 from rollyard.core.record import Episode
 from rollyard.exports.branches import calls_of
 from rollyard.models.view import View
@@ -54,7 +56,7 @@ def _begins(prompt: list[int], tokens: list[int]) -> bool:
 
 
 def _said(episode: Episode, agent: str) -> Iterator[Said]:
-    for exchange in calls_of(episode, agent).values():
+    for exchange in calls_of(view_of(episode) if agent == POLICY else episode, agent).values():
         view = View(exchange)
         if view.reply is None:
             continue  # The server refused what the model wrote, and sent no tokens.

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
+from rollyard.core.agent_view import view_of
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.model import POLICY
 from rollyard.core.record import Episode, Result, Run
@@ -69,7 +70,10 @@ def export(
     results = [store.played(subject).result] if "/" in subject else [*store.results(subject)]
     run = store.run(results[0].run_id if results else subject)
     filtered = min_return is not None or top is not None or bool(achievements)
-    role = _role(agent, results, store)
+    seat = agent if any(agent in each.agents for each in results) else None
+    role = POLICY if seat else _role(agent, results, store)
+    if seat:
+        run, results = run.of(seat), [each.of(seat) for each in results]
     if filtered and role != POLICY:
         raise UsageError(
             f"the {agent} has no return or achievements of its own, and the policy's would choose "
@@ -91,7 +95,10 @@ def export(
         count = 0
         with draft.open("wb") as file:
             for result in results:
-                for line in _lines(format, run, store.episode(result.id), role):
+                episode = store.episode(result.id, agent=seat)
+                if format != "jsonl" and role == POLICY:
+                    episode = view_of(episode)
+                for line in _lines(format, run, episode, role):
                     file.writelines(line)
                     count += 1
         if not count:
@@ -111,7 +118,8 @@ def _role(agent: str, results: list[Result], store: Store) -> str:
     found.pop("unknown", None)
     roles = role_names(found) | {role: role for role in found}
     if agent not in roles:
-        listed = ", ".join(role_names(found)) or "none"
+        seats = (name for each in results[:1] for name in each.agents)
+        listed = ", ".join(dict.fromkeys((*seats, *role_names(found)))) or "none"
         raise UsageError(f"no model played the role '{agent}'. The roles: {listed}.")
     return roles[agent]
 

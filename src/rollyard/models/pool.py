@@ -1,6 +1,6 @@
 """The models that environments ask, each opened once and shared by the episodes of a process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -20,11 +20,15 @@ if TYPE_CHECKING:
     from rollyard.models.client import ServerModel
     from rollyard.models.local.model import LocalModel
 
+_WHICH_MODEL = ("provider", "api", "inference_url", "api_key", "headers", "extra_body")
+
 
 class ModelPool:
     """The open models of one process, by their names and settings."""
 
-    def __init__(self) -> None:
+    def __init__(self, given: Mapping[str, ModelSettings] = {}) -> None:
+        """`given` has the models that a user chose, by role, in place of the environment's own."""
+        self._given = given
         self._models: dict[str, tuple[ModelSettings, LocalModel | ServerModel]] = {}
 
     async def answer(self, ask: Ask, seed: int | None) -> Exchange:
@@ -57,8 +61,15 @@ class ModelPool:
         from rollyard.models.open import open_model
 
         given = {name: value for name, value in ask.settings.items() if value is not None}
-        if (key := repr((ask.model, given))) not in self._models:
-            settings = model_settings(ask.model, given)
+        chosen = self._given.get(ask.role)
+        if (key := repr((ask.role if chosen else None, ask.model, given))) not in self._models:
+            if chosen:
+                kept = {name: value for name, value in given.items() if name not in _WHICH_MODEL}
+                settings = ModelSettings.model_validate(
+                    kept | chosen.model_dump(exclude_unset=True)
+                )
+            else:
+                settings = model_settings(ask.model, given)
             # An author asks for 0 to get steady answers, whichever model the user then names.
             optional = ["temperature"] if settings.temperature == 0 else []
             flags = Flags(f"the {ask.role}'s key")

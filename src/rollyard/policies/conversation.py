@@ -83,7 +83,8 @@ class Conversation:
         """Take in the opening observation, or what came of the last decision."""
         results = [self._show(step) for step in steps]
         if self._said is None:
-            self._open(_joined(results))
+            opening, given = _joined(results), steps[-1].observation.messages
+            self._open(self._after_examples(opening, given) if given else opening)
             return
         reply = self._said
         notes = []
@@ -145,6 +146,15 @@ class Conversation:
         if len(self._turns) == self._turns.maxlen:
             del self._messages[: len((self._turns[0] if self._turns else turn).messages)]
         self._turns.append(turn)
+
+    def _after_examples(self, opening: _Shown, given: list[JsonObject]) -> _Shown:
+        """Take an opening's earlier messages as a part of every request, and return its last."""
+        *earlier, last = ({**each, "content": encodable(each["content"])} for each in given)
+        if self._system and earlier and earlier[0]["role"] == "system":
+            both = f"{self._system.pop()['content']}\n\n{earlier[0]['content']}"
+            earlier[0] = {"role": "system", "content": both}
+        self._system += earlier
+        return _Shown(last["content"], opening.pictures)
 
     def _open(self, opening: _Shown) -> None:
         self._opening = opening

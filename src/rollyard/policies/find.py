@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from typing import TypeAlias
 
+from rollyard.core.builtins import BUILTINS
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError, did_you_mean, needing
 from rollyard.core.policy import Policy
@@ -10,11 +13,15 @@ from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
 from rollyard.models.names import model_settings, named_model
+from rollyard.models.pool import in_role
 from rollyard.models.providers import PREFIXES
 from rollyard.models.settings import ModelSettings
 from rollyard.policies.random import RandomPolicy
 from rollyard.policies.replay import ReplayPolicy
 from rollyard.policies.scripted import ScriptedPolicy
+
+Role: TypeAlias = str | Policy | Mapping[str, object]
+"""A policy, its name, or a table of its name as `policy` and a model's settings."""
 
 
 def find_policy(
@@ -48,6 +55,26 @@ def find_policy(
     return ScriptedPolicy(chosen) if chosen in players else RandomPolicy()
 
 
+def find_roles(given: Mapping[str, Role], env: EnvSpec) -> dict[str, Policy]:
+    """Return the policy for each role that a user named."""
+    return {role: _in_role(role, each, env) for role, each in given.items()}
+
+
+def _in_role(role: str, given: Role, env: EnvSpec) -> Policy:
+    if not isinstance(given, str | Policy | Mapping):
+        raise UsageError(f"the role {role} is {given!r}. Give a policy's name, or its settings.")
+    if not isinstance(given, Policy):
+        settings = {"policy": given} if isinstance(given, str) else dict(given)
+        if not (name := settings.pop("policy", None)) and not settings:
+            raise UsageError(f"the role {role} has no policy. Write it as {role}=POLICY.")
+        with in_role(role):
+            given = find_policy(str(name) if name else None, env, settings)
+    if hasattr(given, "model_settings"):
+        given = copy(given)
+        vars(given)["role"] = role
+    return given
+
+
 def network_policy(path: str) -> Policy:
     """Return the policy that plays a trained checkpoint."""
     with needing("train", "a checkpoint"):
@@ -56,13 +83,25 @@ def network_policy(path: str) -> Policy:
 
 
 def spec_for(
-    env: str | type[Env], options: Mapping[str, object], split: str | None, policy: object
+    env: str | type[Env],
+    options: Mapping[str, object],
+    split: str | None,
+    policy: object,
+    roles: Mapping[str, Role] = {},
 ) -> EnvSpec:
     """Return the environment as this policy should play it.
 
     A checkpoint brings the options that shaped its observations, unless others are given.
     """
     spec = EnvSpec.of(env, options, split)
+    if spec.address in (each.name for each in BUILTINS):
+        # A built-in one asks a role only if its option of that name is a model's name.
+        asked = {
+            role: given if isinstance(given, str) and ":" in given else f"role:{role}"
+            for role, given in roles.items()
+            if role in spec.options
+        }
+        spec = EnvSpec.of(env, asked | dict(options), split) if asked else spec
     if not (isinstance(policy, str) and _is_checkpoint(policy, players_of(spec.cls))):
         return spec
     from rollyard.policies.network.checkpoint import Checkpoint

@@ -30,6 +30,8 @@ class LanguagePolicy(Policy):
         self, settings: ModelSettings, model: LocalModel | ServerModel | None = None
     ) -> None:
         self.name = f"{settings.provider}:{settings.model}" if settings.provider else settings.model
+        self.role = POLICY
+        """Whose price it has, in a seat that has none of its own."""
         self.model_settings = settings
         self.model = model or open_model(settings)
         local = settings.provider == "hf"
@@ -55,7 +57,7 @@ class LanguagePolicy(Policy):
 
     async def open(self) -> None:
         settings = self.model_settings
-        check_price(self.model, POLICY)
+        check_price(self.model, self.role)
         if isinstance(self.model, LocalModel):
             template = await self.model.open()
             try:
@@ -88,12 +90,14 @@ class LanguagePolicy(Policy):
         fields = request_fields(self.model_settings, tools, replies=briefing.replies)
         return _LanguagePlayer(self, seat, conversation, fields)
 
-    async def ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
+    async def ask(
+        self, conversation: Conversation, fields: JsonObject, seed: int, agent: str = POLICY
+    ) -> Exchange:
         """Send the conversation to the model. If it rejects pictures, retry without them."""
         if "seed" not in self.model_settings.extra_body:
             fields = {**fields, "seed": seed}
         try:
-            return await self._send(conversation, fields)
+            return await self._send(conversation, fields, agent)
         except FatalFault as fault:
             optional = fault.cause == "pictures_refused" and self.model_settings.pictures == "auto"
             if not (optional and conversation.drop_pictures()):
@@ -101,11 +105,13 @@ class LanguagePolicy(Policy):
         if self.takes_pictures:
             self.takes_pictures = False
             log.warning("%s takes no pictures, so it plays on the text alone.", self.name)
-        return await self._send(conversation, fields)
+        return await self._send(conversation, fields, agent)
 
-    async def _send(self, conversation: Conversation, fields: JsonObject) -> Exchange:
+    async def _send(self, conversation: Conversation, fields: JsonObject, agent: str) -> Exchange:
         request = {**fields, "messages": conversation.messages()}
-        return await call_model(self.model, request, encoder=conversation.encoder)
+        return await call_model(
+            self.model, request, agent, "player", conversation.encoder, self.role
+        )
 
 
 class _LanguagePlayer:
@@ -125,7 +131,7 @@ class _LanguagePlayer:
         self._conversation.add_observations(steps)
         seed = turn_seed(self._seat.seed, self._turn)
         self._turn += 1
-        exchange = await self._policy.ask(self._conversation, self._fields, seed)
+        exchange = await self._policy.ask(self._conversation, self._fields, seed, self._seat.agent)
         self._seat.record(exchange)
         if (view := View(exchange)).stop_reason == "overflow":
             raise ContextOverflow("the reply ran into the end of the model's context.")

@@ -48,11 +48,14 @@ class _RandomPlayer:
 
 def drawing(schema: JsonObject) -> Draw:
     """Return a function that draws values of a JSON Schema. Optional properties are left out."""
+    schema = schema if isinstance(schema, dict) else {}  # `true` is a schema too.
     if choices := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
         return lambda rng: rng.choice(choices)
     if alternatives := schema.get("anyOf") or schema.get("oneOf"):
         draws = [drawing(each) for each in alternatives]
         return lambda rng: rng.choice(draws)(rng)
+    if isinstance(kinds := schema.get("type"), list):
+        return drawing({"anyOf": [schema | {"type": kind} for kind in kinds]})
     match schema.get("type"):
         case "object":
             return _object(schema)
@@ -72,7 +75,8 @@ def drawing(schema: JsonObject) -> Draw:
 
 
 def _object(schema: JsonObject) -> Draw:
-    draws = [(name, drawing(schema["properties"][name])) for name in schema.get("required", ())]
+    known = schema.get("properties", {})
+    draws = [(name, drawing(known.get(name, {}))) for name in schema.get("required", ())]
     return lambda rng: {name: draw(rng) for name, draw in draws}
 
 

@@ -7,14 +7,23 @@ from typing import Any
 from rollyard.core.ask import Answerer, Ask
 from rollyard.core.controls import Senses
 from rollyard.core.env import Isolation
+from rollyard.core.errors import UsageError
+from rollyard.core.multi_agent import MultiAgentEnv
 from rollyard.core.pictures import Frame
-from rollyard.core.policy import Decision, EnvPrompt
+from rollyard.core.policy import Decision
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Call, FileChanges, Step
-from rollyard.core.tasks import Tasks
 from rollyard.envs.workspace.env import WorkspaceEnv
 from rollyard.models.pool import ModelPool
-from rollyard.rollout.env_runner import Closing, EnvRunner, LocalEnvRunner, Opening, hung
+from rollyard.rollout.env_runner import (
+    Closing,
+    EnvRunner,
+    Inspection,
+    LocalEnvRunner,
+    Opening,
+    hung,
+)
+from rollyard.rollout.multi_agent_runner import MultiAgentRunner
 from rollyard.rollout.rpc import WorkerProcess
 from rollyard.rollout.threads import InlineDispatcher, MainThreadDispatcher, ThreadDispatcher
 from rollyard.rollout.workspace_runner import WorkspaceRunner
@@ -30,6 +39,15 @@ def isolation_of(spec: EnvSpec) -> Isolation:
     if issubclass(spec.cls, WorkspaceEnv):
         return "thread"  # What the agent runs is in processes of its own already.
     return "process" if supervisor.restart else spec.isolation
+
+
+def runner_class(spec: EnvSpec) -> type[LocalEnvRunner]:
+    """Return the kind of runner that hosts this kind of environment."""
+    if not issubclass(spec.cls, WorkspaceEnv):
+        return MultiAgentRunner if issubclass(spec.cls, MultiAgentEnv) else LocalEnvRunner
+    if issubclass(spec.cls, MultiAgentEnv):
+        raise UsageError(f"{spec.name} has a workspace and several agents. Keep one of the two.")
+    return WorkspaceRunner
 
 
 class EnvPool:
@@ -49,10 +67,8 @@ class EnvPool:
         seconds = self._seconds or spec.cls.tool_timeout
         if isolation_of(spec) == "process":
             return _ProcessEnvRunner(spec, seconds, self._idle, self._models)
-        if issubclass(spec.cls, WorkspaceEnv):  # Its commands block, so never inline.
-            return WorkspaceRunner(spec, ThreadDispatcher, seconds, models=self._models)
-        dispatcher = InlineDispatcher if spec.isolation == "inline" else ThreadDispatcher
-        return LocalEnvRunner(spec, dispatcher, seconds, models=self._models)
+        dispatcher = InlineDispatcher if isolation_of(spec) == "inline" else ThreadDispatcher
+        return runner_class(spec)(spec, dispatcher, seconds, models=self._models)
 
     async def close(self, idle_for: float = 0.0) -> None:
         """End the processes that have had no episode for those seconds."""
@@ -79,7 +95,7 @@ class _ProcessEnvRunner:
         self._idle = idle
         self._child: WorkerProcess | None = None
 
-    async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]:
+    async def inspect_env(self) -> Inspection:
         await self._acquire()
         return await self._ask("the constructor", "inspect_env")
 
@@ -167,7 +183,7 @@ class _HostedEnvRunner:
     """The child's end of a `_ProcessEnvRunner`. A method that asks a model waits for the parent."""
 
     def __init__(self, spec: EnvSpec) -> None:
-        self._runner = LocalEnvRunner(spec, MainThreadDispatcher, _NO_LIMIT)
+        self._runner = runner_class(spec)(spec, MainThreadDispatcher, _NO_LIMIT)
         self._runner.answerer = self._pass_on
         self._method: asyncio.Task[Any] | None = None
 

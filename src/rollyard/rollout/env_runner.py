@@ -2,31 +2,31 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from random import Random
 from types import AsyncGeneratorType, GeneratorType
-from typing import Any, Protocol
-
-from pydantic import ValidationError
+from typing import Any, NamedTuple, Protocol
 
 from rollyard.core.ask import ANSWERER, Answerer, Ask
 from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import (
+    BadArguments,
     Fault,
     RollyardError,
     ToolError,
     UsageError,
     as_fault,
-    complaints,
     did_you_mean,
 )
+from rollyard.core.multi_agent import MultiAgentEnv
 from rollyard.core.pictures import Frame
 from rollyard.core.policy import Decision, EnvPrompt
+from rollyard.core.record import Start
 from rollyard.core.registry import authors_code
 from rollyard.core.spec import EnvSpec, tasks_of
 from rollyard.core.step import Call, FileChanges, Observation, Step
@@ -34,7 +34,7 @@ from rollyard.core.tasks import Tasks
 from rollyard.core.tools import Script, Tool
 from rollyard.core.wasted_turns import wasted_turn_method
 from rollyard.models.pool import ModelPool
-from rollyard.rollout.returns import as_step, finite, wrong_type
+from rollyard.rollout.returns import as_opening, as_step, finite, wrong_type
 from rollyard.rollout.threads import Dispatcher, ThreadDispatcher
 from rollyard.util import heartbeat
 from rollyard.util.timeouts import CallTimeout, Interrupted, time_limit, with_watchdog_async
@@ -52,6 +52,17 @@ class Opening:
     task_id: str | None
     inherited: object = None
     plays_wasted_turns: bool = False
+    starts: Mapping[str, Start] = field(default_factory=dict)
+    first_agent: str = ""
+    """With several agents: how each begins, and who moves first."""
+
+
+class Inspection(NamedTuple):
+    """What an instance tells before it is reset. With several agents, each has a briefing."""
+
+    briefing: EnvPrompt
+    tasks: Tasks[Any] | None
+    briefings: Mapping[str, EnvPrompt] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +75,8 @@ class Closing:
     files: FileChanges | None = None
     """In a workspace, what changed after the last turn."""
     warnings: tuple[str, ...] = ()
+    final_rewards: Mapping[str, float] = field(default_factory=dict)
+    """With several agents, each one's."""
 
 
 class EnvRunner(Protocol):
@@ -73,7 +86,7 @@ class EnvRunner(Protocol):
     answerer: Answerer
     """Set by the episode loop. It answers each `Ask` of the environment's."""
 
-    async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]: ...
+    async def inspect_env(self) -> Inspection: ...
     async def open(self, seed: int, legacy: object = None) -> Opening: ...
     async def call(self, call: Call) -> Step: ...
     async def give_back(self, call: Call | None, files: FileChanges) -> None: ...
@@ -123,14 +136,14 @@ class LocalEnvRunner:
         self._model_faults: list[RollyardError] = []
         self._slot = heartbeat.slot(seconds)
 
-    async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]:
+    async def inspect_env(self) -> Inspection:
         """Look at an instance that is never reset. What is wrong with it is a `UsageError`."""
 
-        def look() -> tuple[EnvPrompt, Tasks[Any] | None]:
+        def look() -> Inspection:
             with authors_code(f"making {self._spec.name}"):
                 env = self._build()
                 wasted_turn_method(self._spec.cls)
-                return _first_briefing(env), tasks_of(env)
+                return Inspection(first_briefing(env), tasks_of(env))
 
         return await self._run("reset_error", "the constructor", look)
 
@@ -139,9 +152,7 @@ class LocalEnvRunner:
         env = await self._run("reset_error", "the constructor", self._build)
         inherited = await self._copy_of("inherit", await self._hook("inherit", deepcopy(legacy)))
         seen = await self._play("reset_error", "reset", partial(type(env).reset, env, seed))
-        if seen is None or isinstance(seen, tuple):
-            raise wrong_type("reset", seen, "text or an Observation")
-        self._seen = as_step(seen, "reset", numbers=True).observation
+        self._seen = self._opening_in(seen)
         briefing = await self._run("reset_error", "instructions or tools", partial(brief, env))
         self._tools = {tool.name: tool for tool in type(env).tools(env)}
         tasks = tasks_of(env)
@@ -162,10 +173,9 @@ class LocalEnvRunner:
             message = f"there is no tool '{name}'.{did_you_mean(name, self._tools)} Tools: {known}."
             return self._refuse("unknown_tool", message)
         try:
-            arguments = tool.signature.validate(call.arguments)
-        except ValidationError as error:
-            message = f"bad arguments for {tool.name}: {complaints(error)}."
-            return self._refuse("bad_arguments", message)
+            arguments = tool.validate(call.arguments)
+        except BadArguments as error:
+            return self._refuse("bad_arguments", f"bad arguments for {tool.name}: {error}.")
         return await self._step(f"tool {tool.name}", partial(tool.method, self._env, **arguments))
 
     async def give_back(self, call: Call | None, files: FileChanges) -> None:
@@ -242,7 +252,7 @@ class LocalEnvRunner:
 
     async def finish(self) -> Closing:
         """Collect the final reward, the metrics and the reference."""
-        reward = finite(await self._hook("final_reward"), "bad_reward", "final_reward")
+        reward = await self._final_reward()
         metrics = await self._hook("metrics")
         if not hasattr(metrics, "items"):
             raise wrong_type("metrics", metrics, "a dict of numbers")
@@ -275,6 +285,12 @@ class LocalEnvRunner:
             raise
         self._release()
 
+    def _opening_in(self, seen: object) -> Observation:
+        return as_opening(seen)
+
+    async def _final_reward(self) -> float:
+        return finite(await self._hook("final_reward"), "bad_reward", "final_reward")
+
     def _as_written(self, name: str) -> Tool | None:
         """Return the tool that its author gave this name, which model servers would refuse."""
         return next((each for each in self._tools.values() if each.written_name == name), None)
@@ -298,6 +314,8 @@ class LocalEnvRunner:
         except ToolError as error:
             return self._refuse("tool_refused", str(error))
         step = as_step(value, culprit, numbers=culprit != "reply")
+        if step.rewards and not isinstance(self._env, MultiAgentEnv):
+            raise Fault("bad_return", f"{culprit} gave rewards by name. One agent takes reward=.")
         self._seen = step.observation
         return step
 
@@ -421,7 +439,7 @@ def brief(env: Env) -> EnvPrompt:
     return EnvPrompt(cls.instructions(env), tools, replies, env.max_turns, env.history_turns)
 
 
-def _first_briefing(env: Env) -> EnvPrompt:
+def first_briefing(env: Env) -> EnvPrompt:
     """Return the prompt of an instance that has not been reset.
 
     If its instructions or tools need what `reset` sets, the class's own stand in.

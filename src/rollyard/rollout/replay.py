@@ -9,14 +9,15 @@ from itertools import takewhile, zip_longest
 from pydantic import SecretStr
 
 from rollyard.core.errors import Fault, UsageError
+from rollyard.core.multi_agent import MultiAgentEnv
 from rollyard.core.policy import Decision
-from rollyard.core.record import Episode, Failure, Result, Run
+from rollyard.core.record import Episode, Failure, Result, Run, without_rubric
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.rollout.env_info import inspect_env
-from rollyard.rollout.env_pool import EnvPool
-from rollyard.rollout.env_runner import EnvRunner, LocalEnvRunner
-from rollyard.rollout.scoring import without_rubric
+from rollyard.rollout.env_pool import EnvPool, runner_class
+from rollyard.rollout.env_runner import EnvRunner
+from rollyard.rollout.multi_agent_session import MultiAgentSession, Seating, new_session
 from rollyard.rollout.session import Session, SessionSnapshot
 from rollyard.rollout.threads import ThreadDispatcher
 from rollyard.rollout.workspace_runner import WorkspaceRunner
@@ -87,7 +88,10 @@ def spec_of(run: Run, secrets: Mapping[str, object] = {}) -> EnvSpec:
             f"--set cannot change '{name}', as the stored turns rest on it. It only gives again "
             f"the options that were hidden as keys: {allowed}."
         )
-    return EnvSpec.of(run.env_address, run.settings.options | dict(secrets), run.settings.split)
+    spec = EnvSpec.of(run.env_address, run.settings.options | dict(secrets), run.settings.split)
+    if issubclass(spec.cls, MultiAgentEnv) and not run.settings.agent:
+        raise UsageError(f"run '{run.id}' has only its own seat's turns. The server has them all.")
+    return spec
 
 
 def hidden_options(run: Run) -> list[str]:
@@ -121,6 +125,10 @@ async def replay_turns(
         opening = await session.open(episode.opening_exchanges)
         if episode.opening and isinstance(session.runner, WorkspaceRunner):
             opening = Step(episode.opening, env_steps=0)  # It may tell of the files, which vary.
+        elif isinstance(session, MultiAgentSession):
+            for name, start in episode.starts.items() if check else ():
+                now = session.starts.get(name, start).opening
+                same_steps(episode, 0, [Step(start.opening)], [Step(now)])
         elif episode.opening and check:
             same_steps(episode, 0, [Step(episode.opening, env_steps=0)], [opening])
         yield None, [opening]
@@ -154,7 +162,8 @@ async def replaying(runner: EnvRunner, run: Run, episode: Episode) -> AsyncItera
     """Yield a new session for the episode's seed, and close its runner afterwards."""
     pending = Result(run_id=run.id, seed=episode.result.seed)
     try:
-        yield Session(runner, pending, run.settings.max_turns)
+        seating = Seating(agent) if (agent := episode.result.agent) else None
+        yield new_session(runner, pending, seating, run.settings.max_turns)
     finally:
         with suppress(Fault):
             await runner.close()
@@ -181,14 +190,8 @@ async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Dif
         turn = session.result.turns if session.result.failure else None
         now = (await session.finish(episode)).result
     if now.ending == "files_not_kept":
-        return Difference(
-            stored.id,
-            turn,
-            "the workspace",
-            "there",
-            "not to be had",
-            str(now.failure and now.failure.message),
-        )
+        why = now.failure.message if now.failure else None
+        return Difference(stored.id, turn, "the workspace", "there", "not to be had", why)
     if stored.failure or now.failure:
         was, became = (r.failure.cause if r.failure else "none" for r in (stored, now))
         said = became + (f" ({now.failure.message})" if now.failure else "")
@@ -198,6 +201,9 @@ async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Dif
         lost = episode.last_files and episode.last_files.processes
         cause = "its background processes are not restored" if lost else None
         return Difference(stored.id, None, "the return", *totals, cause)
+    paid = [{name: each.reward for name, each in r.agents.items()} for r in (stored, now)]
+    if paid[0] != paid[1]:
+        return Difference(stored.id, None, "the agents' returns", *_where(*paid))
     if stored.metrics != now.metrics:
         return Difference(stored.id, None, "the metrics", *_where(stored.metrics, now.metrics))
     return None
@@ -231,12 +237,12 @@ async def replay(
         raise UsageError(f"{run.settings.env} declares exact = False, so it cannot be replayed.")
     spec, env_pool = (await inspect_env(spec_of(run, secrets))).spec, EnvPool()
     cause = version_change(run.settings.env_version, spec)
+    if run.settings.package not in (None, spec.package):
+        cause = f"it was played on {run.settings.package}, and this is {spec.package}"
     try:
         for episode_id in ids:
             runner = (
-                (WorkspaceRunner if run.keeps_files else LocalEnvRunner)(
-                    spec, ThreadDispatcher, None, _post_mortem
-                )
+                runner_class(spec)(spec, ThreadDispatcher, None, _post_mortem)
                 if debug
                 else env_pool.new(spec)
             )

@@ -22,6 +22,7 @@ def as_step(value: object, culprit: str, *, numbers: bool = False) -> Step:
     if isinstance(value, Step):
         step, seen = value, value.observation
         usual = type(seen) is Observation and type(seen.text) is str and not step.parts
+        usual = usual and not step.rewards
         if usual and math.isfinite(step.reward):
             return step
     elif isinstance(value, str | Observation) or _is_data(value, numbers):
@@ -36,6 +37,8 @@ def as_step(value: object, culprit: str, *, numbers: bool = False) -> Step:
         raise Fault("bad_reward", f"{culprit} gave a reward of {step.reward}, which is not finite.")
     for name, part in (step.parts or {}).items():
         finite(part, "bad_reward", f"reward part {name} of {culprit}")
+    for name, reward in (step.rewards or {}).items():
+        finite(reward, "bad_reward", f"the reward of {culprit} for {name}")
     return step
 
 
@@ -66,3 +69,29 @@ def _as_json(value: object, culprit: str) -> str:
         return to_json(value, fallback=plain).decode()
     except PydanticSerializationError as error:
         raise Fault("not_json", f"what {culprit} gave cannot be shown as text: {error}") from None
+
+
+def as_opening(value: object) -> Observation:
+    """Return the observation that `reset` gave. It may also be a list of chat messages."""
+    if value is None or isinstance(value, tuple):
+        raise wrong_type("reset", value, "text, an Observation or a list of chat messages")
+    if not (isinstance(value, list) and value and all(map(_is_message, value))):
+        return as_step(value, "reset", numbers=True).observation
+    messages = [{"role": each["role"], "content": each["content"]} for each in value]
+    roles = [each["role"] for each in messages]
+    turns = roles[roles[0] == "system" :]
+    if turns != ["user", "assistant"] * (len(turns) // 2) + ["user"]:
+        raise Fault(
+            "bad_return",
+            f"reset gave messages of the roles {', '.join(roles)[:200]}. After any system message, "
+            "user and assistant must take turns, with the user first and last.",
+        )
+    if not all(isinstance(each["content"], str) for each in messages):
+        raise Fault("bad_return", "reset gave a message whose content is not text. Give text.")
+    seen = Observation("\n\n".join(f"{each['role']}: {each['content']}" for each in messages))
+    seen.messages = messages
+    return seen
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, dict) and value.keys() == {"role", "content"}

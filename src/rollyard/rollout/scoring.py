@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from statistics import fmean
 
+from rollyard.core.agent_view import among_all_turns, view_of
 from rollyard.core.env import Env
 from rollyard.core.errors import FatalFault, Fault, UsageError, as_fault
 from rollyard.core.model import Exchange
 from rollyard.core.options import signature_of
-from rollyard.core.record import Episode, Unscored, Verdict
+from rollyard.core.record import RUBRIC_METRIC, Episode, Unscored, Verdict, without_rubric
 from rollyard.core.rubric import Criterion, Rubric
 from rollyard.core.spec import EnvSpec
 from rollyard.models.usage import count_call
@@ -17,13 +18,6 @@ from rollyard.rollout.session import failure_of
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import TraceWriter, Verdicts
 from rollyard.util.json import JsonObject
-
-METRIC = "rubric"
-
-
-def without_rubric(metrics: dict[str, float]) -> dict[str, float]:
-    """Return the metrics, less those that a rubric added."""
-    return {name: value for name, value in metrics.items() if name.split(".")[0] != METRIC}
 
 
 def no_use_for_judge(spec: EnvSpec) -> UsageError:
@@ -79,23 +73,23 @@ class Scorer:
 
         result.usage_by_role = dict(result.roles)
         try:
-            verdicts = await self._verdicts(episode, record)
+            verdicts = await self._verdicts(view_of(episode), record)
         except Fault as fault:
             result.unscored, result.total_reward = before, None
             result.status, result.ending = "failed", fault.cause
             result.failure = failure_of(fault)
             played.fatal = fault if isinstance(fault, FatalFault) else None
         else:
-            writer.add(Verdicts(verdicts))
+            writer.add(Verdicts(among_all_turns(verdicts, episode)))
             criteria = self.rubric.criteria
             # An episode of no turns has met no criterion of its turns.
             scores = [
                 fmean([v.score for v in verdicts if v.criterion == c.name] or [0]) for c in criteria
             ]
             total = fmean(scores, [each.weight for each in criteria])
-            result.metrics[METRIC] = result.rubric_reward = total
+            result.metrics[RUBRIC_METRIC] = result.rubric_reward = total
             result.metrics |= {
-                f"{METRIC}.{c.name}": s for c, s in zip(criteria, scores, strict=True)
+                f"{RUBRIC_METRIC}.{c.name}": s for c, s in zip(criteria, scores, strict=True)
             }
             result.total_reward = before.reward + total
         played.trace = writer.finish()

@@ -9,8 +9,10 @@ from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import TypeAlias
 
 from rollyard.core.ask import Ask
+from rollyard.core.controls import Senses
 from rollyard.core.errors import ContextOverflow, FatalFault, Fault, RollyardError, as_fault
 from rollyard.core.model import Exchange
 from rollyard.core.policy import Decision, EnvPrompt, Policy, Seat
@@ -21,13 +23,17 @@ from rollyard.core.usage import RoleUsage
 from rollyard.models.ledger import EPISODE
 from rollyard.models.replies import text_of
 from rollyard.models.usage import count_call
-from rollyard.rollout.env_runner import EnvRunner
+from rollyard.rollout.env_runner import Closing, EnvRunner, Opening
 from rollyard.rollout.saved_steps import SavedSteps
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import Bequeathed, Inherited, ProgramLog, Reference, TraceWriter
 from rollyard.util.fairness import yield_to_loop
 from rollyard.util.redaction import redact
 from rollyard.util.text import encodable
+
+Played: TypeAlias = tuple[Decision | None, list[Step]]
+"""A turn's decision and steps; or None and the opening."""
+Past: TypeAlias = Sequence[tuple[Sequence[Step], Decision]]
 
 FORFEITS = ("player_stopped", "context_overflow", "abandoned")
 """The endings that a player can bring about before its turns are up."""
@@ -100,7 +106,7 @@ class Session:
     async def open(self, recorded: Iterable[Exchange] | None = None) -> Step:
         """Start the episode. Here and below, a replay gives the model calls that it `recorded`."""
         self._answer_from(recorded)
-        opening = await self.runner.open(self.result.seed, self.legacy)
+        opening = self._own(await self.runner.open(self.result.seed, self.legacy))
         self.result.task_id = opening.task_id
         self.briefing, self._plays_wasted_turns = opening.briefing, opening.plays_wasted_turns
         if self._max_turns:
@@ -159,9 +165,36 @@ class Session:
             steps[-1:] = [_in_place_of(steps[-1] if steps else None, played, cause)]
         if steps and not self.over:
             self._count(steps[-1])
-        if self.result.turns >= self.briefing.max_turns:
+        if self._is_out_of_turns():
             self.end("truncated", "max_turns")
         return steps
+
+    async def take_seat(self, earlier: Sequence[Played]) -> tuple[list[Step], Past]:
+        """Return what the player's first decision answers, and the turns of its own before that.
+
+        `earlier` is the opening, and then any turns that were played again.
+        """
+        past = [(steps, made) for (_, steps), (made, _) in pairwise(earlier) if made]
+        return earlier[-1][1], past
+
+    def seat(self, past: Past, sensed: Sequence[Senses] = ()) -> Seat:
+        """Return the player's place in the episode."""
+        seed = policy_seed(self.result.seed, self.result.repeat)
+        script = partial(self.runner.script, seed=seed)
+        return Seat(self.briefing, seed, self.record, script, past, self.runner.sense, sensed)
+
+    @property
+    def has_played(self) -> bool:
+        return bool(self.result.turns)
+
+    def _own(self, opening: Opening) -> Opening:
+        return opening
+
+    def _is_out_of_turns(self) -> bool:
+        return self.result.turns >= self.briefing.max_turns
+
+    def _final_reward_in(self, closing: Closing) -> float:
+        return closing.final_reward
 
     async def _call(self, call: Call, stored: Sequence[Step]) -> Step:
         step = stored[0] if stored else self.saved_steps and self.saved_steps.take(call)
@@ -215,7 +248,7 @@ class Session:
         """Begin a block whose exceptions are swallowed, and fail only this episode."""
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, ContextOverflow) and not self.result.turns:
+        if isinstance(error, ContextOverflow) and not self.has_played:
             # The model never played, so there is nothing of its own to score.
             remedy = "The first request does not fit: lower --max-tokens, or use a longer context."
             self.fail(Fault("prompt_too_long", f"{error} {remedy}"))
@@ -239,7 +272,10 @@ class Session:
                 result.warnings += closing.warnings
                 if closing.files:
                     self._trace.add(closing.files)
-                result.final_reward, result.metrics = closing.final_reward, closing.metrics
+                result.final_reward, result.metrics = (
+                    self._final_reward_in(closing),
+                    closing.metrics,
+                )
                 if closing.reference is not None:
                     self._trace.add(Reference(closing.reference))
                 if replayed:
@@ -334,7 +370,7 @@ class Session:
 async def run_episode(
     session: Session,
     policy: Policy,
-    past: AsyncIterator[tuple[Decision | None, list[Step]]] | None = None,
+    past: AsyncIterator[Played] | None = None,
 ) -> None:
     """Play an episode to its end. A fault is kept in the session's result, and is not raised.
 
@@ -346,11 +382,8 @@ async def run_episode(
             earlier.append(each)
             if past and policy.senses:
                 sensed.append(deepcopy(await session.runner.sense()))
-        heard = [(steps, made) for (_, steps), (made, _) in pairwise(earlier) if made]
-        steps, seed = earlier[-1][1], policy_seed(session.result.seed, session.result.repeat)
-        script = partial(session.runner.script, seed=seed)
-        senses = session.runner.sense, sensed[:-1]
-        player = policy.start(Seat(session.briefing, seed, session.record, script, heard, *senses))
+        steps, heard = await session.take_seat(earlier)
+        player = policy.start(session.seat(heard, sensed[:-1]))
         due = 0.0
         while not session.over:
             if ending := session.limits and session.limit_reached():
@@ -363,7 +396,7 @@ async def run_episode(
             steps = await session.step(decision)
 
 
-async def _opening(session: Session) -> AsyncIterator[tuple[Decision | None, list[Step]]]:
+async def _opening(session: Session) -> AsyncIterator[Played]:
     yield None, [await session.open()]
 
 

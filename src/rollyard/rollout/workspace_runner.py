@@ -7,11 +7,9 @@ from functools import partial
 from typing import Any
 
 from rollyard.core.errors import FatalFault, Fault
-from rollyard.core.policy import EnvPrompt
 from rollyard.core.step import Call, FileChanges, Step
-from rollyard.core.tasks import Tasks
 from rollyard.envs.workspace.env import OWN_TOOLS, WorkspaceEnv
-from rollyard.rollout.env_runner import Closing, LocalEnvRunner, Opening
+from rollyard.rollout.env_runner import Closing, Inspection, LocalEnvRunner, Opening
 from rollyard.sandbox.workspace.shell import Shell
 
 BROKE_VERIFIER = "broke_verifier"
@@ -27,7 +25,7 @@ class WorkspaceRunner(LocalEnvRunner):
     def env(self) -> WorkspaceEnv:
         return self._env
 
-    async def inspect_env(self) -> tuple[EnvPrompt, Tasks[Any] | None]:
+    async def inspect_env(self) -> Inspection:
         found = await super().inspect_env()
         await self._work("before_run", self._env.before_run)
         return found

@@ -15,6 +15,7 @@ from rollyard.models.ledger import ANY_ROLE, Ledger, Terms, flag_for
 from rollyard.models.prices import cost_of, parse_prices
 from rollyard.models.view import View
 from rollyard.runs.options import RunOptions
+from rollyard.stats.report import Report
 from rollyard.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -124,3 +125,11 @@ def warn_of_unused_prices(terms: Terms, roles: Collection[str]) -> None:
         log.warning(
             "There is a price for '%s', which made no call. Those that did: %s.", role, listed
         )
+
+
+def warn_of_unasked_roles(report: Report) -> None:
+    """Warn of each role that was given a model and never asked, as its name may be misspelt."""
+    unasked = report.run.settings.roles.keys() - {*report.roles, *report.agents}
+    for role in unasked if report.episodes > report.failed else ():
+        listed = ", ".join(report.roles) or "none"
+        log.warning("The role '%s' made no call. Those that did: %s.", role, listed)

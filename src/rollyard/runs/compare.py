@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TypeAlias
 
 from rollyard.core.errors import UsageError
@@ -55,6 +55,8 @@ class Comparison:
     """The dollars of an episode. It is None if a run's are not known, or neither has any."""
     usage: tuple[dict[str, RoleUsage], dict[str, RoleUsage]] = ({}, {})
     """Each run's model calls by role, over all its episodes."""
+    agents: dict[str, Contrast] = field(default_factory=dict)
+    """Each agent's return, where there are several."""
 
     def to_json(self) -> JsonObject:
         def flat(contrast: Contrast) -> JsonObject:
@@ -65,6 +67,7 @@ class Comparison:
             "a": self.a.id,
             "b": self.b.id,
             "return": flat(self.returns),
+            "agents": {name: flat(each) for name, each in self.agents.items()},
             "worst_case": self.worst_case and flat(self.worst_case),
             "metrics": {name: flat(each) for name, each in self.metrics.items()},
             "achievements": {name: flat(each) for name, each in self.achievements.items()},
@@ -79,10 +82,13 @@ class Comparison:
         }
 
 
-def compare(a: str, b: str, store: Store | str | None = None) -> Comparison:
-    """Return how run `b` differs from run `a`, on the seeds that both scored."""
+def compare(
+    a: str, b: str, store: Store | str | None = None, *, agent: str | None = None
+) -> Comparison:
+    """Return how run `b` differs from run `a`, on the seeds that both scored; or for one agent."""
     store = Store.of(store)
-    if found := set_against((store.run(a), store.run(b)), (store.results(a), store.results(b))):
+    sides = (store.results(each, agent=agent) for each in (a, b))
+    if found := set_against((store.run(a).of(agent), store.run(b).of(agent)), sides):
         return found
     raise UsageError(f"'{a}' and '{b}' have no scored task and seed in common. Use the same seeds.")
 
@@ -117,6 +123,13 @@ def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Com
         name: _contrast(([name in r.achievements for r in side] for side in pair) for pair in pairs)
         for name in dict.fromkeys(names)
     }
+    agents = {
+        name: _contrast(
+            ([r.of(name).total_reward or 0 for r in side if name in r.agents] for side in pair)
+            for pair in pairs
+        )
+        for name in results[0].agents
+    }
     return Comparison(
         *runs,
         returns,
@@ -128,6 +141,7 @@ def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Com
         changes(runs[0].settings, runs[1].settings),
         _cost(pairs),
         (_usage(played[0]), _usage(played[1])),
+        {name: each for name, each in agents.items() if each},
     )
 
 

@@ -38,6 +38,7 @@ Count = Annotated[StrictInt, Field(ge=1)]
 _ALIASES = {
     "concurrency": "parallel",
     "set": "options",
+    "role": "roles",
     "inference_api_key": "api_key",
     "header": "headers",
     "task_app_url": "base_url",
@@ -75,6 +76,7 @@ class EvalConfig(_WithRunOptions):
     env: str | None = None
     options: JsonObject = Field(default={})
     policy: str | None = None
+    roles: dict[str, str | JsonObject] = Field(default={}, repr=False)
     program: str | None = None
     model_settings: JsonObject = Field(default={}, repr=False)
     seeds: str | StrictInt | list[StrictInt] | None = None
@@ -115,10 +117,12 @@ class EvalConfig(_WithRunOptions):
         if self.env is None:
             raise UsageError('no environment is named. Give one, or add env = "..." to the file.')
         acting = self.model_settings.get("steer", self.policy)
-        spec = spec_for(self.env, self.options, self.run_options["split"], acting)
+        spec = spec_for(self.env, self.options, self.run_options["split"], acting, self.roles)
         policy = find_policy(self.policy, spec, self.model_settings, Store(self.store).episode)
         judge = judge_from(self.judge)
-        return executor_for(spec, policy, self.run_options, judge, self.ray, self.program)
+        return executor_for(
+            spec, policy, self.run_options, judge, self.ray, self.program, self.roles
+        )
 
     def _remote(self, url: str, ask_for_key: Callable[[], str] | None) -> Executor:
         from rollyard.runs.remote import RemoteExecutor, RemoteJob
@@ -140,6 +144,7 @@ class EvalConfig(_WithRunOptions):
             )
         servers = {
             "--judge": self.judge,
+            "--role": self.roles,
             "--tool-timeout": run["tool_timeout"],
             "--isolation": run["isolation"],
         }
@@ -234,6 +239,11 @@ def _read(path: Path) -> JsonObject:
         section = _known(path, values.pop("policy"), {"name", "max_turns", "max_llm_calls"})
         renamed = {"name": "policy", "api": _OWN_API}
         values |= {renamed.get(key, key): value for key, value in section.items()}
+    roles = values["roles"] if isinstance(values.get("roles"), dict) else {}
+    for role, section in roles.items():
+        if isinstance(section, dict):
+            known = _known(path, section, {"policy", "name"})
+            roles[role] = {"policy" if key == "name" else key: each for key, each in known.items()}
     env = str(values.get("env"))
     if ".py" in env.lower() and (path.parent / env.rsplit(":", 1)[0]).is_file():
         values["env"] = str(path.parent / env)

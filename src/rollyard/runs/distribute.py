@@ -28,10 +28,10 @@ async def distribute(job: Job, todo: Iterator[Result], parallel: int, on_result:
     This process starts at once. For a cheap policy, one worker process for each extra core joins
     when it is ready.
     """
-    copied = job.policy.cheap and job.env.address and isolation_of(job.env) != "process"
+    copied = job.cheap and job.env.address and isolation_of(job.env) != "process"
     processes = min(cores(), parallel) if copied else 1
     shares = [len(range(first, parallel, processes)) for first in range(processes)]
-    here = Worker(job, models := ModelPool())
+    here = Worker(job, models := ModelPool(job.roles.asked))
     workers = [_ProcessWorker(job, models) for _ in shares[1:]]
     try:
         async with asyncio.TaskGroup() as group:

@@ -16,7 +16,7 @@ from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.models.ledger import EPISODE, LEDGER, Ledger
-from rollyard.policies.find import find_policy, spec_for
+from rollyard.policies.find import Role, find_policy, find_roles, spec_for
 from rollyard.rollout.finalize import finalize
 from rollyard.rollout.judge import Judge
 from rollyard.rollout.programs.program import Program
@@ -25,6 +25,7 @@ from rollyard.runs.accounts import (
     count_outside_calls,
     new_ledger,
     resume_ledger,
+    warn_of_unasked_roles,
     warn_of_unused_prices,
 )
 from rollyard.runs.executor import Executor, lost, map_concurrent
@@ -50,6 +51,7 @@ class Choices(RunOptions, total=False):
 
     seeds: str | Iterable[int] | None
     options: Mapping[str, object] | None
+    roles: Mapping[str, Role] | None
     program: Program | None
     judge: Judge | None
     ray: bool | str
@@ -67,14 +69,15 @@ async def evaluate_async(
 ) -> Report:
     """Play the episodes on the running event loop. Cancelling it keeps those that are finished."""
     _SIGNATURE.bind(env, policy, **choices)
-    spec = spec_for(env, choices.get("options") or {}, choices.get("split"), policy)
+    roles = choices.get("roles") or {}
+    spec = spec_for(env, choices.get("options") or {}, choices.get("split"), policy, roles)
     if not isinstance(policy, str | Policy):
         raise UsageError(f"{policy!r} is not a policy's name or a Policy. Pass one of those.")
     store, seeds = Store.of(choices.get("store")), choices.get("seeds")
     chosen = find_policy(policy, spec, {}, store.episode) if isinstance(policy, str) else policy
     plan = Plan.of(choices, None if seeds is None else Seeds.of(seeds))
     judge, ray = choices.get("judge"), choices.get("ray", False)
-    executor = executor_for(spec, chosen, choices, judge, ray, choices.get("program"))
+    executor = executor_for(spec, chosen, choices, judge, ray, choices.get("program"), roles)
     return await run_eval(executor, plan, store, on_episode=choices.get("on_episode"))
 
 
@@ -98,13 +101,16 @@ def executor_for(
     judge: Judge | None,
     ray: bool | str,
     program: Program | None = None,
+    roles: Mapping[str, Role] = {},
 ) -> Executor:
     """Return what plays the run here, or on Ray. `ray` may be a cluster's address."""
     spec, trials = spec.isolated(options.get("isolation")), options.get("trials")
     if program is not None:
         check_program(program, policy, ray)
     job = Job(spec, policy, options.get("max_turns"), options.get("tool_timeout"))
-    job = replace(job, program=program, limits=limits_of(options, policy))
+    given = find_roles(roles, spec)
+    limits = limits_of(options, (policy, *given.values()))
+    job = replace(job, program=program, limits=limits, given_roles=given)
     if not ray:
         return LocalExecutor(job, judge, trials=trials)
     with needing("ray", "--ray"):
@@ -164,6 +170,7 @@ async def run_eval(
         report = store.report(run.id)
         keep_overview(store, report)
         warn_of_unused_prices(ledger.terms, report.roles)
+        warn_of_unasked_roles(report)
         report.stopped = "max_cost" if playing.stopped else None
         return report
 

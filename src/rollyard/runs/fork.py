@@ -1,6 +1,7 @@
 """Going on from a turn of a stored episode."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -45,15 +46,21 @@ class Fork:
             for each in episode.turns[:turn]
         ]
         self._past = Episode(episode.result, episode.briefing, episode.opening, turns)
+        self._past.starts = episode.starts
         self._past.inherited = episode.inherited
         self._past.opening_exchanges = episode.opening_exchanges
 
-    def job(self, policy: Policy, max_turns: int | None = None) -> Job:
+    def job(
+        self, policy: Policy, max_turns: int | None = None, roles: Mapping[str, Policy] = {}
+    ) -> Job:
         """Return the job in which `policy` goes on from this state."""
-        if max_turns is not None and max_turns <= len(self._past.turns):
+        kept = max(Counter(turn.agent for turn in self._past.turns).values(), default=0)
+        if max_turns is not None and max_turns <= kept:
             raise UsageError(
                 "--max-turns counts the turns that are kept. Make it more than --turn."
             )
         settings = self.run.settings
         max_turns, version = max_turns or settings.max_turns, settings.env_version
-        return Job(self.spec, policy, max_turns, past=self._past, past_version=version)
+        return Job(
+            self.spec, policy, max_turns, past=self._past, past_version=version, given_roles=roles
+        )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from rollyard.core.agent_view import paid_to
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.model import POLICY
@@ -46,7 +47,8 @@ class LocalExecutor:
         self.main_role = ANY_ROLE if job.policy.cheap else POLICY
         self._scorer = Scorer.of(job.env.cls, judge) if scored else None
         self._evaluated = scored and not job.past and has_evaluation(job.env.cls)
-        self._trials = job.policy.cheap if trials is None else trials
+        is_cheap = all(each.cheap for each in (job.policy, *job.given_roles.values()))
+        self._trials = is_cheap if trials is None else trials
         if judge and not (self._scorer and self._scorer.judge):
             raise no_use_for_judge(job.env)
 
@@ -57,20 +59,25 @@ class LocalExecutor:
             raise UsageError(f"tool_timeout is {job.tool_timeout}. Give seconds, above 0.")
         program, program_hash = described(job.program) if job.program else (None, None)
         found = await inspect_env(job.env, job.tool_timeout)
+        found = found.with_roles(job.policy, job.given_roles)
+        if (seating := found.roles.seating) and seating.agent in job.given_roles:
+            if job.program:
+                raise UsageError("--role fills every seat, so the program has none. Leave one out.")
+            job = replace(job, policy=job.given_roles[seating.agent])
+        if job.past and seating:
+            job = replace(job, past=paid_to(job.past, seating.agent))
+        job = replace(job, roles=found.roles)
         inherits = job.env.cls.inherit is not Env.inherit and not job.past
         self._job = replace(job, env=found.spec, carries=inherits and found.spec.build().carries)
-        await job.policy.open()
+        for policy in job.policies:
+            await policy.open()
         run = found.run(job.policy.name, job.policy.settings(), job.max_turns)
         scorer = self._scorer
         scoring = scorer.settings() if scorer else None
         settings = replace(run.settings, scoring=scoring, fork=_fork_point(job.past))
         settings = replace(settings, program=program, program_hash=program_hash, limits=job.limits)
         # Two a core, so that a worker has its next episode at hand when it finishes one.
-        waits = (
-            not job.policy.cheap
-            or isolation_of(job.env) == "thread"
-            or bool(scorer and scorer.judge)
-        )
+        waits = not job.cheap or isolation_of(job.env) == "thread" or bool(scorer and scorer.judge)
         parallel = max(WAITING_PARALLEL if waits else 0, 2 * cores())
         tasks = len(found.tasks) if found.tasks else None
         run, count = replace(run, settings=settings), tasks or job.env.cls.default_count
@@ -80,7 +87,9 @@ class LocalExecutor:
             else None
         )
         go_on = self._go_on if self._job.carries else None
-        files = (not job.policy.cheap) + _CHILD_FILES * (isolation_of(job.env) == "process")
+        files = sum(not each.cheap for each in job.policies) + _CHILD_FILES * (
+            isolation_of(job.env) == "process"
+        )
         files += _WORKSPACE_FILES * run.keeps_files
         files += _PROGRAM_FILES * bool(job.program)
         return RunDraft(
@@ -91,7 +100,8 @@ class LocalExecutor:
         await self._distribute(self._job, todo, 1 if self._job.carries else parallel, on_result)
 
     async def close(self) -> None:
-        await self._job.policy.close()
+        for policy in self._job.policies:
+            await policy.close()
 
     def _go_on(self, last: Episode) -> None:
         """Carry over from the last scored episode of a resumed run."""

@@ -153,7 +153,7 @@ def _as_today(stored: Run, wanted: Run) -> Settings:
     """
     cls = builtin_class(wanted)
     if cls is None or stored.env_address != wanted.env_address:
-        return stored.settings
+        return replace(stored.settings, package=stored.settings.package or wanted.settings.package)
     defaults = recordable(parse_options(cls, wanted.settings.env, {}))
     options, source_hash = defaults | stored.settings.options, wanted.settings.source_hash
     return replace(stored.settings, options=options, source_hash=source_hash)
@@ -190,6 +190,8 @@ def changes(before: Settings, after: Settings) -> list[str]:
 def _flat(settings: Settings) -> JsonObject:
     flat = asdict(settings)
     flat |= flat.pop("limits") or {}
+    for role, settings_of_role in flat.pop("roles").items():
+        flat |= {f"{role}'s {name}": value for name, value in settings_of_role.items()}
     flat |= {f"option {name}": value for name, value in flat.pop("options").items()}
     return flat | {f"the policy's {k}": value for k, value in flat.pop("policy_settings").items()}
 

@@ -1,6 +1,7 @@
 """Checking the options that depend on who plays: a program, and the limits on an episode."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import fields
 
 from rollyard.core.errors import UsageError
@@ -10,14 +11,15 @@ from rollyard.rollout.programs.program import Program, described
 from rollyard.runs.options import RunOptions
 
 
-def limits_of(options: RunOptions, policy: Policy) -> EpisodeLimits | None:
+def limits_of(options: RunOptions, policies: Iterable[Policy]) -> EpisodeLimits | None:
     """Return the limits that the options set on an episode, or None if they set none."""
     values = {each.name: options.get(each.name) for each in fields(EpisodeLimits)}
     given = {name: value for name, value in values.items() if value is not None}
+    is_cheap = all(each.cheap for each in policies)
     for name, value in given.items():
         if not (isinstance(value, int | float) and 0 < value < math.inf):
             raise UsageError(f"{name} is {value!r}. Give a number above 0.")
-        if policy.cheap:
+        if is_cheap:
             raise UsageError(
                 f"--{name.replace('_', '-')} is for a model, a program or a run on a task app. "
                 "Leave it out, or use --max-turns."

@@ -1,9 +1,9 @@
 """A run's job, and the playing of its episodes in one process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from rollyard.core.errors import RollyardError
@@ -16,8 +16,10 @@ from rollyard.models.ledger import EPISODE, enter_episode
 from rollyard.models.pool import ModelPool
 from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.multi_agent_session import new_session
 from rollyard.rollout.programs.program import Program
 from rollyard.rollout.replay import replay_turns, version_change
+from rollyard.rollout.roles import Roles
 from rollyard.rollout.rpc import CLOSE_SECONDS
 from rollyard.rollout.saved_steps import SavedSteps
 from rollyard.rollout.session import Session, run_episode
@@ -46,6 +48,18 @@ class Job:
     program: Program | None = None
     """What plays, if the policy is only the model behind it."""
     limits: EpisodeLimits | None = None
+    given_roles: Mapping[str, Policy] = field(default_factory=dict)
+    roles: Roles = field(default_factory=Roles)
+    """The roles as the user named them, and as they were given out once the seats were known."""
+
+    @property
+    def policies(self) -> list[Policy]:
+        """Those of all the seats, each once."""
+        return [self.policy, *(each for each in self.roles.policies if each is not self.policy)]
+
+    @property
+    def cheap(self) -> bool:
+        return all(each.cheap for each in self.policies)
 
 
 Distribute: TypeAlias = Callable[[Job, Iterator[Result], int, OnResult], Awaitable[None]]
@@ -57,7 +71,7 @@ class Worker:
 
     def __init__(self, job: Job, models: ModelPool | None = None) -> None:
         self._job = job
-        self._env_pool = EnvPool(job.tool_timeout, models)
+        self._env_pool = EnvPool(job.tool_timeout, models or ModelPool(job.roles.asked))
         self._legacy = job.legacy
         self._programs = None
         if job.program:
@@ -69,14 +83,16 @@ class Worker:
             self._programs = ProgramHost(job.program, job.policy)
 
     async def open(self) -> None:
-        await self._job.policy.open()
+        for policy in self._job.policies:
+            await policy.open()
 
     async def play(self, pending: Result) -> StoredEpisode:
         """Play one episode to its end. The rubric and the store are left to the caller."""
         heartbeat.EPISODE.set((pending.seed, pending.repeat))
         enter_episode(pending)
         job = self._job
-        session = Session(self._env_pool.new(job.env), pending, job.max_turns, limits=job.limits)
+        runner, seating = self._env_pool.new(job.env), job.roles.seating
+        session = new_session(runner, pending, seating, job.max_turns, limits=job.limits)
         session.legacy = self._legacy
         calls = EPISODE.get()
         if calls and not job.policy.cheap and isinstance(session.runner, WorkspaceRunner):
@@ -114,9 +130,8 @@ async def _lead_in(
     """
     policy = job.policy
     # In a workspace, a player that was only asked for its move could already change the files.
-    following = isinstance(policy, ScriptedPolicy) and not isinstance(
-        session.runner, WorkspaceRunner
-    )
+    is_plain = not (job.roles.seating or isinstance(session.runner, WorkspaceRunner))
+    following = is_plain and isinstance(policy, ScriptedPolicy)
     coming = iter(past.turns)
     seed = policy_seed(session.result.seed, session.result.repeat)
     async for played in replay_turns(

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.version import __version__
-from rollyard.policies.find import network_policy
+from rollyard.policies.find import Role, network_policy
 from rollyard.rollout.judge import Judge
 from rollyard.serve.auth import Keys
 from rollyard.serve.errors import ApiError
@@ -49,10 +49,11 @@ def create_app(
     allow_inference_hosts: Collection[str] = (),
     cors_origins: Sequence[str] = (),
     open_metadata: bool = False,
+    roles: Mapping[str, Role] | None = None,
 ) -> FastAPI:
     """Return the server for these environments, to run or to mount in another application."""
     opened_store = Store.of(store)
-    registry = run_blocking(EnvRegistry.of(envs, options or {}, split, isolation))
+    registry = run_blocking(EnvRegistry.of(envs, options or {}, split, isolation, roles or {}))
     shaping_from_environment()
     service = Service(
         registry,

@@ -10,9 +10,11 @@ from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.options import parse_options, signature_of
 from rollyard.core.record import Result
 from rollyard.core.registry import spellings
-from rollyard.core.spec import EnvSpec, class_of
+from rollyard.core.spec import class_of
+from rollyard.policies.find import Role, find_roles, spec_for
 from rollyard.rollout.env_info import EnvInfo, inspect_env
 from rollyard.rollout.env_pool import EnvPool
+from rollyard.rollout.multi_agent_session import new_session
 from rollyard.rollout.session import Session
 from rollyard.serve.errors import ApiError
 from rollyard.taskapp.messages import EnvConfig
@@ -30,7 +32,8 @@ class EpisodeConfig:
     def session(self, env_pool: EnvPool, seed: int, repeat: int | None = None) -> Session:
         """Return a new episode. With no `repeat`, no model is sent a seed, so each one differs."""
         pending = Result(run_id="", seed=seed, repeat=repeat or 0)
-        session = Session(env_pool.new(self.env.spec), pending, self.max_turns, self.max_steps)
+        runner, seating = env_pool.new(self.env.spec), self.env.roles.seating
+        session = new_session(runner, pending, seating, self.max_turns, self.max_steps)
         session.seeds_models = repeat is not None
         return session
 
@@ -58,12 +61,18 @@ class EnvRegistry:
         options: Mapping[str, object],
         split: str | None,
         isolation: Isolation | None = None,
+        roles: Mapping[str, Role] = {},
     ) -> EnvRegistry:
         """Load and inspect the environments that the operator named."""
         if not envs:
             raise UsageError("there is nothing to serve. Name at least one environment.")
-        specs = (EnvSpec.of(env, own, split) for env, own in options_by_env(envs, options))
-        return EnvRegistry([await inspect_env(spec.isolated(isolation)) for spec in specs])
+        specs = (spec_for(e, own, split, None, roles) for e, own in options_by_env(envs, options))
+        found = [await inspect_env(spec.isolated(isolation)) for spec in specs]
+        seats = {name for env in found for name in env.briefings}
+        for at, env in enumerate(found):
+            own = {k: v for k, v in roles.items() if k in env.briefings or k not in seats}
+            found[at] = env.with_roles(None, find_roles(own, env.spec))
+        return EnvRegistry(found)
 
     def find(self, name: str | None, *, or_first: bool = False) -> EnvInfo:
         """Return the environment of that name.

@@ -13,6 +13,7 @@ from starlette.requests import HTTPConnection
 from rollyard.core.errors import RollyardError
 from rollyard.core.policy import Policy
 from rollyard.core.record import Result, Run
+from rollyard.models.pool import ModelPool
 from rollyard.rollout.env_pool import EnvPool
 from rollyard.rollout.finalize import finalize
 from rollyard.rollout.judge import Judge
@@ -62,7 +63,8 @@ class Service:
         self.keys = keys
         self.limits = limits
         self.metrics = Metrics()
-        self.env_pool = EnvPool(tool_timeout)
+        asked = {role: each for env in registry.envs for role, each in env.roles.asked.items()}
+        self.env_pool = EnvPool(tool_timeout, ModelPool(asked))
         self.sessions = Sessions(self)
         self.proxy = Proxy()
         self.latest_reset = ""
@@ -95,6 +97,8 @@ class Service:
         await self.recorder.close()
         await self.env_pool.close()
         await self.proxy.close()
+        for policy in (each for env in self.registry.envs for each in env.roles.policies):
+            await policy.close()
         if self._judge:
             await self._judge.close()
 

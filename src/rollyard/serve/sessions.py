@@ -144,7 +144,7 @@ class ClientSession:
                 self._recover(session, decision) if self._chats.fault else session.step(decision)
             )
             steps = await self._guarded(session, playing)
-            return _turn_result(session.result, steps, self.episode_id)
+            return _turn_result(session.result.of(), steps, self.episode_id)
 
     async def snapshot(self) -> str:
         """Save the present state, and return its id."""
@@ -181,7 +181,7 @@ class ClientSession:
             session.record(exchange)
             chats.fault = error if isinstance(error, Fault) else None
             # An overflow is nobody's fault; but with no turn played, there is nothing to score.
-            if error and not (chats.fault or session.result.turns):
+            if error and not (chats.fault or session.has_played):
                 chats.fault = Fault("prompt_too_long", str(error))
             return None
 
@@ -287,6 +287,8 @@ def _is_giving_up(briefing: EnvPrompt, decision: Decision) -> bool:
 
 def _progress(result: Result) -> int:
     """Return the number of turns and model calls so far."""
+    if result.agents:  # What the other seats did is no progress of the caller's.
+        return result.of().turns
     return result.turns + len(result.usage.latencies)
 
 

@@ -66,6 +66,8 @@ class Report:
     model: ModelUse = field(default_factory=ModelUse)
     roles: dict[str, RoleUsage] = field(default_factory=dict)
     stopped: str | None = None
+    agents: dict[str, Estimate] = field(default_factory=dict)
+    """Each agent's mean return, where there are several."""
 
     @property
     def cost(self) -> float | None:
@@ -105,6 +107,10 @@ class Report:
             "retried": self.retried,
             "mean_return": self.mean_return,
             "ci95": self.ci95,
+            "agents": {
+                name: {"mean_return": each.value, "ci95": each.ci95}
+                for name, each in self.agents.items()
+            },
             "worst_case_return": self.worst_case.value if self.worst_case else None,
             "worst_case_ci95": self.worst_case.ci95 if self.worst_case else None,
             "best_episode": self.best_episode,
@@ -144,7 +150,7 @@ def _by_key(tables: Iterable[Table]) -> JsonObject:
 def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
     """Return one episode as `eval --json` lists it."""
     failure = result.failure
-    shaped = {"decision_rewards": shaping.rewards(result)} if shaping and not failure else {}
+    shaped = {"decision_rewards": shaping.rewards(result.of())} if shaping and not failure else {}
     return {
         "episode_id": result.id,
         "seed": result.seed,
@@ -161,6 +167,7 @@ def result_json(result: Result, shaping: Shaping | None = None) -> JsonObject:
         "cost": total_cost(result.roles.values()),
         "failure": {"cause": failure.cause, "message": failure.message} if failure else None,
         **shaped,
+        **({"returns": result.returns} if result.agents else {}),
     }
 
 
@@ -170,11 +177,14 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
     names, worst = _count(report, results())
     returns, worst_case = Mean(), Mean()
     metrics: defaultdict[str, Mean] = defaultdict(Mean)
+    agents: defaultdict[str, Mean] = defaultdict(Mean)
     rates = {name: Mean() for name in (*run.achievements, *sorted(names))}
     for cluster in clusters(results(by_task=True)):
         scored = [each for each in cluster if each.total_reward is not None]
         values = [each.total_reward or 0.0 for each in scored]
         returns.add(values)
+        for name in scored[0].agents if scored else ():
+            agents[name].add([each.of(name).total_reward or 0.0 for each in scored])
         if report.histogram:
             report.histogram.add(values)
         if report.failed and worst is not None:
@@ -182,7 +192,7 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
         for name in dict.fromkeys(name for each in scored for name in each.reported_metrics):
             metrics[name].add([each.metrics[name] for each in scored if name in each.metrics])
         if shaping := run.settings.shaping:
-            events = [sum(step["reward"] for step in shaping.rewards(each)) for each in scored]
+            events = [sum(step["reward"] for step in shaping.rewards(each.of())) for each in scored]
             metrics["events_score"].add(events)
         for name, rate in rates.items():
             rate.add([name in each.achievements for each in scored])
@@ -196,7 +206,7 @@ def summarize(run: Run, results: Callable[..., Iterator[Result]]) -> Report:
     if run.settings.repeats > 1:
         report.repeats = summarize_repeats(run, partial(results, by_task=True))
     report.metrics = whole | {k: v for k, v in _estimates(metrics).items() if k not in whole}
-    report.achievements = _estimates(rates)
+    report.achievements, report.agents = _estimates(rates), _estimates(agents)
     return report
 
 

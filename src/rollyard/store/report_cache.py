@@ -11,7 +11,7 @@ from rollyard.store.index import RunCounts
 from rollyard.store.store import Store
 from rollyard.util.json import JsonObject
 
-_LAYOUT = 3
+_LAYOUT = 4
 """Raise it when an overview gains a field, or a metric is worked out otherwise."""
 
 

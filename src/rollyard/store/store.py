@@ -18,6 +18,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from rollyard.core.agent_view import view_of
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.record import Episode, Result, Run
 from rollyard.stats.report import Report, summarize
@@ -79,21 +80,28 @@ class Store:
         hint = did_you_mean(run_id, self._read(str, "SELECT id FROM runs"))
         raise UsageError(f"no run '{run_id}' in {self.folder}.{hint} `rollyard runs` shows them.")
 
-    def results(self, run_id: str, *, by_task: bool = False) -> Iterator[Result]:
-        """Return a run's results, by seed and repeat. They are read as they are needed."""
+    def results(
+        self, run_id: str, *, by_task: bool = False, agent: str | None = None
+    ) -> Iterator[Result]:
+        """Return a run's results, by seed and repeat. They are read as they are needed.
+
+        Here and below, `agent` asks for the view of one of several agents.
+        """
         self.run(run_id)
         first = "json_extract(result, '$.task_id'), " if by_task else ""
         query = f"SELECT result FROM episodes WHERE run_id = ? ORDER BY {first}seed, repeat"
-        return self._read(_RESULT.validate_json, query, run_id)
+        results = self._read(_RESULT.validate_json, query, run_id)
+        return (each.of(agent) for each in results) if agent else results
 
-    def report(self, run_id: str) -> Report:
-        return summarize(self.run(run_id), partial(self.results, run_id))
+    def report(self, run_id: str, *, agent: str | None = None) -> Report:
+        return summarize(self.run(run_id).of(agent), partial(self.results, run_id, agent=agent))
 
-    def episode(self, episode_id: str) -> Episode:
+    def episode(self, episode_id: str, *, agent: str | None = None) -> Episode:
         """Return a whole episode, by an id of the form `RUN/SEED` or `RUN/SEED/REPEAT`."""
         played = self.played(episode_id)
         with explained(self._file):
-            return read_trace(played.result, played.trace, cache(self._picture))
+            episode = read_trace(played.result, played.trace, cache(self._picture))
+        return view_of(episode, agent) if agent else episode
 
     def played(self, episode_id: str) -> StoredEpisode:
         """Return an episode as it is stored, without its pictures."""

@@ -1,10 +1,11 @@
 """An episode in the form in which it is stored, and sent between processes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from rollyard.core.agent_view import view_of
 from rollyard.core.errors import RollyardError
 from rollyard.core.record import Episode, Result, Run
-from rollyard.store.trace import read_trace
+from rollyard.store.trace import read_trace, written
 
 
 @dataclass(slots=True)
@@ -26,3 +27,11 @@ class StoredEpisode:
     def episode(self) -> Episode:
         """Return the whole episode. A picture that is only in the store has an empty address."""
         return read_trace(self.result, self.trace, lambda digest: self.pictures.get(digest, ""))
+
+    def own_view(self) -> "StoredEpisode":
+        """Return it with nothing of any other agent's, for whoever played its seat."""
+        if not self.result.agents:
+            return self
+        view = view_of(self.episode())
+        result, trace = replace(view.result, agent=None), written(view)
+        return StoredEpisode(result, trace.finish(), trace.pictures, self.fatal)

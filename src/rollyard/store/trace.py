@@ -7,7 +7,7 @@ Model calls are kept as a `prefix_tree`.
 import hashlib
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from pydantic_core import PydanticSerializationError
 from rollyard.core.errors import Fault
 from rollyard.core.model import JUDGE, Exchange
 from rollyard.core.policy import Decision, EnvPrompt
-from rollyard.core.record import Episode, Result, Turn, Verdict
+from rollyard.core.record import Episode, Result, Start, Turn, Verdict
 from rollyard.core.step import FileChanges, Observation, Step
 from rollyard.models.dialects import DIALECTS
 from rollyard.store.prefix_tree import Delta, TreeReader, TreeWriter
@@ -69,6 +69,13 @@ class ProgramLog:
     text: str
 
 
+@dataclass(slots=True)
+class Starts:
+    """A trace event: how each of several agents began."""
+
+    agents: dict[str, Start]
+
+
 _KINDS: dict[str, type] = {
     "briefing": EnvPrompt,
     "opening": Observation,
@@ -82,6 +89,7 @@ _KINDS: dict[str, type] = {
     "verdicts": Verdicts,
     "program_log": ProgramLog,
     "last_files": FileChanges,
+    "starts": Starts,
 }
 _READERS: dict[str, TypeAdapter[Any]] = {kind: TypeAdapter(cls) for kind, cls in _KINDS.items()}
 _WRITERS = {
@@ -188,12 +196,27 @@ def read_trace(result: Result, trace: bytes, picture: Callable[[str], str]) -> E
                 episode.reference = event.value
             case FileChanges():
                 episode.last_files = event
+            case Starts():
+                episode.starts = event.agents
             case ProgramLog():
                 episode.program_log = event.text
             case Verdicts():
                 episode.verdicts = event.verdicts
     episode.last_exchanges = waiting
     return episode
+
+
+def written(episode: Episode) -> TraceWriter:
+    """Return the trace of one agent's view of an episode."""
+    writer = TraceWriter()
+    events: list[object] = [episode.briefing, episode.opening]
+    for turn in episode.turns:
+        events += [*turn.exchanges, replace(turn.decision, agent=None), *turn.steps]
+    for event in filter(None, (*events, *episode.last_exchanges)):
+        writer.add_exchange(event) if isinstance(event, Exchange) else writer.add(event)
+    if episode.verdicts:
+        writer.add(Verdicts(episode.verdicts))
+    return writer
 
 
 def recoded(result: Result, trace: bytes, *, linear: bool = False) -> bytes:

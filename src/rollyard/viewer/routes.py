@@ -11,6 +11,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic_core import to_json
 
+from rollyard.core.agent_view import view_of
 from rollyard.core.errors import UsageError
 from rollyard.core.record import Run
 from rollyard.stats.report import result_json
@@ -113,16 +114,19 @@ async def compare(cache: Cache, a: str, b: str) -> Response:
 
 
 @router.get("/episode")
-def episode(cache: Cache, id: str) -> Response:
+def episode(cache: Cache, id: str, agent: str = "") -> Response:
     found = cache.episode(id)
     of_run = cache.store.run(found.result.run_id)
-    frames = {"frames": cache.frames_of(of_run), "env_address": of_run.env_address}
-    return as_json(turns.outline(of_run, found) | frames)
+    # A frame shows the whole world, which is no one agent's view.
+    frames = "none" if agent else cache.frames_of(of_run)
+    more = {"frames": frames, "env_address": of_run.env_address, "returns": found.result.returns}
+    return as_json(turns.outline(of_run, view_of(found, agent) if agent else found) | more)
 
 
 @router.get("/turn")
-def turn(cache: Cache, id: str, number: Count) -> Response:
-    return as_json(turns.detail(cache.episode(id), number))
+def turn(cache: Cache, id: str, number: Count, agent: str = "") -> Response:
+    found = cache.episode(id)
+    return as_json(turns.detail(view_of(found, agent) if agent else found, number))
 
 
 @router.get("/frame")

@@ -39,11 +39,13 @@ def detail(episode: Episode, number: int) -> JsonObject:
         raise UsageError(f"{episode.result.id} has {last:,} turns. Choose one of those.")
     opening = episode.opening
     shown: JsonObject = {"briefing": episode.briefing, "opening": opening, "data": [_data(opening)]}
+    shown["starts"] = episode.starts
     shown["exchanges"] = [*map(_exchange, episode.opening_exchanges)]
     if number:
         earlier = (each.steps[-1].observation for each in episode.turns[: number - 1] if each.steps)
         seen = [opening, *earlier][-1]
-        shown = {"seen": seen and seen.text} | _decided(episode.turns[number - 1])
+        shown = _decided(episode.turns[number - 1])
+        shown["seen"] = None if episode.starts else seen and seen.text
     places = (number, None) if number == last else (number,)
     shown["verdicts"] = [each for each in episode.verdicts if each.turn in places]
     if number == last:
@@ -116,6 +118,7 @@ def _in_brief(turn: Turn) -> JsonObject:
     gist = " ".join(calls) or decision.reply or f"no usable call: {decision.unusable}"
     return {
         "gist": gist[:_GIST],
+        "agent": turn.agent,
         "reward": turn.reward,
         "achievements": [name for step in turn.steps for name in step.achievements],
         "refused": all(step.refused for step in turn.steps),

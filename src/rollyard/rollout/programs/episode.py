@@ -179,7 +179,7 @@ class ProgramEpisode:
         elif self._last_agent:
             self._unusable.add(self._last_agent)
         truncated = session.over and session.result.status == "truncated"
-        info = {"turn": session.result.turns, "truncated": truncated}
+        info = {"turn": session.result.of().turns, "truncated": truncated}
         return protocol.turn_result(steps[-1], sum(s.reward for s in steps), session.over, info)
 
     def _earlier_attempt(self, request: Request) -> asyncio.Task[Reply] | None:
@@ -282,7 +282,7 @@ class ProgramEpisode:
     def _crash(self, status: int, log: str) -> Fault:
         words = re.sub(r"\s+", " ", log.strip().rpartition("\n")[2])[-300:].rstrip(".")
         said = f": {words}." if words else "."
-        has_played = self._answered or self._session.result.turns
+        has_played = self._answered or self._session.has_played
         said += _INSIDE if self.runs_inside and not has_played else ""
         if status in _NOT_STARTED and not has_played:
             return Fault(

@@ -61,7 +61,7 @@ class RayExecutor(LocalExecutor):
         self._connection.enter_context(connected(self._address))
         # A model server sets the pace of a policy that waits for it. Others fill the cluster.
         with explained():
-            parallel = MAX_PARALLEL if self._job.policy.cheap else max(WAITING_PARALLEL, _cpus())
+            parallel = MAX_PARALLEL if self._job.cheap else max(WAITING_PARALLEL, _cpus())
         return replace(draft, parallel=parallel, files_each=0)
 
     async def close(self) -> None:
@@ -107,9 +107,7 @@ class _Dispatch:
         self._play = ray.remote(num_cpus=1, max_retries=RETRIES)(tasks.play)
         self._todo, self._parallel = todo, parallel
         blocks = job.env.isolation == "thread"
-        self._max_concurrency = (
-            MAX_PARALLEL if not job.policy.cheap else WAITING_PARALLEL if blocks else 1
-        )
+        self._max_concurrency = MAX_PARALLEL if not job.cheap else WAITING_PARALLEL if blocks else 1
         self._suspects: deque[Result] = deque()
         self._size = 1
         self._cpus, self._counted = 1, -math.inf

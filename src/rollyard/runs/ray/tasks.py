@@ -71,7 +71,8 @@ class _WorkerState:
 
     def close(self) -> None:
         self.loop.run_until_complete(self.worker.close())
-        self.loop.run_until_complete(self.job.policy.close())
+        for policy in self.job.policies:
+            self.loop.run_until_complete(policy.close())
         self.loop.close()
         os.chdir(tempfile.gettempdir())
         self._folder.cleanup()

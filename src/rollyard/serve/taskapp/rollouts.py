@@ -114,9 +114,10 @@ async def roll_out(service: Service, request: RolloutRequest, context: RequestCo
                     await run_episode(session, policy)
                 finally:
                     # One that a limit ended before its first turn would only dilute the mean.
-                    empty = not (session.result.turns or session.result.failure)
+                    empty = not (session.has_played or session.result.failure)
                     kept = None if empty and (rollout.parts or budget.executed) else run
                     played, episode_id = await service.finish(session, kept)
+                played = played.own_view()
                 if empty and rollout.parts:
                     return rollout
                 rollout.parts.append(RolloutEpisode(played, episode_id, policy.times))

@@ -49,6 +49,11 @@ async def local(
 ) -> EnvSource:
     """Return a source that plays on this machine, by default on the `train` split if any."""
     found = await inspect_env(EnvSpec.of(env, options, split))
+    if found.briefings:
+        raise UsageError(
+            f"{found.spec.name} has several agents. To train one, fill the other seats with "
+            "`rollyard serve --role`, and give --base-url."
+        )
     if split is None and found.tasks and TRAINING_SPLIT in found.tasks.splits:
         return await local(env, options, TRAINING_SPLIT, judge)
     scorer = Scorer.of(found.spec.cls, judge)

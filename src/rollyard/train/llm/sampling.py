@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from rollyard.core.errors import ContextOverflow, UsageError
-from rollyard.core.model import Exchange
+from rollyard.core.model import POLICY, Exchange
 from rollyard.models.local.loading import LoadedModel
 from rollyard.models.settings import ModelSettings
 from rollyard.models.view import View
@@ -90,7 +90,9 @@ class Sampled(LanguagePolicy):
         self.overflow: ContextOverflow | None = None
         """Set once the conversation has outgrown the limit on tokens."""
 
-    async def ask(self, conversation: Conversation, fields: JsonObject, seed: int) -> Exchange:
+    async def ask(
+        self, conversation: Conversation, fields: JsonObject, seed: int, agent: str = POLICY
+    ) -> Exchange:
         """Append the new messages' tokens to the history, and return the model's exchange."""
         sampler, request = self._sampler, {**fields, "messages": conversation.messages()}
         template, ends = sampler.weights.template, sampler.weights.ends

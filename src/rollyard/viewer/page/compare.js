@@ -47,7 +47,8 @@ const cells = (each, as) => [
 const COLUMNS = [">a", ">b", ">b less a", ">95% interval"], CLEAR = "* marks an interval that leaves out zero";
 
 function figures(paired) {
-  const named = [["return", paired.return], ["return at worst", paired.worst_case], ...Object.entries(paired.metrics)];
+  const named = [["return", paired.return], ["return at worst", paired.worst_case],
+    ...Object.entries(paired.agents).map(([name, each]) => [`return of ${name}`, each]), ...Object.entries(paired.metrics)];
   return card("Paired figures", CLEAR, table(["", ...COLUMNS], named.filter(([, each]) => each).map(([name, each]) => [name, ...cells(each, number)]), "tight"));
 }
 

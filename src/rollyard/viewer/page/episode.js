@@ -10,7 +10,7 @@ import { Refusal } from "./visit.js";
 const ROW_PIXELS = 28, ROWS_DRAWN = 40, PLAY_MILLISECONDS = 100;
 
 export async function episodePage(visit, id) {
-  const episode = await visit.get(address("/episode", { id }));
+  const agent = visit.query.agent || null, episode = await visit.get(address("/episode", { id, agent }));
   const turns = [{ gist: "opening", reward: 0, achievements: [] }, ...episode.outline], last = turns.length - 1;
   let sum = 0;
   const totals = turns.map((each) => (sum += each.reward));
@@ -21,7 +21,7 @@ export async function episodePage(visit, id) {
   const play = h("button", { onclick: toggle }, "Play");
   const list = turnList(turns, move), screen = screenOf(visit, episode, () => at);
   const showDetail = latest(() => at, async (turn) => {
-    const shown = await visit.get(address("/turn", { id, number: turn })).then(turnDetail, (error) => h("p.card.bad", error.message));
+    const shown = await visit.get(address("/turn", { id, number: turn, agent })).then(turnDetail, (error) => h("p.card.bad", error.message));
     fill(detail, shown, turn === last && closing(episode)).dataset.turn = turn;
   });
 
@@ -32,7 +32,7 @@ export async function episodePage(visit, id) {
     list.moveTo(at);
     // Browsers limit how often the address may change.
     clearTimeout(naming);
-    naming = setTimeout(() => visit.over || history.replaceState(null, "", address(location.pathname, { turn: at || null })), 150);
+    naming = setTimeout(() => visit.over || history.replaceState(null, "", address(location.pathname, { agent, turn: at || null })), 150);
     return Promise.all([showDetail(), screen.show()]);
   }
 
@@ -56,6 +56,7 @@ export async function episodePage(visit, id) {
   await showDetail();
   return [
     heading(episode),
+    views(episode, agent),
     episode.failure && failure(episode.failure),
     h("div.episode", h("div.card.deck", screen.node, h("div.row", place, play), curve.node, slider, list.node), detail),
   ];
@@ -114,6 +115,7 @@ function turnList(turns, move) {
     const onclick = (event) => event.ctrlKey || event.metaKey || (event.preventDefault(), move(index));
     return h("a", { href: `?turn=${index}`, tabindex: -1, "aria-current": index === at && "step", style: { top: `${index * ROW_PIXELS}px` }, onclick },
       h("span.dim", index),
+      turn.agent && h("b", turn.agent),
       h(turn.refused ? "code.bad" : "code", turn.gist),
       turn.achievements.slice(-1).map((name) => pill(name, "a")),
       turn.reward !== 0 && h(`span.${toneOf(turn.reward)}`, signed(turn.reward)));
@@ -145,6 +147,14 @@ function heading(episode) {
   return h("div",
     h("div.row", h("h1", episode.episode_id), endingOf(episode), h("span.grow"), !episode.failure && h("span", h("span.dim", "return "), h("b", number(episode.return)))),
     h("p.dim", facts.filter(Boolean).join(" · ")));
+}
+
+/** With several agents: a link to each one's own view, with its return. */
+function views({ returns }, chosen) {
+  const link = (agent, ...label) =>
+    h("a", { href: address(location.pathname, { agent }), "aria-current": agent === chosen && "page" }, agent === chosen ? h("b", label) : label);
+  return Object.keys(returns).length > 0 && h("nav.row", { "aria-label": "Views" }, h("span.dim", "As seen by"), link(null, "everyone"),
+    Object.entries(returns).map(([agent, value]) => link(agent, `${agent} (${number(value)})`)));
 }
 
 const failure = ({ cause, message, traceback }) =>

@@ -79,8 +79,10 @@ function achievements({ id, overview: report }) {
 function metrics(report) {
   const row = (name, value, ends) => [name, number(value), h("span.dim", interval(ends))];
   const rows = [
+    ...Object.entries(report.agents).map(([name, each]) => row(`return of ${name}`, each.mean_return, each.ci95)),
     ...Object.entries(report.metrics).map(([name, value]) => row(name, value, report.metrics_ci95[name])),
     ...Object.entries(report.pass_at ?? {}).map(([k, value]) => row(`pass@${k}`, value, report.pass_at_ci95[k])),
+    ...Object.entries(report.pass_all ?? {}).slice(1).map(([k, value]) => row(`pass^${k}`, value, report.pass_all_ci95[k])),
     ...(report.pass_at ? [["seeds with no learning signal", count(report.flat_seeds), ""]] : []),
   ];
   return rows.length ? card("Metrics", null, table(["", ">value", ">95% interval"], rows, "tight")) : null;

@@ -8,13 +8,15 @@ const text = (value) => value != null && value !== "" && h("pre", json(value));
 
 export function turnDetail(turn) {
   const asked = turn.exchanges ?? [], own = (each) => each.maker === "player";
+  const starts = Object.entries(turn.starts ?? {});
   return [
-    turn.briefing && briefing(turn.briefing),
-    turn.opening && card("Opening", null, observation(turn.opening, turn.data[0], "environment")),
+    starts.map(([agent, start]) => [briefing(start.briefing, agent), card("Opening", agent, observation(start.opening, null, "environment"))]),
+    !starts.length && turn.briefing && briefing(turn.briefing),
+    !starts.length && turn.opening && card("Opening", null, observation(turn.opening, turn.data[0], "environment")),
     asked.filter(own).map(exchange),
     turn.decision && outcome(turn),
     [...(turn.diffs ?? []), turn.last_diff].filter(Boolean).map(changedFiles),
-    turn.decision && !asked.some(own) && h("div.card", fold("seen", "What the policy had seen", () => text(turn.seen))),
+    turn.seen != null && !asked.some(own) && h("div.card", fold("seen", "What the policy had seen", () => text(turn.seen))),
     [...asked.filter((each) => !own(each)), ...(turn.last_exchanges ?? [])].map(exchange),
     turn.verdicts.length > 0 && card("Verdicts", null,
       table(["criterion", ">score", "reason"], turn.verdicts.map((each) => [each.criterion, number(each.score), each.reason]))),
@@ -28,9 +30,9 @@ function changedFiles(diff) {
   return card("Changed files", null, h("pre", diff.split("\n").map(line)));
 }
 
-function briefing({ instructions, tools }) {
+function briefing({ instructions, tools }, agent = null) {
   const tool = (each) => said(each.name, "", text(each.description), text(each.parameters));
-  return card("Instructions", null, text(instructions), tools.length > 0 && fold("tools", counted(tools.length, "tool"), () => tools.map(tool)));
+  return card("Instructions", agent, text(instructions), tools.length > 0 && fold(`tools ${agent}`, counted(tools.length, "tool"), () => tools.map(tool)));
 }
 
 function exchange({ agent, messages, reply, stop_reason: stop, tokens, latency, attempts, error, request, response }) {
@@ -70,13 +72,14 @@ function result(title, sent, step, data) {
   if (!step) return card(title, "it gave no result", sent);
   const marks = [
     step.achievements.map((name) => pill(name, "a")),
-    Object.entries(step.parts ?? {}).map(([name, value]) => pill(`${name} ${signed(value)}`, toneOf(value))),
+    Object.entries({ ...step.parts, ...step.rewards }).map(([name, value]) => pill(`${name} ${signed(value)}`, toneOf(value))),
   ].flat();
   const facts = [step.env_steps !== 1 && counted(step.env_steps, "step"), step.done && "done", step.truncated && "truncated"];
   return card(title, [h(`b.${toneOf(step.reward)}`, `reward ${signed(step.reward)}`), facts.filter(Boolean).map((fact) => ` · ${fact}`)],
     marks.length > 0 && h("div.pills", marks),
     sent,
-    observation(step.observation, data, step.refused ? `refused: ${step.refused}` : "environment", step.refused ? "refused" : ""));
+    observation(step.observation, data, step.refused ? `refused: ${step.refused}` : "environment", step.refused ? "refused" : ""),
+    Object.entries(step.told ?? {}).map(([agent, seen]) => said(`to ${agent}`, "", text(seen.text))));
 }
 
 const observation = (seen, data, who, kind = "") => [said(who, kind, text(seen.text)), data && fold("data", "Its data", () => text(data))];

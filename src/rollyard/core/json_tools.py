@@ -1,0 +1,67 @@
+"""A tool's definition as another library writes it: a name, a description and a JSON Schema."""
+
+import json
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import lru_cache
+from typing import Any
+
+from rollyard.core.errors import BadArguments, UsageError
+from rollyard.core.schema import plain_schema
+from rollyard.util.json import JsonObject
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+"""OpenAI's, Anthropic's and MCP's."""
+_LONGEST_COMPLAINT = 300
+
+
+class JsonTool:
+    """A definition, read. `parameters` is its schema in the plain form that models are sent."""
+
+    def __init__(self, definition: Mapping[str, Any]) -> None:
+        fields = definition.get("function", definition) if isinstance(definition, Mapping) else {}
+        if not (isinstance(fields, Mapping) and isinstance(fields.get("name"), str)):
+            raise UsageError(
+                "a tool's definition has no name. Give a dict with name and parameters."
+            )
+        self.name: str = fields["name"]
+        self.description = str(fields.get("description") or "")
+        schema: object = next(filter(None, map(fields.get, _SCHEMA_KEYS)), {})
+        try:
+            self._validator, self.parameters = _read(json.dumps(schema))
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise UsageError(
+                f"the schema of tool {self.name} is not valid: {error}. Mend it."
+            ) from None
+
+    def validate(self, arguments: Mapping[str, object]) -> dict[str, Any]:
+        """Return a copy of the arguments, as a call is recorded as it was made."""
+        from jsonschema.exceptions import best_match
+
+        if error := best_match(self._validator.iter_errors(arguments)):
+            place = ".".join(map(str, error.absolute_path))
+            raise BadArguments(f"{place}: {error.message}".removeprefix(": ")[:_LONGEST_COMPLAINT])
+        return deepcopy(dict(arguments))
+
+
+@lru_cache(maxsize=1024)
+def _read(written: str) -> tuple[Any, JsonObject]:
+    """Return a schema's validator and plain form. Each episode asks, and checking one is slow."""
+    from jsonschema import SchemaError, validators
+    from referencing import Registry
+
+    schema = {"type": "object", "properties": {}} | json.loads(written)
+    kind = validators.validator_for(schema)
+    try:
+        kind.check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(error.message) from None
+    if schema["type"] != "object":
+        raise ValueError("its type must be object")
+    plain = {key: value for key, value in schema.items() if key not in ("definitions", "$schema")}
+    plain["$defs"] = schema.get("definitions", {}) | schema.get("$defs", {})
+    try:
+        # With an empty registry, a reference is never fetched from the network.
+        return kind(schema, registry=Registry()), plain_schema(plain)
+    except KeyError as error:
+        raise ValueError(f"it refers to {error}, which is not among its $defs") from None

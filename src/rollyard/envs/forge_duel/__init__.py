@@ -1,0 +1,1 @@
+"""Forge as a game of two policies: a coder and a breaker."""
