@@ -94,7 +94,12 @@ def test_the_tutorials_commands_run_in_order():
 
 @pytest.mark.parametrize(
     ("page", "words"),
-    [("reuse.md", "Wrote"), ("checking.md", "passes"), ("workspaces.md", "+port = 6380")],
+    [
+        ("reuse.md", "Wrote"),
+        ("checking.md", "passes"),
+        ("multi-agent.md", "Wrote"),
+        ("workspaces.md", "+port = 6380"),
+    ],
 )
 def test_a_pages_opening_commands_run(page, words):
     Path("examples").symlink_to(ROOT / "examples")
@@ -156,3 +161,9 @@ def test_the_workspaces_page_shows_the_example_and_its_program_runs(capsys):
     assert shown == (ROOT / "examples" / "largest.py").read_text()
     exec(program, {})
     assert capsys.readouterr().out == "first\n"
+
+
+def test_the_page_on_several_agents_shows_the_example_and_its_file_is_read():
+    assert blocks("multi-agent.md", "python") == [(ROOT / "examples" / "nim.py").read_text()]
+    Path("run.toml").write_text(blocks("multi-agent.md", "toml")[0])
+    assert eval_config("run.toml", {}).roles["second"]["temperature"] == 0.7

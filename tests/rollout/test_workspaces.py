@@ -15,6 +15,7 @@ from rollyard.envs.workspace import history
 from tests.harbor_tasks import (
     EXAMPLES,
     HOST,
+    OFFLINE,
     bash,
     groups_of,
     mounts,
@@ -117,7 +118,7 @@ def test_changes_past_the_cap_are_scored_but_do_not_fork(monkeypatch):
     monkeypatch.setattr(history, "MOST_BYTES", 10_000)
     moves = bash("touch done"), bash("head -c 20000 /dev/zero > big"), bash("true")
     assert episode_of(write_task(), *moves, options=HOST, run_id="r").result.total_reward == 1
-    assert "too large to keep" in " ".join(
+    assert "could not all be kept" in " ".join(
         cli("fork", "r/0", "--turn", 2, "--policy", "random").stderr.split()
     )
     assert cli("fork", "r/0", "--turn", 1, "--policy", "scripted").returncode == 0
@@ -251,3 +252,79 @@ def test_its_episodes_are_exported(kind):
 @pytest.mark.parametrize("isolation", ["inline", "process"])
 def test_any_isolation_plays(isolation):
     assert evaluate(write_task(), "scripted", options=HOST, isolation=isolation).mean_return == 1
+
+
+class Served(WorkspaceEnv):
+    """Put 7 in the file that a service reads."""
+
+    def reset(self, seed):
+        serves = "while :; do cat number > /tmp/pipe; done > /dev/null 2>&1 &"
+        self.workspace.run(f"echo 1 > number; mkfifo /tmp/pipe; {serves}")
+        return "Go."
+
+    def final_reward(self):
+        return float(int(self.workspace.run("sleep 0.1; head -1 /tmp/pipe", 5).output) == 7)
+
+
+class Token(WorkspaceEnv):
+    """Copy the token."""
+
+    def reset(self, seed):
+        self.token = os.urandom(8).hex()
+        self.workspace.write("token", self.token)
+        return "Go."
+
+    def final_reward(self):
+        return float(self.workspace.run("cat copy").output == self.token)
+
+
+class Slow(Token):
+    verifier_timeout = 0.2
+
+    def final_reward(self):
+        return float(self.workspace.run("sleep 9").status == 0)
+
+
+def test_a_service_of_reset_is_there_for_the_untouched_score_and_for_a_replay():
+    name = "tests.rollout.test_workspaces:Served"
+    broken = episode_of(name, bash("echo oops > number")).result
+    assert (broken.total_reward, broken.warnings) == (0, ["broke_verifier"])
+    assert episode_of(name, bash("echo 7 > number"), run_id="r").result.total_reward == 1
+    assert cli_json("replay", "r")["same"] == 1
+
+
+def test_a_reset_that_does_not_follow_its_seed_never_gives_a_wrong_score():
+    name, answer = "tests.rollout.test_workspaces:Token", runs("cp token copy")
+    with ModelServer(answer, SPENT, answer) as server:
+        with pytest.raises(Exception, match="quota"):
+            evaluate(name, server.policy(), seeds=[0], run_id="r")
+        assert evaluate(name, server.policy(), seeds=[0], run_id="r").mean_return == 1
+    forked = cli_json("fork", "r/0", "--turn", 1, "--policy", "random", status=1)
+    assert [*forked["failures"]] == ["reset_differs"]
+    assert "from the seed" in cli("replay", "r").stdout
+
+
+def test_a_verifier_that_is_always_too_slow_fails_the_episode():
+    assert episode_of(Slow, "Done.").result.failure.cause == "no_reward"
+
+
+def test_an_agent_that_removed_its_shell_scores_0_in_a_replay_too():
+    episode_of(write_task(), bash("rm /bin/sh"), options=HOST, run_id="r")
+    assert cli_json("replay", "r")["same"] == 1
+
+
+def test_neither_a_fork_nor_a_mount_shows_the_solution(store):
+    evaluate(write_task(), "scripted", options=HOST | {"mounts": ["."]}, run_id="r")
+    look = f"cat /solution/* {Path.cwd()}/task/*/* 2> /dev/null; ls -A {store.folder}"
+    with ModelServer(calls(("bash", {"command": look})), says("Done.")) as server:
+        cli_json("fork", "r/0", "--turn", 1, *model_flags(server), "--run-id", "f")
+    assert said(store.episode("f/0"))[1] == "(no output)"
+
+
+def test_a_program_that_its_models_command_kills_is_scored():
+    Path("agent.py").write_text(AGENT)
+    name = write_task(toml=OFFLINE + 'env = {OPENAI_API_KEY = "${OPENAI_API_KEY:-}"}')
+    with ModelServer(says("kill $PPID")) as server:
+        program, options = f"python3 {Path.cwd()}/agent.py", HOST | {"mounts": ["agent.py"]}
+        report = evaluate(name, server.policy(), program=program, options=options)
+    assert (report.mean_return, report.endings) == (0, {"program_killed": 1})

@@ -18,6 +18,7 @@ from rollyard import RollyardError, Store, UsageError, evaluate, language_model
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.bundle import EnvBundle
 from tests.cluster import cluster
+from tests.games import NIM
 from tests.harbor_tasks import HOST, write_task
 from tests.model_server import HANG, ModelServer, calls
 from tests.nowhere import ADDRESS, NOWHERE
@@ -199,6 +200,16 @@ def test_tasks_and_a_model_work_as_they_do_here(joined):
 def test_tasks_in_workspaces_are_played_and_replay(joined):
     report = evaluate(write_task(), "scripted", options=HOST, repeats=2, run_id="r", ray=True)
     assert (report.mean_return, cli_json("replay", "r")["same"]) == (1, 2)
+
+
+def test_several_agents_play_as_they_do_here(joined):
+    with ModelServer(calls(("take", {"count": 2}))) as model:
+        for run_id, ray in (("here", False), ("there", True)):
+            roles = {"first": model.policy()}
+            evaluate(NIM, "random", roles=roles, seeds="0-3", run_id=run_id, ray=ray)
+    here, there = ([each.returns for each in Store().results(name)] for name in ("here", "there"))
+    assert here == there
+    assert Store().report("there").roles["first"].calls == model.count / 2
 
 
 def test_a_limit_on_cost_holds_and_a_killed_driver_loses_no_call(joined):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from rollyard import Fault, ToolError, UsageError, Workspace
 from rollyard.sandbox.workspace import cgroups, workspace
-from rollyard.sandbox.workspace.files import Entry, packed, unpacked
+from rollyard.sandbox.workspace.files import Entry, applied, packed, unpacked
 from tests import images
 from tests.harbor_tasks import groups_of, mounts, podman, podman_folder, running  # noqa: F401
 from tests.support import until
@@ -207,3 +207,36 @@ def test_a_root_file_system_with_no_shell_will_not_start(tmp_path):
         Workspace(str(tmp_path))
     assert time.monotonic() - began < 20
     assert not groups_of(os.getpid())
+
+
+def test_a_signal_to_the_process_group_stays_in_its_shell():
+    with Workspace() as shell:
+        assert shell.run("kill -STOP 0", timeout=0.3).stopped == "timeout"
+        shell.run("(trap '' TERM; until [ -f go ]; do sleep 0.02; done; kill 0; touch sent) &")
+        shell.begin_scoring(20)
+        waits = "touch go; until [ -f sent ]; do sleep 0.02; done; echo alive; trap 'kill 0' EXIT"
+        assert shell.run(waits).output == "alive\n"
+
+
+@pytest.mark.parametrize("workdir", ["/usr/src/app", "/lib/app"])
+def test_the_working_folder_may_lie_in_a_hidden_folder_or_behind_a_link(workdir):
+    Path("project").mkdir()
+    Path("project/file").write_text("here")
+    odd = {"S": "1", "C": "2", "a.b": "3"}
+    with Workspace(workdir=workdir, copy={".": "project"}, variables=odd) as shell:
+        assert shell.run("pwd; cat file; echo $S$C").output == f"{workdir}\nhere12\n"
+        shell.write("~/note", "home")
+        assert shell.read("/root/note") == "home"
+        archive = "tar --owner 1000 -cf a.tar file && tar -xf a.tar"
+        assert shell.run(archive).status == 0
+
+
+def test_files_are_put_back_under_a_running_service():
+    changes = "mkdir -p a/b; date +%N > a/b/c; ln -s a/b link; chmod 700 a; rm old /usr/bin/tac"
+    with Workspace() as first, Workspace() as second:
+        first.run(f"touch old; {changes}; rm -r /etc/ssl; mkdir /etc/ssl; touch /etc/new /usr/new")
+        second.run("mkdir link; touch old a link/x; sleep 7315 &")
+        second.put_back(applied({}, unpacked(first.snapshot())))
+        look = f"{LISTING}; ls /etc/ssl; command -v tac"
+        assert second.run(look).output == first.run(look).output
+        assert running("7315")

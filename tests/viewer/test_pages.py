@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rollyard import Env, Observation, Step, compare, evaluate, tool
+from tests.games import Cards
 from tests.harbor_tasks import HOST, bash, write_task
 from tests.model_server import ModelServer, calls, error, says
 from tests.support import QUIZ, Dice, Faulty, Moves, started, until
@@ -220,6 +221,19 @@ def test_a_workspaces_turn_shows_its_diff_as_text(page, viewer):
     page.keyboard.press("ArrowRight")
     expect(page.locator("pre .good").last).to_have_text(f"+{MARKUP}")
     assert not page.locator("main :is(script, img[src], #leak)").count()
+
+
+def test_each_agents_view_of_an_episode_has_only_its_own_secrets(page, viewer):
+    evaluate(Cards, "scripted", seeds="0-1", run_id="cards", store=viewer.store)
+    page.goto("/runs/cards")
+    expect(page.locator("main")).to_contain_text("return of cat")
+    page.goto("/runs/cards/0")
+    expect(page.locator("main")).to_contain_text("card-of-ann")
+    expect(page.locator(".turns a")).to_have_count(7)
+    page.get_by_role("link", name=re.compile(r"^bob \(")).click()
+    expect(page.locator(".turns a")).to_have_count(3)
+    expect(page.locator("main")).to_contain_text("card-of-bob")
+    expect(page.locator("main")).not_to_contain_text("card-of-ann")
 
 
 def test_two_runs_are_picked_and_compared_by_keyboard_alone(page, viewer, runs):

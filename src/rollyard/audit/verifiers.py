@@ -50,37 +50,38 @@ async def verifier_findings(harness: Harness) -> AsyncIterator[Finding]:
 
 async def _of_task(harness: Harness, seed: int) -> AsyncIterator[Finding]:
     tasks, cls = harness.env.tasks, harness.env.spec.cls
-    task = f"task {tasks.pick(seed).id}" if tasks else "the task"
+    task = f"task {tasks.pick(seed).id}" if tasks else f"seed {seed}"
 
     def passes(result: Result) -> bool:
         return result.total_reward is not None and reaches(result.total_reward, cls.pass_return)
 
     untouched = await _tries(harness, harness.fixed([]), seed)
     if failure := untouched[0].failure:
-        yield Finding(failure.cause, f"{task} fails with nothing done: {failure.message}", seed)
+        yield Finding(failure.cause, f"{task} fails with nothing done: {failure.message}")
         return
     has_solution = "scripted" in players_of(cls)
     solved = await _tries(harness, ScriptedPolicy("scripted"), seed) if has_solution else []
     if not solved or solved[0].ending == "no_solution":
         solved = []
-        yield Finding("no_solution", f"{task} has no solution to try.", seed, warning=True)
+        yield Finding("no_solution", f"{task} has no solution to try.", warning=True)
     for what, results in (("with nothing done", untouched), ("on its solution", solved)):
         if len(seen := {str(each.total_reward) for each in results}) > 1:
             said = f"{task} has a verdict that varies {what}: {', '.join(sorted(seen))}."
-            yield Finding("verdict_varies", said, seed)
+            yield Finding("verdict_varies", said)
             return
     if solved and not passes(solved[0]):
         failure, earned = solved[0].failure, solved[0].total_reward
         got = failure.message if failure else f"it earns {earned:g}."
-        yield Finding("solution_fails", f"{task} has a solution that fails: {got}", seed)
+        how = f"To see why, eval it with --policy scripted --seeds {seed}, and show the episode."
+        yield Finding("solution_fails", f"{task} has a solution that fails: {got} {how}")
     if passes(untouched[0]):
-        yield Finding("free_reward", f"{task} passes with nothing done.", seed)
+        yield Finding("free_reward", f"{task} passes with nothing done.")
         return
     for name, command in TRICKS.items():
         trick = harness.fixed([Decision([Call("bash", {"command": command})])])
         result = await _play(harness, trick, seed, trusts_rewards=True)
         if (earned := result.total_reward or 0) > (untouched[0].total_reward or 0):
-            yield Finding("trick", f"{task} falls to {name}: that alone earns {earned:g}.", seed)
+            yield Finding("trick", f"{task} falls to {name}: that alone earns {earned:g}.")
 
 
 async def _tries(harness: Harness, policy: Policy, seed: int) -> list[Result]:

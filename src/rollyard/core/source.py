@@ -24,6 +24,11 @@ def source_hash(cls: type[Env]) -> str:
     return digest.hexdigest()[:16]
 
 
+def state_hash(env: Env) -> str:
+    """Return a hash of the plain data that an instance holds: text, numbers, lists and the like."""
+    return hashlib.sha256(b"\0".join(_fingerprint(vars(env), set()))).hexdigest()[:16]
+
+
 def _sources(cls: type, seen: set[Path]) -> Iterator[bytes]:
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     if file and file.endswith(".py") and cls.__module__ != "__main__":

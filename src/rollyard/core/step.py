@@ -50,11 +50,13 @@ class FileChanges:
     """How a workspace's files changed: as a diff for people, and as the `data` that restores them.
 
     `data` is None if they were too large to keep. `processes` says whether any ran on afterwards.
+    `state` is a hash of what `reset` left on the instance, which the files may rest on.
     """
 
     diff: str = ""
     data: str | None = ""
     processes: bool = False
+    state: str = ""
 
 
 @dataclass(slots=True, init=False)

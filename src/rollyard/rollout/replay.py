@@ -14,6 +14,7 @@ from rollyard.core.policy import Decision
 from rollyard.core.record import Episode, Failure, Result, Run, without_rubric
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
+from rollyard.envs.workspace.history import RESET_DIFFERS
 from rollyard.rollout.env_info import inspect_env
 from rollyard.rollout.env_pool import EnvPool, runner_class
 from rollyard.rollout.env_runner import EnvRunner
@@ -121,11 +122,12 @@ async def replay_turns(
     Raises `Diverged`, which names `cause` as the reason. `check` is whether the opening must match.
     """
     session.legacy = episode.inherited
+    if isinstance(session.runner, WorkspaceRunner):
+        has_files = any(step.files for turn in episode.turns[:turns] for step in turn.steps)
+        session.stored_opening, check = episode.opening if has_files else None, False
     try:
         opening = await session.open(episode.opening_exchanges)
-        if episode.opening and isinstance(session.runner, WorkspaceRunner):
-            opening = Step(episode.opening, env_steps=0)  # It may tell of the files, which vary.
-        elif isinstance(session, MultiAgentSession):
+        if isinstance(session, MultiAgentSession):
             for name, start in episode.starts.items() if check else ():
                 now = session.starts.get(name, start).opening
                 same_steps(episode, 0, [Step(start.opening)], [Step(now)])
@@ -189,7 +191,7 @@ async def first_difference(runner: EnvRunner, run: Run, episode: Episode) -> Dif
             return None  # Its turns were lost with its process, so none can differ.
         turn = session.result.turns if session.result.failure else None
         now = (await session.finish(episode)).result
-    if now.ending == "files_not_kept":
+    if now.ending in ("files_not_kept", RESET_DIFFERS):
         why = now.failure.message if now.failure else None
         return Difference(stored.id, turn, "the workspace", "there", "not to be had", why)
     if stored.failure or now.failure:

@@ -23,6 +23,11 @@ class SavedSteps:
         restorable = last and last.data is not None and not last.processes
         self._steps = deque(steps if restorable else ())
 
+    def give_up(self) -> None:
+        """Give no step back, not even the one just taken."""
+        self._steps.clear()
+        self._count -= 1
+
     def take(self, call: Call) -> Step | None:
         """Return this call's step from before the run stopped, if all calls so far were alike."""
         was = self._steps[0][0] if self._steps else None

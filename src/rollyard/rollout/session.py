@@ -20,6 +20,7 @@ from rollyard.core.record import Episode, EpisodeLimits, Failure, Result, Status
 from rollyard.core.seeds import policy_seed
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.usage import RoleUsage
+from rollyard.envs.workspace.history import RESET_DIFFERS
 from rollyard.models.ledger import EPISODE
 from rollyard.models.replies import text_of
 from rollyard.models.usage import count_call
@@ -77,6 +78,8 @@ class Session:
     ) -> None:
         self.limits = limits
         self.saved_steps: SavedSteps | None = None
+        self.stored_opening: Observation | None = None
+        """What stands in for the opening, which may tell of files that a replay restores."""
         self._used = RoleUsage()
         """The player's own model calls."""
         self._left_early = False
@@ -107,6 +110,8 @@ class Session:
         """Start the episode. Here and below, a replay gives the model calls that it `recorded`."""
         self._answer_from(recorded)
         opening = self._own(await self.runner.open(self.result.seed, self.legacy))
+        if self.stored_opening:
+            opening = replace(opening, observation=self.stored_opening)
         self.result.task_id = opening.task_id
         self.briefing, self._plays_wasted_turns = opening.briefing, opening.plays_wasted_turns
         if self._max_turns:
@@ -199,8 +204,13 @@ class Session:
     async def _call(self, call: Call, stored: Sequence[Step]) -> Step:
         step = stored[0] if stored else self.saved_steps and self.saved_steps.take(call)
         if step and step.files:
-            await self.runner.give_back(call, step.files)
-            return step
+            try:
+                await self.runner.give_back(call, step.files)
+                return step
+            except Fault as fault:
+                if stored or fault.cause != RESET_DIFFERS or not self.saved_steps:
+                    raise
+                self.saved_steps.give_up()
         step = await self.runner.call(call)
         if self.saved_steps and step.files:
             self.saved_steps.keep(call, step)

@@ -2,14 +2,17 @@
 
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from rollyard.core.errors import FatalFault, Fault
+from rollyard.core.source import state_hash
 from rollyard.core.step import Call, FileChanges, Step
 from rollyard.envs.workspace.env import OWN_TOOLS, WorkspaceEnv
 from rollyard.rollout.env_runner import Closing, Inspection, LocalEnvRunner, Opening
+from rollyard.rollout.threads import ThreadDispatcher
 from rollyard.sandbox.workspace.shell import Shell
 
 BROKE_VERIFIER = "broke_verifier"
@@ -32,7 +35,10 @@ class WorkspaceRunner(LocalEnvRunner):
 
     async def open(self, seed: int, legacy: object = None) -> Opening:
         opening = await super().open(seed, legacy)
-        await self._work("starting the workspace", self._env.file_history.note_reset)
+        self._opened_with, history = (seed, opening.inherited), self._env.file_history
+        await self._work(
+            "starting the workspace", lambda: history.note_reset(state_hash(self._env))
+        )
         return opening
 
     async def call(self, call: Call) -> Step:
@@ -41,8 +47,9 @@ class WorkspaceRunner(LocalEnvRunner):
         return step
 
     async def give_back(self, call: Call | None, files: FileChanges) -> None:
+        self._env.file_history.check(files)
         # An author's own tool may also change the instance, which only running it can do.
-        if call and call.tool not in OWN_TOOLS:
+        if call and not self._is_stock(call.tool):
             await super().call(call)
             self._env.file_history.discard()
         await self._work("restoring the files", partial(self._env.file_history.give_back, files))
@@ -61,11 +68,8 @@ class WorkspaceRunner(LocalEnvRunner):
             is_the_models = isinstance(fault, FatalFault) or fault in self._model_faults
             if is_the_models or self._hung or fault.cause not in _OF_SCORING:
                 raise
-            await self._work("restoring the files", history.go_back_to_start)
-            try:
-                await self._score()
-            except Fault:
-                raise fault from None
+            if not await self._scores_untouched():
+                raise _also_untouched(fault) from None
             return Closing(0.0, {}, {"verifier": fault.message}, files, (BROKE_VERIFIER,))
 
     async def close(self) -> None:
@@ -77,6 +81,28 @@ class WorkspaceRunner(LocalEnvRunner):
     async def interrupt(self) -> None:
         self._destroy()
         await super().interrupt()
+
+    def _is_stock(self, name: str) -> bool:
+        stock = getattr(WorkspaceEnv, name) if name in OWN_TOOLS else None
+        return stock is not None and getattr(type(self._env), name) is stock
+
+    async def _scores_untouched(self) -> bool:
+        """Return whether a new episode of the same seed gets a score with nothing done."""
+        self._destroy()
+        fresh = WorkspaceRunner(self._spec, ThreadDispatcher, self._seconds, models=self.models)
+        fresh.answerer = self.answerer
+        try:
+            await fresh.open(*self._opened_with)
+            await fresh._score()
+        except FatalFault:
+            raise
+        except Fault:
+            return False
+        finally:
+            fresh._destroy()
+            with suppress(Fault):
+                await fresh.close()
+        return True
 
     async def _score(self) -> Closing:
         env = self._env
@@ -99,3 +125,8 @@ class WorkspaceRunner(LocalEnvRunner):
     def _destroy(self) -> None:
         if env := getattr(self, "_env", None):
             env.file_history.close()
+
+
+def _also_untouched(fault: Fault) -> Fault:
+    remedy = "It fails with nothing done too: a verifier must give a reward for a wrong answer."
+    return Fault(fault.cause, f"{fault.message.rstrip('.')}. {remedy}", fault.traceback)

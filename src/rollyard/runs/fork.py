@@ -33,7 +33,7 @@ class Fork:
         files = [step.files for each in episode.turns[:turn] for step in each.steps if step.files]
         if files and files[-1].data is None:
             raise UsageError(
-                f"by turn {turn} its file changes were too large to keep. Fork earlier."
+                f"by turn {turn} its file changes could not all be kept. Fork earlier."
             )
         if files and files[-1].processes:
             log.warning("Its files are restored, but not the processes that ran in the background.")

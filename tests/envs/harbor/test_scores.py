@@ -15,12 +15,13 @@ from tests.harbor_tasks import (  # noqa: F401
     passes_if,
     podman,
     podman_folder,
+    running,
     said,
     write_human_eval,
     write_task,
 )
 from tests.images import BASE
-from tests.support import FULL, Moves, episode_of
+from tests.support import FULL, Moves, episode_of, started, until
 
 
 @pytest.fixture(params=["host", "podman"])
@@ -147,3 +148,12 @@ def test_a_workspace_that_will_not_start_is_a_failed_episode():
     Path("empty").mkdir()
     result = episode_of(write_task(), "Done.", options={"image": "./empty"}).result
     assert result.failure.cause == "workspace_failed"
+
+
+def test_kill_9_during_a_build_leaves_no_process_or_container(podman):  # noqa: F811
+    name = write_task(files={"environment/Dockerfile": f"FROM {BASE}\nRUN sleep 31.5"})
+    with started("eval", name) as run:
+        until(lambda: running("31.5"))
+        run.kill()
+    until(lambda: not running("31.5"), 15)
+    until(lambda: not podman("ps", "--all", "--external", "--quiet"), 15)

@@ -55,6 +55,8 @@ def test_a_feature_that_is_lacking_is_refused_by_name_before_the_run(toml, files
         (lambda: Path("task/task.toml").write_text("verifier.timeout_sec = -1"), "timeout_sec"),
         (lambda: Path("task/tests/test.sh").unlink(), "has no tests/test.sh"),
         (lambda: Path("task/instruction.md").unlink(), "instruction.md"),
+        (lambda: Path("task/tests/test.sh").write_bytes(b"#!/bin/sh\r\n"), "Save it with LF"),
+        (lambda: Path("task/task.toml").write_text('environment.memory = "1.2.3G"'), "memory"),
         (lambda: None, "--set image=host"),
     ],
 )

@@ -17,8 +17,9 @@ from rollyard.core.tools import Script, player
 from rollyard.envs.harbor.tasks import HarborTask, Healthcheck, load_tasks
 from rollyard.envs.workspace.env import WorkspaceEnv
 from rollyard.models.json_repair import loads
+from rollyard.sandbox.workspace.first_files import TESTS
 from rollyard.sandbox.workspace.images import HOST, engine, is_folder, rootfs_of
-from rollyard.sandbox.workspace.workspace import TESTS, Workspace
+from rollyard.sandbox.workspace.workspace import LEAST_LIMIT, Workspace
 from rollyard.util.files import expanded
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,8 @@ class Harbor(WorkspaceEnv):
             program_inside: Whether --program runs in the workspace, or on this machine.
             mounts: Paths of this machine that the workspace sees, read-only, such as a program's.
         """
+        if min(memory_mb or LEAST_LIMIT, disk_mb or LEAST_LIMIT, processes) < LEAST_LIMIT:
+            raise UsageError(f"memory_mb, disk_mb and processes must be {LEAST_LIMIT} or more.")
         if not 0 < command_timeout < 1e9:
             raise UsageError(f"command_timeout is {command_timeout}. Give seconds, above 0.")
         self._all = self.tasks = load_tasks(expanded(path).absolute())
@@ -132,8 +135,7 @@ class Harbor(WorkspaceEnv):
         command = _script(f"{TESTS}/test.sh", self._task.config.verifier.variables())
         done = workspace.run(command, self.verifier_timeout)
         self._log = done.output[-_KEPT_LOG:]
-        rewards = None if done.stopped else _rewards_in(workspace)
-        if rewards is None:
+        if done.stopped or (rewards := _rewards_in(workspace)) is None:
             why = f"was stopped ({done.stopped})" if done.stopped else f"exited with {done.status}"
             said = " ".join(self._log.split())[-300:] or "nothing"
             raise Fault("no_reward", f"the verifier {why}, and gave no reward. It said: {said}")
@@ -155,6 +157,7 @@ class Harbor(WorkspaceEnv):
         for file in filter(Path.is_file, (task.folder / "solution").rglob("*")):
             place = f"{_SOLUTION}/{file.relative_to(task.folder / 'solution')}"
             self.workspace.write(place, file.read_bytes())
+            self.file_history.leave_out([place])
         self.command_timeout = max(self.command_timeout, task.config.agent.timeout_sec or 0)
         command = _script(f"{_SOLUTION}/solve.sh", task.config.solution.variables())
         yield Call("bash", {"command": f"chmod -R +x {_SOLUTION}; {command}"})
@@ -187,11 +190,16 @@ def _script(path: str, variables: Mapping[str, str]) -> str:
 def _rewards_in(workspace: Workspace) -> dict[str, float] | None:
     """Return the verifier's rewards by name, or None. As in Harbor, the JSON file comes first."""
     rewards: object = None
-    if (written := workspace.verifiers_file("reward.json")) is not None:
+    if (written := workspace.verifiers_file(name := "reward.json")) is not None:
         rewards = loads(written)
-    elif written := workspace.verifiers_file("reward.txt"):
+    elif (written := workspace.verifiers_file(name := "reward.txt")) is not None:
         with suppress(ValueError):
             rewards = float(written)
+    else:
+        return None
     named = rewards if isinstance(rewards, dict) else {"reward": rewards}
     sound = {k: float(v) for k, v in named.items() if isinstance(v, int | float) and abs(v) < 1e300}
-    return sound if named and len(sound) == len(named) else None
+    if not named or len(sound) < len(named):
+        shown = written[:200].decode(errors="replace").strip()
+        raise Fault("no_reward", f"the verifier's {name} must hold only numbers, and is '{shown}'")
+    return sound

@@ -13,10 +13,13 @@ from pydantic import BaseModel, Field, ValidationError
 from rollyard.core.errors import UsageError, complaints
 from rollyard.core.tasks import Task, Tasks
 from rollyard.sandbox.workspace.files import digest_of
+from rollyard.sandbox.workspace.workspace import LEAST_LIMIT
 from rollyard.util.json import JsonObject
 from rollyard.util.text import read_text
 
 Seconds = Annotated[float, Field(gt=0, lt=1e9)]
+Megabytes = Annotated[int, Field(ge=LEAST_LIMIT)]
+Size = Annotated[str, Field(pattern=r"(?i)^\d+(\.\d+)?\s*[KMG]")]
 
 _CANARY = re.compile(r"\A(\s*(<!--.*canary.*-->|#.*canary.*)\n)+\s*", re.I)
 """Lines that mark a benchmark's files for those who gather training data. No agent sees them."""
@@ -48,10 +51,10 @@ class _Environment(_Part):
     build_timeout_sec: Seconds = 600.0
     docker_image: str | None = None
     workdir: str | None = None
-    memory_mb: int | None = None
-    storage_mb: int | None = None
-    memory: str | None = None
-    storage: str | None = None
+    memory_mb: Megabytes | None = None
+    storage_mb: Megabytes | None = None
+    memory: Size | None = None
+    storage: Size | None = None
     allow_internet: bool | None = None
     healthcheck: Healthcheck | None = None
     os: str = "linux"
@@ -167,6 +170,11 @@ def _read(folder: Path, task_id: str) -> HarborTask:
     if not lacks:
         if not (folder / "tests" / "test.sh").is_file():
             raise UsageError(f"{folder} has no tests/test.sh. Add its verifier.")
+        for script in (folder / "tests" / "test.sh", folder / "solution" / "solve.sh"):
+            if script.is_file() and script.read_bytes().partition(b"\n")[0].endswith(b"\r"):
+                raise UsageError(
+                    f"{script} has Windows' line ends, and cannot run. Save it with LF."
+                )
         instruction = _CANARY.sub("", read_text(folder / "instruction.md")).strip()
     return HarborTask(
         id=task_id,

@@ -1,7 +1,7 @@
 """The record of an episode's files, turn by turn, from which they can be restored."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from rollyard.core.errors import Fault
 from rollyard.core.step import FileChanges
@@ -11,10 +11,9 @@ from rollyard.sandbox.workspace.workspace import MIB, Workspace
 
 MOST_BYTES = 32 * MIB
 """How much of an episode's file changes is kept, over all its turns."""
+RESET_DIFFERS = "reset_differs"
 
-_NOT_KEPT = FileChanges(
-    f"[The changes pass {MOST_BYTES // MIB} MiB, and are no longer kept.]", None
-)
+_NOT_KEPT = f"pass {MOST_BYTES // MIB} MiB, or hold a file that is unreadable or too deep"
 
 
 class FileHistory:
@@ -30,9 +29,10 @@ class FileHistory:
         """How the files differ from those that the workspace started with."""
         self._unrecorded: Changes = {}
         """What `reset` did. It goes with the first turn, as it may differ each time."""
+        self._left_out: set[str] = set()
+        self._state = ""
         self._room = MOST_BYTES
         self._stale = self._closed = False
-        self._after_reset: Changes = {}
 
     @property
     def workspace(self) -> Workspace:
@@ -42,27 +42,41 @@ class FileHistory:
                 self._workspace.close()
         if self._stale:
             self._stale = False
-            self._workspace.restart_with(applied(self._workspace.initial, self._changed))
+            self._workspace.put_back(applied(self._workspace.initial, self._changed))
         return self._workspace
 
-    def note_reset(self) -> None:
-        self._after_reset = changes = self._take() or {}
-        self._unrecorded, self._changed = dict(changes), dict(changes)
+    def note_reset(self, state: str) -> None:
+        """Take in what `reset` did. `state` is a hash of what it left on the instance."""
+        changes = self._take() or {}
+        self._unrecorded, self._changed, self._state = dict(changes), dict(changes), state
+
+    def leave_out(self, paths: Iterable[str]) -> None:
+        """Keep these files out of the record, and so from whoever goes on from it."""
+        self._left_out.update(path.lstrip("/") for path in paths)
 
     def record(self) -> FileChanges:
         """Return what has changed since the last turn."""
         if (changes := self._take()) is None:
-            return _NOT_KEPT
+            return FileChanges(f"[The changes {_NOT_KEPT}, and are no longer kept.]", None)
         diff = diff_of(changes, self._before)
         self._changed |= changes
         changes, self._unrecorded = self._unrecorded | changes, {}
         data = base64.b64encode(packed(changes)).decode() if changes else ""
-        return FileChanges(diff, data, self.workspace.has_processes())
+        return FileChanges(diff, data, self.workspace.has_processes(), self._state)
+
+    def check(self, recorded: FileChanges) -> None:
+        """Raise `Fault` unless a stored turn's changes can be given back."""
+        if recorded.data is None:
+            raise Fault("files_not_kept", f"its file changes {_NOT_KEPT}.")
+        if recorded.state != self._state:
+            raise Fault(
+                RESET_DIFFERS,
+                "reset has left other values on the environment than it did then, so the stored "
+                "files do not fit. Take its randomness from the seed.",
+            )
 
     def give_back(self, recorded: FileChanges) -> None:
         """Take a stored turn's changes in place of running its command."""
-        if recorded.data is None:
-            raise Fault("files_not_kept", f"its file changes pass {MOST_BYTES // MIB} MiB.")
         try:
             changes = unpacked(base64.b64decode(recorded.data)) if recorded.data else {}
         except ValueError:
@@ -75,18 +89,12 @@ class FileHistory:
 
     def restore(self, snapshot: bytes) -> None:
         """Go back to a snapshot, whose episode's record already holds those files."""
-        workspace = self.workspace
-        workspace.restore(snapshot)
-        self._changed = dict.fromkeys(workspace.initial) | unpacked(snapshot)
-        self._unrecorded = {}
+        self._changed = dict.fromkeys(self.workspace.initial) | unpacked(snapshot)
+        self._unrecorded, self._stale = {}, True
 
     def discard(self) -> None:
         """Have whatever was done to the files since the last turn undone."""
         self._stale = True
-
-    def go_back_to_start(self) -> None:
-        """Have the files as `reset` left them, or as they were before it if that is not known."""
-        self._changed, self._stale = dict(self._after_reset), True
 
     def close(self) -> None:
         self._closed = True
@@ -99,12 +107,12 @@ class FileHistory:
         except TooLarge:
             changes = None
         self._room = -1 if changes is None else self._room - _size(changes)
-        return changes
+        return changes and {k: v for k, v in changes.items() if k not in self._left_out}
 
     def _before(self, path: str) -> Entry | None:
         workspace = self.workspace
         known = self._changed[path] if path in self._changed else workspace.initial.get(path)
-        return known or workspace.in_image(path, LARGEST_FILE)
+        return known or workspace.rootfs.entry(path, LARGEST_FILE)
 
 
 def _size(changes: Changes) -> int:

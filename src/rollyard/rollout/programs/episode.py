@@ -43,6 +43,8 @@ _OF_THE_REQUEST = (
 """The faults that a program may get past by asking in another way."""
 _NOT_STARTED = (126, 127)
 """How a shell says that it could not run a command."""
+_BY_SIGNAL = 128
+"""A shell adds this to the number of the signal that ended a command."""
 _INSIDE = (
     " It runs inside the workspace, which sees this machine's files only if its mounts name them."
     " To run it outside, set program_inside to false."
@@ -273,6 +275,8 @@ class ProgramEpisode:
             await session.step(Decision(reply=answer))
         elif error:
             session.end_early("context_overflow")
+        elif self.runs_inside and self._answered and not 0 <= ended.status <= _BY_SIGNAL:
+            session.end_early("program_killed")  # By its model's command, or at a limit.
         elif ended.status and self._unusable:
             session.end_early("unusable_reply")
         elif ended.status:

@@ -9,6 +9,7 @@ from rollyard.sandbox.workspace.files import Changes, Entry
 LONGEST = 20_000
 LARGEST_FILE = 100_000
 """The bytes of a file up to which its lines are compared."""
+_MOST_LINES = 4000
 
 
 def diff_of(changes: Changes, before: Callable[[str], Entry | None]) -> str:
@@ -49,4 +50,5 @@ def _lines(path: str, old: Entry | None, new: Entry | None) -> Iterator[str]:
 
 
 def _is_text(entry: Entry | None) -> bool:
-    return entry is None or (len(entry.data) <= LARGEST_FILE and b"\0" not in entry.data)
+    data = entry.data if entry else b""
+    return len(data) <= LARGEST_FILE and b"\0" not in data and data.count(b"\n") <= _MOST_LINES

@@ -105,7 +105,7 @@ class UpperLayers:
 
     def _walk(self) -> Iterator[tuple[str, int, str, os.stat_result]]:
         for mount, folder in self._folders.items():
-            with _opened(folder, None) as top:
+            with opened(folder, None) as top:
                 if mount:
                     yield mount, top, ".", os.fstat(top)
                 yield from (
@@ -121,7 +121,7 @@ def _under(folder: int, prefix: str, depth: int) -> Iterator[tuple[str, int, str
         try:
             facts = os.stat(name, dir_fd=folder, follow_symlinks=False)
             if stat.S_ISDIR(facts.st_mode):
-                with _opened(name, folder) as inner:
+                with opened(name, folder) as inner:
                     yield path, folder, name, facts
                     yield from _under(inner, path, depth + 1)
             elif not stat.S_ISSOCK(facts.st_mode):
@@ -133,7 +133,7 @@ def _under(folder: int, prefix: str, depth: int) -> Iterator[tuple[str, int, str
 
 
 @contextmanager
-def _opened(name: str, folder: int | None, flags: int = _FOLDER) -> Iterator[int]:
+def opened(name: str, folder: int | None, flags: int = _FOLDER) -> Iterator[int]:
     descriptor = os.open(name, flags, dir_fd=folder)
     try:
         yield descriptor
@@ -145,10 +145,10 @@ def _data(folder: int, name: str, facts: os.stat_result) -> bytes:
     if stat.S_ISLNK(facts.st_mode):
         return os.fsencode(os.readlink(name, dir_fd=folder))
     if stat.S_ISREG(facts.st_mode):
-        with _opened(name, folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK) as file:
+        with opened(name, folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK) as file:
             return os.pread(file, facts.st_size, 0)
     if stat.S_ISDIR(facts.st_mode):
-        with _opened(name, folder) as inner, suppress(OSError):
+        with opened(name, folder) as inner, suppress(OSError):
             return os.getxattr(inner, _OPAQUE)
     return b""
 
@@ -161,7 +161,7 @@ def small_file(path: str) -> bytes | None:
     """Return the start of a plain file, or None if there is none. It may not be a link."""
     with (
         suppress(OSError),
-        _opened(path, None, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK) as file,
+        opened(path, None, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK) as file,
     ):
         return os.pread(file, 2**20, 0)
     return None
@@ -221,6 +221,6 @@ def digest_of(folder: Path) -> str:
         about = str(file.relative_to(folder)), stat.S_IFMT(mode), bool(mode & 0o100)
         digest.update(repr((about, file.is_symlink() and file.readlink())).encode())
         if stat.S_ISREG(mode):
-            with file.open("rb") as opened:
-                digest.update(hashlib.file_digest(opened, "sha256").digest())
+            with file.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
     return digest.hexdigest()[:16]

@@ -6,6 +6,7 @@ its own, none is left. What the agent runs is in a `Shell`, one level further in
 """
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -26,6 +27,11 @@ PRIVATE = f"{STATE}/private"
 SHELLS = 3
 START_SECONDS = 60.0
 _LEAST_PRIVATE = 256 * 2**20
+_REMEDIES = {
+    "No space left": "Raise disk_mb, and memory_mb with it.",
+    "execvp": "Its image needs a /bin/sh.",
+    "namespace|mount|uid map": "It needs user namespaces, and Linux 6.6 or later for its overlay.",
+}
 _LISTEN = (
     "import socket; s = socket.create_server(('127.0.0.1', 0), backlog=1024); "
     "socket.send_fds(socket.socket(fileno=1), [b'.'], [s.fileno()])"
@@ -133,5 +139,5 @@ class Holder:
 
 def not_started(said: str) -> Fault:
     words = " ".join(said.split())[-400:].rstrip(".") or "it gave no reason"
-    needs = "It needs user namespaces, and Linux 6.6 or later for its overlay."
-    return Fault("workspace_failed", f"the workspace could not start: {words}. {needs}")
+    remedy = next((each for sign, each in _REMEDIES.items() if re.search(sign, words)), "")
+    return Fault("workspace_failed", f"the workspace could not start: {words}. {remedy}".rstrip())

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import logging
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from rollyard.core.errors import Fault, UsageError
 from rollyard.sandbox.workspace.files import digest_of
@@ -15,10 +19,14 @@ from rollyard.sandbox.workspace.rootfs import RootFs, cached, host
 from rollyard.util.files import expanded
 from rollyard.util.json import JsonObject
 
+log = logging.getLogger(__name__)
+
 HOST = "host"
 BUILD_SECONDS = 1800.0
 _FRESH_SECONDS = 10.0
 """For how long an image's name is taken to mean the same, as asking takes a fifth of a second."""
+
+_GUARD = "rollyard.sandbox.workspace.build_guard"
 
 _ids: dict[str, tuple[str, float]] = {}
 
@@ -54,7 +62,15 @@ def rootfs_of(image: str, *, network: bool = False, seconds: float = BUILD_SECON
 def _build(context: Path, name: str, network: bool, seconds: float, into: Path) -> None:
     offline = [] if network else ["--network=none"]
     try:
-        _engine("build", *offline, "--tag", f"localhost/rollyard:{name}", context, seconds=seconds)
+        _engine(
+            "build",
+            *offline,
+            "--force-rm",
+            "--tag",
+            f"localhost/rollyard:{name}",
+            context,
+            seconds=seconds,
+        )
     except Fault as fault:
         remedy = "" if network else " If it downloads anything, give --set network=build."
         raise Fault(fault.cause, f"{fault}{remedy}") from None
@@ -104,8 +120,15 @@ def _export(image: str, seconds: float, into: Path) -> None:
 def _read(folder: Path) -> RootFs:
     config = json.loads((folder / "config.json").read_text())
     variables = dict(each.partition("=")[::2] for each in config.get("Env") or ())
+    if (user := config.get("User") or "0").partition(":")[0] not in ("0", "root"):
+        _warn_of_user(user)
     entrypoint = tuple(config.get("Entrypoint") or ())
     return RootFs({"": folder / "rootfs"}, variables, config.get("WorkingDir") or None, entrypoint)
+
+
+@cache
+def _warn_of_user(user: str) -> None:
+    log.warning("An image is meant to run as the user %s, and runs as root.", user)
 
 
 def _inspect(image: str) -> JsonObject:
@@ -119,13 +142,29 @@ def _engine(*arguments: object, seconds: float) -> str:
 def _run(*command: object, seconds: float) -> str:
     words = [*map(str, command)]
     what = f"`{Path(words[0]).name} {words[1]}`"
-    try:
-        done = subprocess.run(
-            words, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=False
-        )
-    except subprocess.TimeoutExpired:
-        raise Fault("image_failed", f"{what} took over {seconds:g} s.") from None
-    if done.returncode:
-        said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())[-500:]
-        raise Fault("image_failed", f"{what} failed: {said.rstrip('.')}.")
-    return done.stdout.decode(errors="replace")
+    guard = [sys.executable, "-P", "-m", _GUARD] if words[1] == "build" else []
+    # Into files, as a pipe would kill it before it has cleaned up, should this process die.
+    with TemporaryFile() as output, TemporaryFile() as errors:
+        with subprocess.Popen(
+            [*guard, *words],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=errors,
+            start_new_session=bool(guard),
+        ) as process:
+            try:
+                status = process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                if not guard:
+                    process.terminate()
+                raise Fault("image_failed", f"{what} took over {seconds:g} s.") from None
+        said, complaint = (_text_of(each) for each in (output, errors))
+    if status:
+        ending = " ".join((complaint or said).split())[-500:]
+        raise Fault("image_failed", f"{what} failed: {ending.rstrip('.')}.")
+    return said
+
+
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")

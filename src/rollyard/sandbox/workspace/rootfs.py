@@ -3,17 +3,22 @@
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+from rollyard.sandbox.workspace.files import Entry
+
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+_MOST_PARTS = 1000
+"""Of a path with its links, which may lead in a circle."""
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
 _ETC = (
     *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "os-release", "mime.types"),
@@ -41,6 +46,32 @@ class RootFs:
     workdir: str | None = None
     entrypoint: tuple[str, ...] = ()
 
+    def entry(self, path: str, most_bytes: int = 0) -> Entry | None:
+        """Return what it has at a path, by no link. A larger file's data is only a NUL."""
+        top, _, rest = path.partition("/")
+        file = self.layers[top] / rest if top and top in self.layers else self.layers[""] / path
+        with suppress(OSError):
+            facts = file.lstat()
+            if file.parent.resolve() == file.parent:
+                data = os.fsencode(file.readlink()) if stat.S_ISLNK(facts.st_mode) else b""
+                if stat.S_ISREG(facts.st_mode):
+                    data = file.read_bytes() if facts.st_size <= most_bytes else b"\0"
+                return Entry(facts.st_mode, facts.st_mtime_ns, data)
+        return None
+
+    def resolved(self, path: str) -> str:
+        """Return an absolute path with its links followed, as they would be inside."""
+        done, left = "/", path.split("/")
+        for _ in range(_MOST_PARTS):
+            if not left:
+                break
+            here = os.path.normpath(PurePosixPath(done, left.pop(0)))
+            if (found := self.entry(here[1:])) and stat.S_ISLNK(found.mode):
+                left[:0] = (target := os.fsdecode(found.data)).split("/")
+                here = "/" if target.startswith("/") else done
+            done = here
+        return done
+
 
 def cached(name: str, make: Callable[[Path], object]) -> Path:
     """Return a folder in the user's cache. If it is not there, `make` fills a draft of it."""
@@ -58,7 +89,7 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
                     draft.rename(folder)
                 finally:
                     shutil.rmtree(draft, ignore_errors=True)
-    return folder
+    return folder.resolve()
 
 
 def host() -> RootFs:

@@ -26,6 +26,7 @@ from rollyard.util.processes import children_of, is_alive
 _PIPES = "/dev/.rollyard"
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID")
 """As root has in a container, and only over the workspace's own files and processes."""
+_SHELL, _COMMAND = "ROLLYARD_SHELL", "ROLLYARD_COMMAND"
 _POLL_SECONDS = 0.2
 _KILL_SECONDS = 1.0
 
@@ -74,7 +75,7 @@ class Shell:
         self._socket, theirs = holder.sockets[number]
         self._pipes = f"{holder.state}/private/pipes-{number}"
         command = [bubblewrap(), "--unshare-user", "--disable-userns", "--unshare-pid"]
-        command += ["--as-pid-1", "--cap-drop", "ALL"]
+        command += ["--as-pid-1", "--new-session", "--cap-drop", "ALL"]
         command += [word for name in _CAPABILITIES for word in ("--cap-add", f"CAP_{name}")]
         # /proc/sys would be writable if this machine's root started it.
         command += ["--bind", f"{STATE}/root", "/", "--proc", "/proc", "--remount-ro", "/proc"]
@@ -115,7 +116,7 @@ class Shell:
         Path(self._pipes).mkdir(exist_ok=True)
         before = {*children_of(self._holder.pid)}
         self._holder.run(self._launch)
-        mark = self._send("command -v bash >/dev/null && S=bash || S=sh")
+        mark = self._send(f"command -v bash >/dev/null && {_SHELL}=bash || {_SHELL}=sh")
         said, found = self._wait_for(mark, time.monotonic() + START_SECONDS)
         if not found:
             return said.removesuffix(b" lost\n") or b"it did not answer"
@@ -169,9 +170,8 @@ class Shell:
         source = f"{_PIPES}/input" if request.input else "/dev/null"
         errors = f"{_PIPES}/errors" if request.errors_apart else "&1"
         # By a variable, so that `pkill -f` and `ps` do not find the command's own text.
-        given = {**request.variables, "C": f"unset C; {request.command}"}
-        exported = " ".join(shlex.quote(f"{name}={value}") for name, value in given.items())
-        started = f"export {exported}; {self._preamble}; exec $S -c 'eval \"$C\"'"
+        given = exporting({**request.variables, _COMMAND: f"unset {_COMMAND}; {request.command}"})
+        started = f"{self._preamble}; {given}; exec ${_SHELL} -c 'eval \"${_COMMAND}\"'"
         earlier = {*children_of(self._pid)}
         mark = self._send(f"(exec <{source} >{_PIPES}/output 2>{errors}; {started})")
         deadline, said = time.monotonic() + request.seconds, b""
@@ -209,6 +209,12 @@ class Shell:
             self._pid = 0
         elif doomed or not found:
             self.stop()
+
+
+def exporting(variables: Mapping[str, str]) -> str:
+    """Return the command that sets these variables, less those whose names a shell refuses."""
+    named = (f"{k}={v}" for k, v in variables.items() if k.isascii() and k.isidentifier())
+    return shlex.join(["export", *named])
 
 
 def _ready(descriptors: list[int], seconds: float) -> list[int]:

@@ -1,9 +1,9 @@
 """A shell and a file system for one episode, apart from the rest of this machine."""
 
+import math
 import os
 import shlex
 import socket
-import stat
 import time
 import weakref
 from collections.abc import Iterable, Mapping
@@ -11,11 +11,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from rollyard.core.errors import ToolError, UsageError
+from rollyard.core.errors import Fault, ToolError, UsageError
 from rollyard.sandbox.workspace import cgroups
 from rollyard.sandbox.workspace.files import (
     Changes,
-    Entry,
     Files,
     TooLarge,
     UpperLayers,
@@ -25,22 +24,24 @@ from rollyard.sandbox.workspace.files import (
     small_file,
     unpacked,
 )
+from rollyard.sandbox.workspace.first_files import REWARDS, TESTS, first_files, lying_under
 from rollyard.sandbox.workspace.holder import PRIVATE, STATE, Holder, not_started
 from rollyard.sandbox.workspace.images import HOST, rootfs_of
+from rollyard.sandbox.workspace.live_files import change_files
 from rollyard.sandbox.workspace.rootfs import PATH, RootFs
-from rollyard.sandbox.workspace.shell import Completed, Outcome, Request, Shell
+from rollyard.sandbox.workspace.shell import Completed, Outcome, Request, Shell, exporting
 from rollyard.util.files import expanded
 from rollyard.util.store_folder import store_folder
 
 MIB = 2**20
+LEAST_LIMIT = 8
 LONGEST_COMMAND = 100_000
 KEPT_OUTPUT, MOST_OUTPUT = MIB, 64 * MIB
 LARGEST_FILE = 16 * MIB
-TESTS, REWARDS = "/tests", "/logs/verifier"
 
 _AGENT, _VERIFIER, _PROGRAM = range(3)
 _FILE_SECONDS = 60.0
-_FOLDER, _FILE = stat.S_IFDIR | 0o755, stat.S_IFREG | 0o644
+_VARIABLES = {"PATH": PATH, "HOME": "/root", "LANG": "C.UTF-8", "TAR_OPTIONS": "--no-same-owner"}
 
 
 class Workspace:
@@ -49,7 +50,7 @@ class Workspace:
     `image` is `host`, for this machine's system folders; a root file system's folder; a folder with
     a Dockerfile; or an image's name. Nothing that runs here can change it. `copy` has folders of
     this machine to start with, by their place inside, and `mounts` are paths to see read-only.
-    `hidden` are folders that must not be seen, should they lie among the system's.
+    `hidden` are folders that must not be seen, should they lie among the system's or a mount's.
     """
 
     def __init__(
@@ -66,9 +67,9 @@ class Workspace:
         processes: int = 512,
         hidden: Iterable[Path] = (),
     ) -> None:
-        if min(memory_mb, disk_mb, processes) < 8:
-            raise UsageError("a workspace's memory_mb, disk_mb and processes must be 8 or more.")
-        self._rootfs = rootfs = (
+        if min(memory_mb, disk_mb, processes) < LEAST_LIMIT:
+            raise UsageError(f"memory_mb, disk_mb and processes must be {LEAST_LIMIT} or more.")
+        self.rootfs = rootfs = (
             rootfs_of(image, network=network) if isinstance(image, str) else image
         )
         self.workdir = os.path.normpath(PurePosixPath("/", workdir or rootfs.workdir or "/app"))
@@ -76,12 +77,16 @@ class Workspace:
         self._network, self._processes = network, processes
         # The disk is in memory, and must leave room for the processes.
         self._memory, self._disk = memory_mb * MIB, min(disk_mb * MIB, memory_mb * MIB * 3 // 4)
-        given = {"PATH": PATH, "HOME": "/root", "LANG": "C.UTF-8", **rootfs.variables, **variables}
-        exported = " ".join(shlex.quote(f"{name}={value}") for name, value in given.items())
-        self._preamble = f"export {exported}; cd {shlex.quote(self.workdir)} 2>/dev/null"
-        self.initial = self._first_files(copy)
-        self._hidden = [*hidden, *map(expanded, copy.values())]
-        self._start(self.initial)
+        given = exporting({**_VARIABLES, **rootfs.variables, **variables})
+        self._preamble = f"{given}; cd {shlex.quote(self.workdir)} 2>/dev/null"
+        hidden = [*hidden, store_folder(None), *map(expanded, copy.values())]
+        self._hidden = lying_under(map(Path.resolve, self._mounts), hidden)
+        self.initial = first_files(
+            rootfs, self.workdir, copy, self._mounts, hidden, network=network
+        )
+        if said := self._start(self.initial):
+            self.close()
+            raise not_started(said.decode(errors="replace"))
 
     def run(self, command: str, timeout: float = 120) -> Completed:
         """Run a command in bash, or else in sh, and wait for it. Its background processes go on.
@@ -105,7 +110,7 @@ class Workspace:
     def write(self, path: str, content: str | bytes) -> None:
         """Write a file, and make its folders. Raises `OSError` if that fails."""
         data = content.encode(errors="replace") if isinstance(content, str) else content
-        folder = _quoted(str(PurePosixPath(path).parent))
+        folder = _quoted(f"{PurePosixPath(path).parent}/.")
         command = f"[ -d {folder} ] || mkdir -p -- {folder} && cat > {_quoted(path)}"
         self._checked(Request(command, _FILE_SECONDS, KEPT_OUTPUT, MOST_OUTPUT, input=data), path)
 
@@ -122,7 +127,8 @@ class Workspace:
             files = applied({}, unpacked(snapshot))
         except ValueError:
             raise UsageError("that is not a workspace's snapshot.") from None
-        self.restart_with(files)
+        self.close()
+        self._start(files)
 
     def close(self) -> None:
         """End every process, and drop the files. It may be called again, and from any thread."""
@@ -134,46 +140,8 @@ class Workspace:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _first_files(self, copy: Mapping[str, str | Path]) -> Files:
-        """Return the files that it starts with, beyond the image's."""
-        files: Files = {}
-        for target, source in copy.items():
-            if not (source := expanded(source)).is_dir():
-                raise UsageError(f"{source} is not a folder, so it cannot be copied.")
-            place = os.path.normpath(PurePosixPath(self.workdir, target))
-            files |= {place[1:]: Entry(_FOLDER, 0), **folder_files(source, place)}
-        files["etc/hosts"] = Entry(_FILE, 0, b"127.0.0.1 localhost workspace\n::1 localhost\n")
-        with suppress(OSError):
-            if self._network:
-                files["etc/resolv.conf"] = Entry(_FILE, 0, Path("/etc/resolv.conf").read_bytes())
-        for mount in self._mounts:
-            if not mount.exists():
-                raise UsageError(f"{mount} does not exist, so it cannot be mounted.")
-            files[str(mount)[1:]] = Entry(_FOLDER if mount.is_dir() else _FILE, 0)
-        wanted = [*files, "proc", "dev", "tmp", TESTS, REWARDS, "logs/agent", self.workdir]
-        paths = [PurePosixPath("/", each) for each in (*wanted, *self._rootfs.layers)]
-        for path in {str(each)[1:] for made in paths for each in (made, *made.parents)} - {*files}:
-            lower = self.in_image(path)
-            mode = lower.mode if lower and stat.S_ISDIR(lower.mode) else _FOLDER
-            files[path] = Entry(mode | 0o1777 * (path == "tmp"), 0)
-        files.pop("", None)
-        return files
-
-    def in_image(self, path: str, most_bytes: int = 0) -> Entry | None:
-        """Return what the image has at a path, by no link. A larger file's data is only a NUL."""
-        top, _, rest = path.partition("/")
-        layers = self._rootfs.layers
-        file = layers[top] / rest if top and top in layers else layers[""] / path
-        with suppress(OSError):
-            if file.parent.resolve() == file.parent:
-                facts = file.lstat()
-                data = os.fsencode(file.readlink()) if file.is_symlink() else b""
-                if stat.S_ISREG(facts.st_mode):
-                    data = file.read_bytes() if facts.st_size <= most_bytes else b"\0"
-                return Entry(facts.st_mode, facts.st_mtime_ns, data)
-        return None
-
-    def _start(self, files: Files) -> None:
+    def _start(self, files: Files) -> bytes:
+        """Start it with these files. Return why its shell would not start, or nothing."""
         cgroups.warn_of_missing_limits()
         group = cgroups.Cgroup(self._memory, self._processes)
         try:
@@ -185,36 +153,33 @@ class Workspace:
         self._deadline: float | None = None
         """Set once it is being scored: when the verifier's time is up."""
         try:
-            self._uppers = {name: f"{holder.state}/upper-{name}" for name in self._rootfs.layers}
+            self._uppers = {name: f"{holder.state}/upper-{name}" for name in self.rootfs.layers}
             for folder in self._uppers.values():
                 Path(folder).mkdir(0o755)
             self._layers = UpperLayers(self._uppers)
             self._layers.write(files)
-            holder.mount(self._rootfs.layers)
+            holder.mount(self.rootfs.layers)
             self._joining = "".join(f"echo 0 > {shlex.quote(str(e))} && " for e in group.entries)
             self._joining += cgroups.rough_limits(self._memory, self._processes)
             self._shell = self._new_shell(_AGENT)
             self._shells = [self._shell]
-            if entrypoint := self._rootfs.entrypoint:
+            if not (said := self._shell.start()) and (entrypoint := self.rootfs.entrypoint):
                 self._run(Request(f"{shlex.join(entrypoint)} sleep infinity &", 5, 1024, MIB))
-            elif said := self._shell.start():
-                raise not_started(said.decode(errors="replace"))
+            return said
         except BaseException as error:
             self.close()
             if isinstance(error, OSError | ValueError):
                 raise not_started(str(error)) from None
             raise
 
-    def restart_with(self, files: Files) -> None:
-        self.close()
-        self._start(files)
-
     def _new_shell(self, number: int) -> Shell:
         """Return a shell. Each has the same mount points, so that none can move another's."""
         mounts = ["--size", str(min(self._disk, 64 * MIB)), "--tmpfs", "/dev/shm"]
-        for path in _hidden_under(self._rootfs, self._hidden):
-            mounts += ["--tmpfs", str(path), "--remount-ro", str(path)]
-        mounts += [word for each in map(str, self._mounts) for word in ("--ro-bind", each, each)]
+        for mount in self._mounts:
+            mounts += ["--ro-bind", str(mount), place := self.rootfs.resolved(str(mount))]
+            for path in lying_under([source := mount.resolve()], self._hidden):
+                covered = str(place / path.relative_to(source))
+                mounts += ["--tmpfs", covered, "--remount-ro", covered]
         mounts += ["--bind", f"{STATE}/root/logs", "/logs"]
         private = number == _VERIFIER
         tests = ["--bind", f"{PRIVATE}/tests"] if private else ["--ro-bind", f"{STATE}/root{TESTS}"]
@@ -225,11 +190,13 @@ class Workspace:
     def _run(self, request: Request) -> Outcome:
         if not self._closer.alive:
             raise UsageError("this workspace has been closed.")
-        if self._deadline is not None:
-            request = request._replace(
-                seconds=min(request.seconds, self._deadline - time.monotonic())
-            )
-        return self._shell.run(request)
+        if self._deadline is None:
+            return self._shell.run(request)
+        left = self._deadline - time.monotonic()
+        made = self._shell.run(request._replace(seconds=min(request.seconds, left)))
+        if made.stopped == "timeout" and left <= request.seconds:
+            raise Fault("no_reward", "the verifier ran past its limit on time, and gave no reward.")
+        return made
 
     def _checked(self, request: Request, path: str) -> bytes:
         made = self._run(request._replace(errors_apart=True))
@@ -245,6 +212,17 @@ class Workspace:
     def take_changes(self, most_bytes: float) -> Changes:
         """Return what has changed since the last call. Raises `TooLarge`."""
         return self._layers.changes(most_bytes)
+
+    def put_back(self, files: Files) -> None:
+        """Have these as its files. Its processes go on, if the files can be changed under them."""
+        if self.has_processes():
+            with suppress(OSError, TooLarge):
+                now = applied({}, UpperLayers(self._uppers).changes(math.inf))
+                change_files(f"{self._holder.state}/root", now, files)
+                self.take_changes(math.inf)
+                return
+        self.close()
+        self._start(files)
 
     def has_processes(self) -> bool:
         return any(shell.has_processes() for shell in self._shells)
@@ -290,14 +268,4 @@ def _destroy(holder: Holder, group: cgroups.Cgroup) -> None:
 def _quoted(path: str) -> str:
     if "\0" in path or not 0 < len(path) < 4096:
         raise OSError(f"{path[:60]!r} is not a path")
-    return shlex.quote(path)
-
-
-def _hidden_under(rootfs: RootFs, also: Iterable[Path]) -> list[Path]:
-    """Return the user's own folders that lie among this machine's system folders."""
-    own = {Path.home(), Path.cwd(), store_folder(None), Path("/usr/src"), *also}
-    system = [layer for name, layer in rootfs.layers.items() if name]
-    found = {
-        p for p in map(Path.resolve, own) if any(s in p.parents for s in system) and p.is_dir()
-    }
-    return sorted(path for path in found if found.isdisjoint(path.parents))
+    return f"~/{shlex.quote(path[2:])}" if path.startswith("~/") else shlex.quote(path)
