@@ -1,26 +1,24 @@
 """Any Gymnasium environment, played through one tool: `gym:CartPole-v1`."""
 
 import json
-import math
 from collections.abc import Sequence
-from functools import cache, partial
-from typing import Annotated, Any
+from functools import partial
+from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from pydantic import Field
 
 import rollyard.gym  # noqa: F401  (registers rollyard's own ids)
 from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.options import recordable
-from rollyard.core.pictures import Frame, Picture
+from rollyard.core.pictures import Frame
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Tool
 from rollyard.core.wasted_turns import on_wasted_turn
+from rollyard.envs.spaces import as_action, default_action, observe, step_tool
 
 UNLIMITED_TURNS = 1000
 """Where an environment with no step limit of its own is truncated."""
@@ -40,10 +38,8 @@ class Gym(Env):
         self.id, self.options = id, options
         limit = self.inner.spec and self.inner.spec.max_episode_steps
         self.max_turns = limit or UNLIMITED_TURNS
-        number, limits, single = bounds = _action_type(self.inner.action_space)
-        self.tool = _step_tool(bounds)
-        nearest_zero = [number(min(max(0, low), high)) for low, high in limits]
-        self.default_action = nearest_zero[0] if single else nearest_zero
+        self.tool = step_tool(self.inner.action_space)
+        self.default_action = default_action(self.inner.action_space)
 
     def instructions(self) -> str:
         return (
@@ -57,14 +53,12 @@ class Gym(Env):
 
     def reset(self, seed: int) -> Observation:
         self.seen, self.info = self.inner.reset(seed=seed)
-        return _observe(self.seen)
+        return observe(self.seen)
 
     def step(self, action: Any) -> Step:
-        space = self.inner.action_space
-        if not isinstance(space, spaces.Discrete):
-            action = np.asarray(action, space.dtype).reshape(space.shape or ())
+        action = as_action(self.inner.action_space, action)
         self.seen, reward, done, truncated, self.info = self.inner.step(action)
-        return Step(_observe(self.seen), float(reward), done, truncated=truncated)
+        return Step(observe(self.seen), float(reward), done, truncated=truncated)
 
     @on_wasted_turn
     def play_default(self) -> Step:
@@ -91,69 +85,3 @@ class Gym(Env):
 
     def close(self) -> None:
         self.inner.close()
-
-
-@cache
-def _step_tool(bounds: tuple[type, tuple[tuple[float, float], ...], bool]) -> Tool:
-    """Return the `step` tool, with a schema for actions within these bounds."""
-
-    def step(env: Gym, action: Any) -> Step:
-        """Take one action."""
-        return env.step(action)
-
-    number, limits, single = bounds
-    each: list[Any] = [
-        Annotated[number, Field(ge=_finite(low), le=_finite(high))] for low, high in limits
-    ]
-    if single:
-        kind = each[0]
-    elif len(set(limits)) == 1:
-        kind = Annotated[list[each[0]], Field(min_length=len(each), max_length=len(each))]  # type: ignore[valid-type]
-    else:
-        kind = tuple[*each]  # type: ignore[valid-type]
-    step.__annotations__["action"] = kind
-    return Tool(step)
-
-
-def _action_type(space: spaces.Space[Any]) -> tuple[type, tuple[tuple[float, float], ...], bool]:
-    """Return the kind of number, the limits of each, and whether an action is a single number."""
-    low: Any
-    high: Any
-    match space:
-        case spaces.Discrete():
-            low, high = space.start, space.start + space.n - 1
-        case spaces.MultiDiscrete():
-            low, high = space.start, space.start + space.nvec - 1
-        case spaces.MultiBinary():
-            low, high = np.zeros(space.shape, int), np.ones(space.shape, int)
-        case spaces.Box():
-            low, high = space.low, space.high
-        case _:
-            raise UsageError(
-                f"actions from {type(space).__name__} cannot be offered as a tool. "
-                "Wrap the environment in an Env of your own."
-            )
-    limits = tuple(zip(np.ravel(low).tolist(), np.ravel(high).tolist(), strict=True))
-    return type(limits[0][0]), limits, isinstance(space, spaces.Discrete)
-
-
-def _finite(limit: float) -> float | None:
-    return limit if math.isfinite(limit) else None
-
-
-def _observe(seen: object) -> Observation:
-    """Return a Gymnasium observation as JSON text, with its RGB arrays as pictures."""
-    pictures: list[Picture] = []
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {str(key): plain(each) for key, each in value.items()}
-        if isinstance(value, tuple | list):
-            return [plain(each) for each in value]
-        if isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.shape[2:] == (3,):
-            pictures.append(value.copy())
-            return f"picture {len(pictures)}"
-        return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-
-    value = plain(seen)
-    return Observation(json.dumps(value), {"observation": value}, pictures)
