@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rollyard.core.tasks import Task, Tasks
     from rollyard.core.tools import Script, Tool, player, tool
     from rollyard.core.wasted_turns import on_wasted_turn
+    from rollyard.envs.mcp.client import McpClient
     from rollyard.envs.workspace.env import WorkspaceEnv
     from rollyard.exports.writing import export
     from rollyard.policies.find import language_model
@@ -42,6 +43,7 @@ _HOMES = {
     "core.ask": ["Ask"],
     "sandbox.python.sandbox": ["CodeError", "Sandbox"],
     "sandbox.workspace.workspace": ["Workspace"],
+    "envs.mcp.client": ["McpClient"],
     "envs.workspace.env": ["WorkspaceEnv"],
     "core.controls": ["Controls", "Senses"],
     "core.env": ["Env"],
@@ -73,9 +75,9 @@ _HOMES = {
 
 __all__ = [
     "Ask", "AsyncClient", "Call", "Client", "CodeError", "Controls", "Criterion", "Decision", "Env",
-    "Episode", "Fault", "Judge", "Limits", "MultiAgentEnv", "Observation", "Policy", "Report",
-    "Result", "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step", "Store",
-    "Table", "Task", "TaskAppError", "Tasks", "Tool", "ToolError", "Trials", "UsageError",
+    "Episode", "Fault", "Judge", "Limits", "McpClient", "MultiAgentEnv", "Observation", "Policy",
+    "Report", "Result", "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step",
+    "Store", "Table", "Task", "TaskAppError", "Tasks", "Tool", "ToolError", "Trials", "UsageError",
     "Workspace", "WorkspaceEnv", "__version__", "check", "compare", "create_app", "evaluate",
     "evaluate_async", "export", "grpo_inputs", "language_model", "make", "on_wasted_turn", "player",
     "tool",

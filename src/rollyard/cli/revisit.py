@@ -155,10 +155,11 @@ def score(
     """Score a stored run by a rubric, as a new run. The same command resumes."""
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
+    from rollyard.core.rubric_file import load_rubric
     from rollyard.rollout.scoring import Scorer
     from rollyard.runs.accounts import terms_of
     from rollyard.runs.plan import Plan, as_run_id
-    from rollyard.runs.rescore import StoredExecutor, load_rubric
+    from rollyard.runs.rescore import StoredExecutor
 
     opened_store = open_store(store)
     with results_only():

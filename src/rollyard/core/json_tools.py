@@ -1,10 +1,12 @@
 """A tool's definition as another library writes it: a name, a description and a JSON Schema."""
 
 import json
+import re
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 from rollyard.core.errors import BadArguments, UsageError
 from rollyard.core.schema import plain_schema
@@ -60,8 +62,38 @@ def _read(written: str) -> tuple[Any, JsonObject]:
         raise ValueError("its type must be object")
     plain = {key: value for key, value in schema.items() if key not in ("definitions", "$schema")}
     plain["$defs"] = schema.get("definitions", {}) | schema.get("$defs", {})
+    plain = _with_pointers_named(plain)
     try:
         # With an empty registry, a reference is never fetched from the network.
         return kind(schema, registry=Registry()), plain_schema(plain)
     except KeyError as error:
         raise ValueError(f"it refers to {error}, which is not among its $defs") from None
+
+
+def _with_pointers_named(plain: JsonObject) -> JsonObject:
+    """Return the schema, with a definition for each place such as `#/properties/a` that it cites.
+
+    Zod, and so most MCP servers in TypeScript, write a repeated type in that way.
+    """
+    named: JsonObject = {}
+
+    def renamed(node: Any) -> Any:
+        if isinstance(node, list):
+            return [*map(renamed, node)]
+        if not isinstance(node, dict):
+            return node
+        copy = {key: renamed(value) for key, value in node.items()}
+        pointer = node.get("$ref")
+        if isinstance(pointer, str) and re.fullmatch(r"#|#/properties/.+", pointer):
+            name = copy["$ref"] = pointer.replace("/", ".")
+            if name not in named:
+                named[name] = {}
+                target: Any = {key: value for key, value in plain.items() if key != "$defs"}
+                for part in pointer.split("/")[1:]:
+                    part = unquote(part).replace("~1", "/").replace("~0", "~")
+                    target = target[int(part) if isinstance(target, list) else part]
+                named[name] = renamed(target)
+        return copy
+
+    whole = renamed(plain)
+    return whole | {"$defs": whole["$defs"] | named}

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from rollyard.core.adapters import Server
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.signature import Signature
 from rollyard.util.files import expanded
@@ -48,6 +49,8 @@ def recordable(options: Mapping[str, object]) -> JsonObject:
     def shown(value: object) -> object:
         if isinstance(value, set | frozenset):
             value = sorted(value, key=str)
+        elif isinstance(value, Server):
+            value = value.shown
         elif isinstance(value, Path):
             value = expanded(value).absolute()
         return to_jsonable_python(value, fallback=lambda other: f"<{type(other).__name__}>")

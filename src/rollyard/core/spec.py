@@ -11,14 +11,16 @@ from functools import cache
 from os import PathLike, fspath
 from typing import Any, get_args
 
-from rollyard.core.adapters import adapter_of
+from rollyard.core.adapters import Adapter, Server, adapter_of
 from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import UsageError
 from rollyard.core.options import parse_options
 from rollyard.core.registry import Found, find
 from rollyard.core.source import source_hash
 from rollyard.core.tasks import Tasks
-from rollyard.util.redaction import keys_in, remember
+from rollyard.util.redaction import HIDDEN, keys_in, remember
+
+_DECIDED = "__rollyard_decided__"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class EnvSpec:
 
     def __post_init__(self) -> None:
         remember(keys_in(dict(self.options)))
+        remember(k for each in self.options.values() if isinstance(each, Server) for k in each.keys)
 
     @staticmethod
     def of(
@@ -66,7 +69,13 @@ class EnvSpec:
         given = dict(options or {})
         if adapter := adapter_of(address):
             given[adapter.option] = address.removeprefix(adapter.prefix)
-        return EnvSpec(cls, name, address, parse_options(cls, name, given), split)
+        typed = parse_options(cls, name, given)
+        if adapter and adapter.names_server:
+            typed[adapter.option] = _with_keys(adapter, str(env), options or {})
+        spec = EnvSpec(cls, name, address, typed, split)
+        # An adapter's options may decide what other environments fix in their class.
+        decide = getattr(cls, "__rollyard_attributes__", None)
+        return replace(spec, cls=_subclass(cls, decide(typed))) if decide else spec
 
     def build(self) -> Env:
         """Return a new instance, with its tasks narrowed to the split."""
@@ -80,7 +89,9 @@ class EnvSpec:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The class goes first: finding it runs its file, which may define the options' types.
-        cls = _ByAddress(self.address, self.source_hash) if self.address else self.cls
+        # A rubric's functions may not pickle, and only the process that made the spec scores.
+        sent = {k: v for k, v in vars(self.cls).get(_DECIDED, {}).items() if k != "rubric"}
+        cls = _ByAddress(self.address, self.source_hash, sent) if self.address else self.cls
         rest = self.source_hash, self.data_hash, self.chosen_isolation
         return EnvSpec, (cls, self.name, self.address, self.options, self.split, *rest)
 
@@ -91,9 +102,30 @@ class _ByAddress:
 
     address: str
     source_hash: str
+    attributes: Mapping[str, object]
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.attributes:
+            return _subclass, (replace(self, attributes={}), self.attributes)
         return _class_at, (self.address, self.source_hash)
+
+
+def _subclass(cls: type[Env], attributes: Mapping[str, object]) -> type[Env]:
+    """Return the class with the attributes that its options decided. Its source is the same."""
+    members = {**attributes, _DECIDED: attributes, "__module__": cls.__module__}
+    return type(cls.__name__, (cls,), members)
+
+
+def _with_keys(adapter: Adapter, name: str, options: Mapping[str, object]) -> Server:
+    """Return a server as it was typed. A stored address lacks its keys, which an option gives."""
+    target = name.removeprefix(adapter.prefix)
+    server = str(options.get(adapter.option, target)) if HIDDEN in target else target
+    if HIDDEN in server:
+        raise UsageError(
+            f"{name} was stored without its key. "
+            f"Give it whole, as --set {adapter.option}={adapter.target}."
+        )
+    return Server(server.strip())
 
 
 @cache

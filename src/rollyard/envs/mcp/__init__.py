@@ -1,0 +1,1 @@
+"""An MCP server's tools as an environment, or as part of one."""
