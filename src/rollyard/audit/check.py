@@ -18,6 +18,7 @@ from rollyard.core.record import Episode
 from rollyard.core.spec import EnvSpec
 from rollyard.core.tools import players_of
 from rollyard.envs.workspace.env import WorkspaceEnv
+from rollyard.policies.find import find_policy
 from rollyard.policies.random import RandomPolicy
 from rollyard.policies.scripted import ScriptedPolicy
 from rollyard.rollout.env_info import inspect_env
@@ -82,7 +83,7 @@ async def _of_each_seat(harness: Harness) -> AsyncIterator[Finding]:
     """Check each agent's seat in turn, with `scripted` in the others, or else `random`."""
     env = harness.env
     has_script = "scripted" in players_of(env.spec.cls)
-    other = ScriptedPolicy("scripted") if has_script else RandomPolicy()
+    other = find_policy("scripted" if has_script else "random", env.spec, {})
     for agent in env.briefings or [""]:
         harness.env = env.with_roles(None, dict.fromkeys(env.briefings.keys() - {agent}, other))
         async for finding in _search(harness):

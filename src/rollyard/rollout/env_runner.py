@@ -298,6 +298,9 @@ class LocalEnvRunner:
     def _release(self) -> None:
         self._closable = False
         self._dispatcher.close()
+        # So that what the instance holds, such as a server's process, ends now.
+        for name in ("_env", "_tools"):
+            vars(self).pop(name, None)
         if self._slot:
             self._slot.release()
             self._slot = None

@@ -107,6 +107,8 @@ def _plain(value: object) -> object:
     """
     if isinstance(value, SecretStr):
         return value.get_secret_value()
+    if isinstance(value, dict) and any(isinstance(each, SecretStr) for each in value.values()):
+        return {name: _plain(each) for name, each in value.items()}
     if isinstance(value, Path):
         return str(expanded(value).absolute())
     with suppress(PydanticSerializationError):
