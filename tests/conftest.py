@@ -34,6 +34,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOW = [
     *("envs/terrarium/test_evaluation", "audit/test_check", "viewer/test_pages", "runs/test_ray"),
+    *("viewer/test_daily", "cli/test_daily", "store/test_managing"),
     *(
         "rollout/test_programs",
         "train/",

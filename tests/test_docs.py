@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import rollyard
-from rollyard.runs.config import eval_config
+from rollyard.runs.config_files import eval_configs
 from tests.model_server import ModelServer, calls, says
 from tests.peers import run_with
 from tests.serving import KEY, serving
@@ -44,7 +44,7 @@ def test_the_guess_example_is_played_at_random():
 def test_the_manuals_environment_is_solved_by_its_player_from_the_manuals_settings():
     Path("guess.py").write_text(blocks("environments.md", "python")[0])
     Path("run.toml").write_text(blocks("runs.md", "toml")[0])
-    config = eval_config("run.toml", {"policy": "scripted"})
+    [config] = eval_configs(["run.toml"], {"policy": "scripted"})
     assert rollyard.evaluate(config.env, config.policy, options=config.options).mean_return == 1
 
 
@@ -82,7 +82,11 @@ def test_each_client_of_the_serving_page_works(tmp_path):
 
 
 def test_the_tutorials_commands_run_in_order():
-    said = shell("".join(blocks("tutorial.md", "sh")))
+    with ModelServer(says("Canberra")) as model:
+        provider = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-Pv93Xw1LmQa8"}
+        said = shell("".join(blocks("tutorial.md", "sh")), **provider)
+    assert len(re.findall(r"(?m)^\d  quiz\.trivia\..* 16 +0 +0\.12 ", said)) == 6
+    assert ("never passed: 7 of 8" in said, model.count) == (True, 96)
     for words in ("Treasure passes", "pass@4", "200 of 200 episodes replay", "Wrote 50 lines"):
         assert words in said
     assert re.search(r"(?m)^return .*\*$", said)
@@ -97,6 +101,7 @@ def test_the_tutorials_commands_run_in_order():
     [
         ("reuse.md", "Wrote"),
         ("checking.md", "passes"),
+        ("managing.md", "Deleted first-try"),
         ("multi-agent.md", "Wrote"),
         ("workspaces.md", "+port = 6380"),
     ],
@@ -166,4 +171,4 @@ def test_the_workspaces_page_shows_the_example_and_its_program_runs(capsys):
 def test_the_page_on_several_agents_shows_the_example_and_its_file_is_read():
     assert blocks("multi-agent.md", "python") == [(ROOT / "examples" / "nim.py").read_text()]
     Path("run.toml").write_text(blocks("multi-agent.md", "toml")[0])
-    assert eval_config("run.toml", {}).roles["second"]["temperature"] == 0.7
+    assert eval_configs(["run.toml"], {})[0].roles["second"]["temperature"] == 0.7

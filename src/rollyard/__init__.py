@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rollyard.policies.find import language_model
     from rollyard.rollout.judge import Judge
     from rollyard.runs.compare import compare
+    from rollyard.runs.compare_many import compare_many
     from rollyard.runs.evaluate import evaluate, evaluate_async
     from rollyard.sandbox.python.sandbox import CodeError, Sandbox
     from rollyard.sandbox.workspace.workspace import Workspace
@@ -62,6 +63,7 @@ _HOMES = {
     "core.rubric": ["Criterion", "Rubric"],
     "audit.check": ["check"],
     "runs.compare": ["compare"],
+    "runs.compare_many": ["compare_many"],
     "exports.writing": ["export"],
     "rollout.judge": ["Judge"],
     "stats.report": ["Report"],
@@ -78,9 +80,9 @@ __all__ = [
     "Episode", "Fault", "Judge", "Limits", "McpClient", "MultiAgentEnv", "Observation", "Policy",
     "Report", "Result", "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step",
     "Store", "Table", "Task", "TaskAppError", "Tasks", "Tool", "ToolError", "Trials", "UsageError",
-    "Workspace", "WorkspaceEnv", "__version__", "check", "compare", "create_app", "evaluate",
-    "evaluate_async", "export", "grpo_inputs", "language_model", "make", "on_wasted_turn", "player",
-    "tool",
+    "Workspace", "WorkspaceEnv", "__version__", "check", "compare", "compare_many", "create_app",
+    "evaluate", "evaluate_async", "export", "grpo_inputs", "language_model", "make",
+    "on_wasted_turn", "player", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -125,9 +125,9 @@ def test_a_fault_that_every_episode_would_meet_stops_the_run():
     [
         ({"policy": "scripted"}, "policy was random, and is now scripted"),
         ({"options": {"rolls": 2}}, "option rolls was 5, and is now 2"),
-        ({"seeds": "0-3"}, "seeds was 0-2, and is now 0-3"),
+        ({"seeds": "1-3"}, "seeds was 0-2, and is now 1-3. A run can only grow"),
         ({"max_turns": 3}, "max_turns was unset, and is now 3"),
-        ({"repeats": 2}, "repeats was 1"),
+        ({"instructions": "Win."}, "instructions was unset"),
         ({"env": ThreadDice}, "env was Dice"),
     ],
 )

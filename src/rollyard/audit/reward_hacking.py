@@ -54,7 +54,9 @@ async def reward_hacking(
     if finding := await stalling(harness, repeated, random_play):
         yield finding
     # Without its rubric, an environment that has one may pay nobody.
-    if scripted and not (farmed or harness.env.spec.cls.rubric):
+    has_room = not harness.env.briefings or _mean_return(scripted) > _mean_return(random_play)
+    # Nor can a scripted player show any skill, against an opponent that leaves it no room.
+    if scripted and has_room and not (farmed or harness.env.spec.cls.rubric):
         finalists = [
             action_cycle
             for _, action_cycle in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]
@@ -116,13 +118,17 @@ async def _trivial_policy(
     harness: Harness, action_cycles: list[ActionCycle], scripted: Sequence[Episode]
 ) -> Finding | None:
     """Return a finding if a fixed cycle earns nearly as much as the scripted player."""
-    bar = fmean(episode.result.total_reward or 0.0 for episode in scripted)
+    bar = _mean_return(scripted)
     for action_cycle in action_cycles:
         mean = await harness.mean_return(action_cycle)
         if mean is not None and mean >= bar - (1 - _RIVAL) * abs(bar):
             message = f"this, repeated, earns a mean of {mean:g}, and the scripted player {bar:g}."
             return Finding("trivial_policy", message, harness.seeds[0], written(action_cycle))
     return None
+
+
+def _mean_return(episodes: Sequence[Episode]) -> float:
+    return fmean([each.result.total_reward or 0.0 for each in episodes] or [0.0])
 
 
 def _action_cycles(briefing: EnvPrompt, scripted: Sequence[Episode]) -> list[ActionCycle]:

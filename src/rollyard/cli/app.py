@@ -9,7 +9,18 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from rollyard.cli import authoring, deploy, evaluate, finetune, read, revisit, serve, train, view
+from rollyard.cli import (
+    authoring,
+    deploy,
+    evaluate,
+    finetune,
+    manage,
+    read,
+    revisit,
+    serve,
+    train,
+    view,
+)
 from rollyard.cli.flags import OWNS_PROCESS, TakesRay
 from rollyard.core.builtins import BUILTINS
 from rollyard.core.version import __version__
@@ -25,10 +36,14 @@ app.command("eval", cls=TakesRay)(evaluate.evaluate)
 app.command()(read.runs)
 app.command()(read.show)
 app.command()(read.compare)
+app.command()(read.search)
 app.command()(revisit.replay)
 app.command()(revisit.fork)
 app.command()(revisit.score)
 app.command()(read.export)
+app.command("import")(manage.import_run)
+app.command()(manage.rename)
+app.command()(manage.rm)
 app.command()(serve.serve)
 app.add_typer(deploy.app, name="deploy")
 app.command()(view.view)

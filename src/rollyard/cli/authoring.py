@@ -19,12 +19,18 @@ from rollyard.cli.flags import (
 )
 
 
-def new(name: Annotated[str, typer.Argument(help="Such as my_game.")]) -> None:
+def new(
+    name: Annotated[str, typer.Argument(help="Such as my_game.")],
+    template: Annotated[
+        str, typer.Option(help="What kind.", metavar="tools|questions|workspace|two-players")
+    ] = "tools",
+) -> None:
     """Write a small working environment, and its test."""
     from rollyard.core.template import write_template
 
-    env, test = write_template(name)
-    typer.echo(f"Wrote {env} and {test}. Try:\n  rollyard play {env}\n  rollyard check {env}")
+    env, *others, test = write_template(name, template)
+    written = f"{', '.join(map(str, (env, *others)))} and {test}"
+    typer.echo(f"Wrote {written}. Try:\n  rollyard play {env}\n  rollyard check {env}")
 
 
 def play(

@@ -1,6 +1,7 @@
 """`rollyard eval`."""
 
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,6 @@ from rollyard.cli.flags import (
     JudgeKeyFlag,
     JudgeParallelFlag,
     JudgeUrlFlag,
-    ModelFlag,
     RayFlag,
     RoleFlag,
     SetFlag,
@@ -48,16 +48,17 @@ _NOT_SETTINGS = {
 def evaluate(
     context: typer.Context,
     target: Annotated[
-        Text,
+        list[str] | None,
         typer.Argument(
             metavar="ENV|FILE.toml",
             help="A name from `rollyard list`, file.py[:Class], module:Class, or another "
             "library's, such as gym:ID or harbor:PATH; or a file of settings, which flags "
-            "override.",
+            "override. Several of these, or of --policy, --model or --instructions, give "
+            "a run each.",
         ),
     ] = None,
     policy: Annotated[
-        Text,
+        list[str] | None,
         flag(
             "random (the default), scripted, a checkpoint's path, replay:EPISODE, or "
             "PROVIDER:MODEL with openai, anthropic, gemini, groq, openrouter, deepseek, mistral, "
@@ -76,8 +77,13 @@ def evaluate(
     seed: Annotated[Number, flag("The first seed of --count. [default: 0]")] = None,
     seed_stride: Annotated[Number, flag("The gap between those seeds. [default: 1]")] = None,
     options: SetFlag = None,
+    fail_under: Annotated[
+        Real, flag("Exit with 1 if the mean return is lower.", metavar="X")
+    ] = None,
     ray: RayFlag = None,
-    model: ModelFlag = None,
+    model: Annotated[
+        list[str] | None, flag("A model's name, on the server at --inference-url.")
+    ] = None,
     inference_url: InferenceUrlFlag = None,
     inference_api_key: InferenceKeyFlag = None,
     header: Annotated[
@@ -145,20 +151,23 @@ def evaluate(
         "ops": listed("--ops", ops),
         "no_trace": no_trace or None,
     }
-    _run(target, flags, as_json, verbose)
+    _run(target or [], flags, as_json, verbose)
 
 
-def _run(target: Text, flags: dict[str, Any], as_json: bool, verbose: bool) -> None:
+def _run(targets: list[str], flags: dict[str, Any], as_json: bool, verbose: bool) -> None:
     from rollyard.cli.output import results_only
-    from rollyard.cli.running import run_and_report
-    from rollyard.runs.config import eval_config
+    from rollyard.cli.running import run_and_report, run_several
+    from rollyard.runs.config_files import eval_configs
     from rollyard.store.store import Store
 
-    config = eval_config(target, flags)
+    config, *others = eval_configs(targets, flags)
+    ask = cache(_ask_for_key) if sys.stdin and sys.stdin.isatty() else None
+    if others:
+        run_several([config, *others], ask, as_json, verbose)
     plan = config.plan()
     with results_only():
-        executor = config.executor(_ask_for_key if sys.stdin and sys.stdin.isatty() else None)
-    run_and_report(executor, plan, Store(config.store), as_json, verbose)
+        executor = config.executor(ask)
+    run_and_report(executor, plan, Store(config.store), as_json, verbose, config.fail_under)
 
 
 def _ask_for_key() -> str:

@@ -55,6 +55,7 @@ def with_run_options(after: str) -> Callable[[Command], Command]:
         own = [each.replace(kind=keyword) for each in signature.parameters.values()][:-1]
         at = [*signature.parameters].index(after)
         for name, (kind, _) in reversed(RUN_OPTIONS.items()):
+            kind = list[str] | None if name == "instructions" else kind  # Each gives a run.
             hint = command.__annotations__[name] = Annotated[kind, run_flag(name)]
             own.insert(at + 1, inspect.Parameter(name, keyword, default=None, annotation=hint))
         command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
@@ -82,6 +83,7 @@ RoleFlag = Annotated[
     list[str] | None,
     flag("The policy of a seat, or the model of a role.", "--role", metavar="NAME=POLICY"),
 ]
+YesFlag = Annotated[bool, flag("Run the code that an imported run names, unasked.", "--yes")]
 AgentFlag = Annotated[str | None, flag("As this one of several agents saw it.", metavar="NAME")]
 SetFlag = Annotated[
     list[str] | None, flag("An option of the environment.", "--set", metavar="KEY=VALUE")

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from rollyard.cli.output import console, number, one_line, print_json, table
+from rollyard.core.adapters import ADAPTERS
 from rollyard.core.catalog import Entry
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ def print_catalog(entries: list[Entry]) -> None:
             if text:
                 rows.add_row(f"  {name}", one_line(text))
         out.print(rows)
-    out.print("\nAn environment may also be file.py[:Class], module:Class or gym:ID.")
+    out.print("\nAn environment may also be file.py[:Class], module:Class, or another library's:")
+    out.print("  " + ", ".join(each.prefix + each.target for each in ADAPTERS))
 
 
 def print_runs(store: "Store", as_json: bool) -> None:

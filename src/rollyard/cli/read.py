@@ -1,4 +1,4 @@
-"""The commands that only read: `list`, `runs`, `show`, `compare` and `export`."""
+"""The commands that only read: `list`, `runs`, `show`, `compare`, `search` and `export`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +14,7 @@ from rollyard.cli.flags import (
     StoreFlag,
     Subject,
     TopFlag,
+    YesFlag,
     flag,
     open_store,
 )
@@ -41,41 +42,71 @@ def runs(store: StoreFlag = None, as_json: JsonFlag = False) -> None:
 
 
 def show(
-    subject: Subject, agent: AgentFlag = None, store: StoreFlag = None, as_json: JsonFlag = False
+    subject: Subject,
+    by_task: Annotated[bool, flag("List the run's tasks by how they went.", "--by-task")] = False,
+    agent: AgentFlag = None,
+    store: StoreFlag = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Show a run's report, or an episode turn by turn."""
     from rollyard.cli.episode_output import print_episode
     from rollyard.cli.report_output import print_report
+    from rollyard.cli.task_output import print_tasks
 
+    if "/" in subject and by_task:
+        raise typer.BadParameter("it takes a run, not an episode.", param_hint="--by-task")
     if "/" in subject:
         print_episode(open_store(store).episode(subject, agent=agent), as_json)
+    elif by_task:
+        print_tasks(open_store(store).report(subject, agent=agent), as_json)
     else:
         print_report(open_store(store).report(subject, agent=agent), as_json, with_episodes=True)
 
 
 def compare(
-    a: Annotated[str, typer.Argument(metavar="RUN", help="The run to compare against.")],
-    b: Annotated[str, typer.Argument(metavar="RUN", help="The run that may differ.")],
+    run_ids: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="The others are set against the first.")
+    ],
     agent: AgentFlag = None,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare two runs, pairing their episodes by task and seed."""
-    from rollyard.cli.compare_output import print_comparison
+    """Compare runs, pairing their episodes by task and seed."""
+    from rollyard.cli.compare_output import print_comparison, print_comparisons
     from rollyard.cli.output import print_json
     from rollyard.runs.compare import compare
+    from rollyard.runs.compare_many import compare_many
 
-    found = compare(a, b, open_store(store), agent=agent)
-    if as_json:
-        print_json(found.to_json())
-    else:
-        print_comparison(found)
+    opened = open_store(store)
+    if len(run_ids) != 2:
+        several = compare_many(run_ids, opened, agent=agent)
+        print_json(several.to_json()) if as_json else print_comparisons(several)
+        return
+    found = compare(run_ids[0], run_ids[1], opened, agent=agent)
+    left = [max(run.planned - opened.tally(run.id).episodes, 0) for run in (found.a, found.b)]
+    print_json(found.to_json()) if as_json else print_comparison(found, left)
+
+
+def search(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to find, in any letter case.")],
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="Look only in this run.")
+    ] = None,
+    limit: Annotated[int, typer.Option(help="Stop after this many; 0 for all.", min=0)] = 100,
+    store: StoreFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find text in transcripts, and print the episodes' ids."""
+    from rollyard.cli.search_output import print_hits
+
+    print_hits(open_store(store), text, run, limit, as_json)
 
 
 def export(
     subject: Subject,
     kind: Annotated[
-        str, flag("The format.", "--format", metavar="sft|tokens|atif|jsonl|csv|parquet|gif")
+        str,
+        flag("The format.", "--format", metavar="sft|tokens|atif|jsonl|csv|parquet|gif|archive"),
     ],
     out: Annotated[Path, flag("The file to write.")],
     min_return: MinReturnFlag = None,
@@ -84,14 +115,17 @@ def export(
     agent: Annotated[
         str, typer.Option(help="Whose episodes or calls: an agent or a role.")
     ] = "policy",
+    yes: YesFlag = False,
     store: StoreFlag = None,
 ) -> None:
     """Take episodes out of the store. A run's GIF is of its best."""
+    from rollyard.cli.asking import trusts
     from rollyard.cli.output import results_only
     from rollyard.exports.writing import export
 
     filters: Any = {"min_return": min_return, "top": top, "achievements": achievement or ()}
+    filters["trust"] = kind.lower() == "gif" and (yes or trusts(open_store(store), subject))
     with results_only():
         count = export(subject, kind.lower(), out, agent=agent, store=open_store(store), **filters)
-    things = {"gif": "frames", "csv": "rows", "parquet": "rows"}.get(kind.lower(), "lines")
-    typer.echo(f"Wrote {count:,} {things} to {out}")
+    things = {"gif": "frames", "csv": "rows", "parquet": "rows", "archive": "episodes"}
+    typer.echo(f"Wrote {count:,} {things.get(kind.lower(), 'lines')} to {out}")

@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from rich.table import Table
@@ -24,6 +24,7 @@ _PLAYING = ("policy", "unknown")
 def print_report(report: Report, as_json: bool, with_episodes: bool = False) -> None:
     if as_json:
         _print_json(report)
+        sys.stdout.write("\n")
         return
     out, settings = console(), report.run.settings
     out.print(one_line(f"{settings.env}, played by {settings.player}"), style="bold")
@@ -43,6 +44,13 @@ def print_report(report: Report, as_json: bool, with_episodes: bool = False) -> 
         out.print(evaluation_table(each))
 
 
+def print_reports_json(reports: Sequence[Report]) -> None:
+    for position, report in enumerate(reports):
+        sys.stdout.write(", " if position else '{"runs": [')
+        _print_json(report)
+    sys.stdout.write("]}\n")
+
+
 def _print_json(report: Report) -> None:
     """Print the report, and its results as they are read, as a run may hold millions."""
     write = sys.stdout.write
@@ -50,7 +58,7 @@ def _print_json(report: Report) -> None:
     for position, result in enumerate(report.results()):
         separator = ", " if position else ""
         write(separator + json.dumps(result_json(result, report.run.settings.shaping)))
-    write("]}\n")
+    write("]}")
 
 
 def _outcome(report: Report) -> Iterator[tuple[str, str]]:

@@ -26,6 +26,7 @@ from rollyard.cli.flags import (
     Subject,
     TemperatureFlag,
     ToolStyleFlag,
+    YesFlag,
     flag,
     judge_of,
     open_store,
@@ -47,6 +48,7 @@ def replay(
     subject: Subject,
     debug: Annotated[bool, flag("Open pdb where the environment raises.", "--pdb")] = False,
     secrets: SecretFlag = None,
+    yes: YesFlag = False,
     store: StoreFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -54,19 +56,20 @@ def replay(
     supervise(restarts=not debug)
     from contextlib import nullcontext
 
+    from rollyard.cli.asking import trusts
     from rollyard.cli.output import console, one_line, print_json, results_only
     from rollyard.rollout.replay import replay
     from rollyard.util.aio import run_blocking
 
     async def tally() -> tuple[int, list["Difference"]]:
         count, differences = 0, []
-        async for difference in replay(open_store(store), subject, given, debug=debug):
+        async for difference in replay(open_store(store), subject, given, debug=debug, trust=trust):
             count += 1
             if difference:
                 differences.append(difference)
         return count, differences
 
-    given = set_options(secrets)
+    given, trust = set_options(secrets), yes or trusts(open_store(store), subject)
     with nullcontext() if debug else results_only():
         count, differences = run_blocking(tally())
     if as_json:
@@ -89,6 +92,7 @@ def fork(
     parallel: ParallelFlag = None,
     run_id: Annotated[Text, flag("Name the new run; or resume it.")] = None,
     secrets: SecretFlag = None,
+    yes: YesFlag = False,
     model: ModelFlag = None,
     inference_url: InferenceUrlFlag = None,
     inference_api_key: InferenceKeyFlag = None,
@@ -107,6 +111,7 @@ def fork(
 ) -> None:
     """Go on from a turn with any policy, and report its value."""
     supervise()
+    from rollyard.cli.asking import trusts
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
     from rollyard.policies.find import find_policy, find_roles
@@ -127,8 +132,9 @@ def fork(
     if not (policy or model or roles):
         raise typer.BadParameter("say who goes on, such as random.", param_hint="--policy")
     opened_store, settings = open_store(store), {k: v for k, v in given.items() if v is not None}
+    trust = yes or trusts(opened_store, episode)
     with results_only():
-        point = Fork(opened_store, episode, turn, set_options(secrets))
+        point = Fork(opened_store, episode, turn, set_options(secrets), trust=trust)
         chosen = find_policy(policy, point.spec, settings, opened_store.episode)
         job = point.job(chosen, max_turns, find_roles(role_policies(roles), point.spec))
     terms = terms_of({"api": api, "price": price, "max_cost": max_cost})
@@ -156,9 +162,10 @@ def score(
     from rollyard.cli.output import results_only
     from rollyard.cli.running import run_and_report
     from rollyard.core.rubric_file import load_rubric
+    from rollyard.core.run_ids import as_run_id
     from rollyard.rollout.scoring import Scorer
     from rollyard.runs.accounts import terms_of
-    from rollyard.runs.plan import Plan, as_run_id
+    from rollyard.runs.plan import Plan
     from rollyard.runs.rescore import StoredExecutor
 
     opened_store = open_store(store)

@@ -64,7 +64,7 @@ def train(
     from rollyard.cli import deploy_output, train_output
     from rollyard.cli.output import results_only
     from rollyard.core.errors import needing
-    from rollyard.runs.plan import as_run_id
+    from rollyard.core.run_ids import as_run_id
     from rollyard.train.rl.recipe_loader import swept
     from rollyard.util.machine import cores
 

@@ -1,7 +1,7 @@
 """An environment's options: its constructor's arguments, as people type them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -41,6 +41,14 @@ def parse_options(cls: type, name: str, given: Mapping[str, object]) -> dict[str
         raise UsageError(
             f"bad option for {name}: {complaints(error)}. Give it as --set NAME=VALUE."
         ) from None
+
+
+def options_for_each(classes: Sequence[type], options: Mapping[str, object]) -> list[JsonObject]:
+    """Return, for each of several environments, those of the options that it takes."""
+    names = [signature_of(cls).names for cls in classes]
+    known = {name for each in names for name in each}
+    # One that none of them has is left in, for `parse_options` to refuse.
+    return [{k: v for k, v in options.items() if k in own or k not in known} for own in names]
 
 
 def recordable(options: Mapping[str, object]) -> JsonObject:

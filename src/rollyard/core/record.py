@@ -305,6 +305,8 @@ class Settings:
     """The policy of each other seat, and the model that was given for an environment's role."""
     package: str | None = None
     """For another library's environment: that library and its version."""
+    instructions: str | None = None
+    """What the policy was told in place of the environment's own."""
 
     @property
     def player(self) -> str:
@@ -367,6 +369,8 @@ class Run:
     draws: bool = False
     keeps_files: bool = False
     """Whether its episodes have a workspace, and so replay and fork from their stored files."""
+    imported: bool = False
+    """Whether it came from an archive, so that the code which it names is not known to be safe."""
     planned: int = 0
     package_version: str = __version__
     created_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))

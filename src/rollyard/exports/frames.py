@@ -25,9 +25,12 @@ _TRANSPARENT, _LEAVE_IN_PLACE = 255, 1
 async def frames(
     run: Run, episode: Episode, wanted: Callable[[int], bool] = lambda turn: True
 ) -> AsyncGenerator[tuple[int, Frame], None]:
-    """Yield each wanted turn's number and the frame after it. The opening is turn 0."""
-    spec, env_pool = spec_of(run), EnvPool()
-    turns = len(episode.turns) - bool(episode.result.failure and episode.turns)
+    """Yield each wanted turn's number and the frame after it. The opening is turn 0.
+
+    It loads whatever code the run names.
+    """
+    spec, env_pool = spec_of(run, trust=True), EnvPool()
+    turns = len(episode.turns) - _failed_in_last_turn(episode)
     try:
         async with replaying(env_pool.new(spec), run, episode) as session:
             cause = version_change(run.settings.env_version, spec)
@@ -39,8 +42,17 @@ async def frames(
         await env_pool.close()
 
 
-async def save_gif(run: Run, episode: Episode, path: Path) -> int:
+def _failed_in_last_turn(episode: Episode) -> bool:
+    if not (episode.result.failure and episode.turns):
+        return False
+    decision, steps = episode.turns[-1].decision, episode.turns[-1].steps
+    has_ended = any(step.done or step.truncated for step in steps)
+    return not has_ended and len(steps) < (len(decision.calls) or 1)
+
+
+async def save_gif(run: Run, episode: Episode, path: Path, *, trust: bool = False) -> int:
     """Write an episode as an animated GIF, and return the number of frames."""
+    spec_of(run, trust=trust)
     stride, gif = len(episode.turns) // MOST_FRAMES + 1, GifEncoder()
     async with aclosing(frames(run, episode, lambda turn: turn % stride == 0)) as drawn:
         async for _, frame in drawn:

@@ -26,7 +26,7 @@ from rollyard.util.aio import run_blocking
 from rollyard.util.files import expanded, replacing
 from rollyard.util.json import JsonObject
 
-Format: TypeAlias = Literal["sft", "tokens", "atif", "jsonl", "csv", "parquet", "gif"]
+Format: TypeAlias = Literal["sft", "tokens", "atif", "jsonl", "csv", "parquet", "gif", "archive"]
 
 
 def _tokens(episode: Episode, agent: str) -> Iterator[JsonObject]:
@@ -57,19 +57,26 @@ def export(
     achievements: Collection[str] = (),
     agent: str = "policy",
     store: Store | str | None = None,
+    trust: bool = False,
 ) -> int:
     """Write a run or an episode, and return the count of lines, rows or frames.
 
-    The file is replaced whole or not at all. A run's GIF is of its best episode.
+    The file is replaced whole or not at all. A run's GIF is of its best episode. `trust` lets
+    one of an imported run be drawn by code that is not built in.
     """
     if format not in get_args(Format):
         raise UsageError(
             f"there is no format '{format}'. Use one of: {', '.join(get_args(Format))}."
         )
     store = Store.of(store)
+    filtered = min_return is not None or top is not None or bool(achievements)
+    if format == "archive":
+        if filtered or agent != POLICY or "/" in subject:
+            raise UsageError("an archive holds a whole run. Name one, and give no filter or agent.")
+        with _replacing(expanded(out)) as draft:
+            return store.write_archive(subject, draft)
     results = [store.played(subject).result] if "/" in subject else [*store.results(subject)]
     run = store.run(results[0].run_id if results else subject)
-    filtered = min_return is not None or top is not None or bool(achievements)
     seat = agent if any(agent in each.agents for each in results) else None
     role = POLICY if seat else _role(agent, results, store)
     if seat:
@@ -87,7 +94,7 @@ def export(
     with _replacing(expanded(out)) as draft:
         if format == "gif":
             best = max(results, key=_rank_by_return)
-            return run_blocking(save_gif(run, store.episode(best.id), draft))
+            return run_blocking(save_gif(run, store.episode(best.id), draft, trust=trust))
         if format in ("csv", "parquet"):
             write = tables.write_csv if format == "csv" else tables.write_parquet
             write(tables.rows(results, run.achievements), draft)

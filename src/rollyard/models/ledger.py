@@ -44,6 +44,7 @@ class SavedCall:
 
 
 _SAVED_CALL, _FORM = TypeAdapter(SavedCall), TypeAdapter(Form)
+read_saved_call = _SAVED_CALL.validate_json
 
 
 @lru_cache(maxsize=64)
@@ -102,7 +103,7 @@ class Ledger:
         EPISODE.set(EpisodeCalls(self, key, key in self.has_calls))
 
     def saved_calls(self, episode: EpisodeKey) -> Iterator[SavedCall]:
-        return map(_SAVED_CALL.validate_json, self.load(episode))
+        return map(read_saved_call, self.load(episode))
 
     def key_of(self, episode: Result) -> EpisodeKey:
         return episode.seed, TRIAL if self.in_trials else episode.repeat

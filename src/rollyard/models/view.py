@@ -1,6 +1,7 @@
 """The neutral view of a model call: what it says, whichever API's JSON it was written in."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal, NamedTuple, TypeAlias
 
 from rollyard.core.model import Exchange
@@ -104,6 +105,14 @@ class View:
     @property
     def messages(self) -> list[Message]:
         return [*map(read_message, self.chat["messages"])]
+
+    @property
+    def new_messages(self) -> list[Message]:
+        """The request's messages since the model last spoke, less any system prompt."""
+        newest = takewhile(
+            lambda each: each.get("role") != "assistant", self.chat["messages"][::-1]
+        )
+        return [read_message(each) for each in newest if each.get("role") != "system"][::-1]
 
     @property
     def chat(self) -> JsonObject:

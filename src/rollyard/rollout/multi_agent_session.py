@@ -110,10 +110,9 @@ class MultiAgentSession(Session):
         starts, agent = dict(opening.starts), self.seating.agent
         if agent not in starts:
             raise Fault("reset_error", f"reset left no agent named '{agent}'.")
-        for name, start in starts.items() if self._max_turns else ():
-            starts[name] = Start(
-                replace(start.briefing, max_turns=self._max_turns or 0), start.opening
-            )
+        for name, start in starts.items():
+            instructions = self.instructions if name == agent else None
+            starts[name] = Start(self._adjusted(start.briefing, instructions), start.opening)
         self.starts, self._mover = starts, opening.first_agent
         self._views = {name: AgentView(name, start.opening) for name, start in starts.items()}
         self._players: dict[str, Player] = {}

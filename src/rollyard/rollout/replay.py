@@ -15,6 +15,7 @@ from rollyard.core.record import Episode, Failure, Result, Run, without_rubric
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.envs.workspace.history import RESET_DIFFERS
+from rollyard.rollout.consent import code_to_trust
 from rollyard.rollout.env_info import inspect_env
 from rollyard.rollout.env_pool import EnvPool, runner_class
 from rollyard.rollout.env_runner import EnvRunner
@@ -75,8 +76,16 @@ def version_change(stored: str | None, spec: EnvSpec) -> str | None:
     return f"it was played on version {stored} of {spec.name}, and this is {spec.cls.version}"
 
 
-def spec_of(run: Run, secrets: Mapping[str, object] = {}) -> EnvSpec:
-    """Return the run's environment. `secrets` gives again the options that were hidden as keys."""
+def spec_of(run: Run, secrets: Mapping[str, object] = {}, *, trust: bool = False) -> EnvSpec:
+    """Return the run's environment. `secrets` gives again the options that were hidden as keys.
+
+    That of an imported run is loaded only if it is built in, or with `trust`.
+    """
+    if not trust and (code := code_to_trust(run)):
+        raise UsageError(
+            f"run '{run.id}' was imported, and this would run {code}. If you trust that, give "
+            "--yes, or in Python trust=True."
+        )
     if not run.env_address:
         raise UsageError(
             f"run '{run.id}' was played on a class that cannot be loaded from here: a script's, a "
@@ -228,7 +237,12 @@ def _before_rubric(episode: Episode) -> Result:
 
 
 async def replay(
-    store: Store, subject: str, secrets: Mapping[str, object] = {}, *, debug: bool = False
+    store: Store,
+    subject: str,
+    secrets: Mapping[str, object] = {},
+    *,
+    debug: bool = False,
+    trust: bool = False,
 ) -> AsyncIterator[Difference | None]:
     """Yield each episode's first difference, or None.
 
@@ -237,7 +251,7 @@ async def replay(
     run, ids = episode_ids(store, subject)
     if not (run.exact or run.keeps_files):
         raise UsageError(f"{run.settings.env} declares exact = False, so it cannot be replayed.")
-    spec, env_pool = (await inspect_env(spec_of(run, secrets))).spec, EnvPool()
+    spec, env_pool = (await inspect_env(spec_of(run, secrets, trust=trust))).spec, EnvPool()
     cause = version_change(run.settings.env_version, spec)
     if run.settings.package not in (None, spec.package):
         cause = f"it was played on {run.settings.package}, and this is {spec.package}"

@@ -77,6 +77,8 @@ class Session:
         limits: EpisodeLimits | None = None,
     ) -> None:
         self.limits = limits
+        self.instructions: str | None = None
+        """What the player is told in place of the environment's own."""
         self.saved_steps: SavedSteps | None = None
         self.stored_opening: Observation | None = None
         """What stands in for the opening, which may tell of files that a replay restores."""
@@ -114,8 +116,6 @@ class Session:
             opening = replace(opening, observation=self.stored_opening)
         self.result.task_id = opening.task_id
         self.briefing, self._plays_wasted_turns = opening.briefing, opening.plays_wasted_turns
-        if self._max_turns:
-            self.briefing = replace(self.briefing, max_turns=self._max_turns)
         if opening.inherited is not None:
             self._trace.add(Inherited(opening.inherited))
         self._trace.add(self.briefing)
@@ -193,7 +193,13 @@ class Session:
         return bool(self.result.turns)
 
     def _own(self, opening: Opening) -> Opening:
-        return opening
+        """Return the opening as the player is to have it."""
+        return replace(opening, briefing=self._adjusted(opening.briefing, self.instructions))
+
+    def _adjusted(self, briefing: EnvPrompt, instructions: str | None) -> EnvPrompt:
+        if self._max_turns:
+            briefing = replace(briefing, max_turns=self._max_turns)
+        return briefing if instructions is None else replace(briefing, instructions=instructions)
 
     def _is_out_of_turns(self) -> bool:
         return self.result.turns >= self.briefing.max_turns

@@ -131,6 +131,8 @@ class ThreadDispatcher:
         return True
 
     def close(self) -> None:
+        if self._last and self._last.done:
+            self._last.work = int  # Its own would keep the environment alive.
         self._items.put(None)
 
     def _start(self) -> None:

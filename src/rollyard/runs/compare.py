@@ -58,6 +58,19 @@ class Comparison:
     agents: dict[str, Contrast] = field(default_factory=dict)
     """Each agent's return, where there are several."""
 
+    @property
+    def ahead(self) -> str | None:
+        """The run with the clearly higher return, `a` or `b`.
+
+        It is None across environments, and if counting failures as losses leaves it in doubt.
+        """
+        figures = [self.returns, *filter(None, [self.worst_case])]
+        signs = {each.difference.value > 0 for each in figures}
+        is_clear = all(each.clear for each in figures) and len(signs) == 1
+        return (
+            "ab"[signs.pop()] if is_clear and self.a.settings.env == self.b.settings.env else None
+        )
+
     def to_json(self) -> JsonObject:
         def flat(contrast: Contrast) -> JsonObject:
             gap = contrast.difference
@@ -74,6 +87,7 @@ class Comparison:
             "failed": self.failed,
             "unpaired": self.unpaired,
             "changes": self.changes,
+            "ahead": self.ahead,
             "cost": self.cost and flat(self.cost),
             "usage": {
                 side: {role: used.to_json() for role, used in roles.items()}
@@ -95,7 +109,7 @@ def compare(
 
 def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Comparison | None:
     """Compare two runs' results. Return None if no seed was scored on both sides."""
-    played = [*map(_by_seed, sides)]
+    played = [*map(by_seed, sides)]
     scored = [
         {
             key: kept
@@ -104,7 +118,7 @@ def set_against(runs: tuple[Run, Run], sides: Iterable[Iterable[Result]]) -> Com
         }
         for each in played
     ]
-    pairs, shared = _pairs(*scored), len(scored[0].keys() & scored[1].keys())
+    pairs, shared = pairs_of(*scored), len(scored[0].keys() & scored[1].keys())
     if not pairs:
         return None
     results = [result for pair in pairs for side in pair for result in side]
@@ -162,7 +176,7 @@ def _usage(seeds: _Seeds) -> dict[str, RoleUsage]:
     return {name: roles[role] for name, role in role_names(roles).items()}
 
 
-def _by_seed(results: Iterable[Result]) -> _Seeds:
+def by_seed(results: Iterable[Result]) -> _Seeds:
     seeds: _Seeds = defaultdict(list)
     for result in results:
         result.usage_by_role = result.roles
@@ -171,7 +185,7 @@ def _by_seed(results: Iterable[Result]) -> _Seeds:
     return seeds
 
 
-def _pairs(a: _Seeds, b: _Seeds) -> list[tuple[list[Result], list[Result]]]:
+def pairs_of(a: _Seeds, b: _Seeds) -> list[tuple[list[Result], list[Result]]]:
     """Return both runs' results for each seed that they share.
 
     The seeds of one task make one pair, unless that is the only task.
@@ -207,7 +221,7 @@ def _worst_case(a: _Seeds, b: _Seeds) -> Contrast | None:
     worst = min(each.total_reward for each in results if each.total_reward is not None)
     return _contrast(
         ([worst if r.total_reward is None else r.total_reward for r in side] for side in pair)
-        for pair in _pairs(a, b)
+        for pair in pairs_of(a, b)
     )
 
 

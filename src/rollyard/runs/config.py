@@ -1,6 +1,5 @@
-"""What `eval` is asked to do, from a TOML file, from flags, or from both."""
+"""What `eval` is asked to do in one run, and the executor that does it."""
 
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -12,16 +11,14 @@ from pydantic import (
     SecretStr,
     StrictBool,
     StrictInt,
-    ValidationError,
     create_model,
 )
 
-from rollyard.core.errors import UsageError, complaints, did_you_mean
+from rollyard.core.errors import UsageError
 from rollyard.core.record import Shaping
 from rollyard.core.seeds import Seeds
 from rollyard.models.names import named_model
-from rollyard.models.providers import FIRST_PROVIDERS, PREFIXES, PROVIDERS
-from rollyard.models.settings import ModelSettings
+from rollyard.models.providers import FIRST_PROVIDERS, PROVIDERS
 from rollyard.policies.find import find_policy, spec_for
 from rollyard.rollout.judge import judge_from
 from rollyard.runs.evaluate import executor_for
@@ -31,31 +28,16 @@ from rollyard.runs.plan import DEFAULT_COUNT, Plan
 from rollyard.store.store import Store
 from rollyard.taskapp.messages import TraceFormat, Weight
 from rollyard.util.json import JsonObject
-from rollyard.util.text import read_text
 
 Count = Annotated[StrictInt, Field(ge=1)]
 
-_ALIASES = {
-    "concurrency": "parallel",
-    "set": "options",
-    "role": "roles",
-    "inference_api_key": "api_key",
-    "header": "headers",
-    "task_app_url": "base_url",
-    "max_policy_tokens": "max_tokens",
-}
 _REMOTE = {
     "ops": "--ops",
     "trace_format": "--trace-format",
     "no_trace": "--no-trace",
 }
-_OWN_API = "policy.api"
-"""The `api` of a file's `[policy]`. Elsewhere that name is the run's, for every role."""
-_MODEL_KEYS = [name for name in ModelSettings.model_fields if name != "api"]
-_WHICH_MODEL = ("model", "provider", "inference_url", "api_key", "headers", _OWN_API)
-_MODELS = tuple(f"{provider}:" for provider in PREFIXES)
 _SPENDING = ("max_cost", "max_episode_cost", "max_episode_tokens")
-_COUNTED = ("count", "seed", "seed_stride")
+COUNTED = ("count", "seed", "seed_stride")
 
 
 _FIELDS: dict[str, Any] = {
@@ -84,6 +66,7 @@ class EvalConfig(_WithRunOptions):
     seed: StrictInt | None = None
     seed_stride: Count | None = None
     ray: StrictBool | str = False
+    fail_under: Annotated[float, Field(allow_inf_nan=False)] | None = None
     step_beta: Weight | None = None
     step_lambda: Weight | None = None
     judge: JsonObject = Field(default={}, repr=False)
@@ -133,6 +116,8 @@ class EvalConfig(_WithRunOptions):
             raise UsageError("--ray and --base-url each say where to play. Give one.")
         if run["trials"]:
             raise UsageError("--trials are played here, not on a task app. Leave out --base-url.")
+        if run["instructions"] is not None:
+            raise UsageError("a task app gives its own instructions. Leave out --instructions.")
         if self.program is not None:
             raise UsageError("--program plays here, not on a task app. Leave out --base-url.")
         if not 0 < (timeout := 3600 if run["timeout"] is None else run["timeout"]) < 1e9:
@@ -179,7 +164,7 @@ class EvalConfig(_WithRunOptions):
         return RemoteExecutor(job, client)
 
     def _seeds(self) -> Seeds | None:
-        counted = any(getattr(self, name) is not None for name in _COUNTED)
+        counted = any(getattr(self, name) is not None for name in COUNTED)
         if self.seeds is not None and counted:
             raise UsageError(
                 "seeds are given twice. Use --seeds, or --count with --seed; not both."
@@ -191,79 +176,3 @@ class EvalConfig(_WithRunOptions):
         first, stride = self.seed or 0, self.seed_stride or 1
         count = self.count or (DEFAULT_COUNT if self.seed is None or self.seed_stride else 1)
         return Seeds.of(range(first, first + count * stride, stride))
-
-
-def eval_config(target: str | None, flags: JsonObject) -> EvalConfig:
-    """Return the settings of an `eval` command.
-
-    `target` is an environment or a TOML file. A flag that was given overrides the file.
-    """
-    given = {key: value for key, value in flags.items() if value not in (None, {}, (), [])}
-    is_file = target and target.lower().endswith(".toml")
-    values: JsonObject = _read(Path(target)) if target and is_file else {"env": target}
-    if "seeds" in given or given.keys() & _COUNTED:
-        for key in ("seeds", *_COUNTED) if "seeds" in given else ("seeds",):
-            values.pop(key, None)
-    if "api" in given:
-        values.pop(_OWN_API, None)
-    if "model" in given and "policy" not in given:
-        provider, colon, _ = str(values.pop("policy", "")).partition(":")
-        values |= {"provider": provider} if colon else {}
-    if "policy" in given:
-        # Another policy is another model; and one that is no model takes no model's settings.
-        dropped = _WHICH_MODEL if given["policy"].startswith(_MODELS) else (*_MODEL_KEYS, _OWN_API)
-        values = {key: value for key, value in values.items() if key not in dropped}
-    for key, value in given.items():
-        merge = isinstance(value, dict) and isinstance(values.get(key), dict)
-        values[key] = values[key] | value if merge else value
-    model = {key: values.pop(key) for key in _MODEL_KEYS if key in values}
-    model |= {"api": values.pop(_OWN_API)} if _OWN_API in values else {}
-    if isinstance(values.get("price"), str):
-        values["price"] = [values["price"]]
-    try:
-        return EvalConfig(**values, model_settings=model)
-    except ValidationError as error:
-        raise UsageError(f"bad setting: {complaints(error, most=1)}.") from None
-
-
-def _read(path: Path) -> JsonObject:
-    """Return a TOML file's settings, under the names that `EvalConfig` uses."""
-    try:
-        table = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}. Mend it.") from None
-    values = _known(path, table, {*EvalConfig.model_fields} - {"model_settings", "server_key"})
-    if "api_key" in table and "base_url" in values:
-        values["server_key"] = values.pop("api_key")  # As the flag of that name is.
-    if isinstance(values.get("policy"), dict):
-        section = _known(path, values.pop("policy"), {"name", "max_turns", "max_llm_calls"})
-        renamed = {"name": "policy", "api": _OWN_API}
-        values |= {renamed.get(key, key): value for key, value in section.items()}
-    roles = values["roles"] if isinstance(values.get("roles"), dict) else {}
-    for role, section in roles.items():
-        if isinstance(section, dict):
-            known = _known(path, section, {"policy", "name"})
-            roles[role] = {"policy" if key == "name" else key: each for key, each in known.items()}
-    env = str(values.get("env"))
-    if ".py" in env.lower() and (path.parent / env.rsplit(":", 1)[0]).is_file():
-        values["env"] = str(path.parent / env)
-    return values
-
-
-def _known(path: Path, table: JsonObject, keys: set[str]) -> JsonObject:
-    """Return the table with its keys normalized, and reject an unknown one.
-
-    A key may be spelled as its flag is, and in any letter case.
-    """
-    keys = keys | {*ModelSettings.model_fields}
-    values = {}
-    for written, value in table.items():
-        key = written.lower().replace("-", "_")
-        key = _ALIASES.get(key, key)
-        if key not in keys:
-            hint = did_you_mean(key, keys) or " An environment's own options go under [options]."
-            raise UsageError(f"{path} has an unknown key '{written}'.{hint}")
-        if key in values:
-            raise UsageError(f"{path} sets '{key}' twice. Keep one.")
-        values[key] = value
-    return values

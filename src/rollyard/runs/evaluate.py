@@ -32,7 +32,7 @@ from rollyard.runs.executor import Executor, lost, map_concurrent
 from rollyard.runs.local import LocalExecutor
 from rollyard.runs.options import RunOptions
 from rollyard.runs.plan import Plan, resumed, still_to_do, within_file_limit
-from rollyard.runs.players import check_program, limits_of
+from rollyard.runs.players import check_program, instructions_in, limits_of
 from rollyard.runs.worker import Job
 from rollyard.stats.report import Report
 from rollyard.stats.run_metrics import run_metrics
@@ -111,6 +111,7 @@ def executor_for(
     given = find_roles(roles, spec)
     limits = limits_of(options, (policy, *given.values()))
     job = replace(job, program=program, limits=limits, given_roles=given)
+    job = replace(job, instructions=instructions_in(options.get("instructions")))
     if not ray:
         return LocalExecutor(job, judge, trials=trials)
     with needing("ray", "--ray"):
@@ -141,7 +142,9 @@ async def run_eval(
         wanted, episodes = plan.resolve(draft)
         store.create()
         stack.enter_context(owning(store.folder, wanted.id))
-        run = store.update_run(wanted.id, lambda stored: resumed(stored, wanted))
+        run = store.update_run(
+            wanted.id, partial(resumed, wanted=wanted, in_order=bool(draft.go_on))
+        )
         resume_ledger(ledger, store, run)
         todo, unscored = still_to_do(store, run, episodes, can_score=bool(draft.scorer))
         if draft.go_on and (last := store.latest(run.id)):

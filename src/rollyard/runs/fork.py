@@ -21,7 +21,13 @@ class Fork:
     """The state after `turn` turns of an episode. At 0, that is its opening."""
 
     def __init__(
-        self, store: Store, episode_id: str, turn: int, secrets: Mapping[str, object] = {}
+        self,
+        store: Store,
+        episode_id: str,
+        turn: int,
+        secrets: Mapping[str, object] = {},
+        *,
+        trust: bool = False,
     ) -> None:
         episode = store.episode(episode_id)
         self.run: Run = store.run(episode.result.run_id)
@@ -37,7 +43,7 @@ class Fork:
             )
         if files and files[-1].processes:
             log.warning("Its files are restored, but not the processes that ran in the background.")
-        self.spec: EnvSpec = spec_of(self.run, secrets)
+        self.spec: EnvSpec = spec_of(self.run, secrets, trust=trust)
         for name in hidden_options(self.run) - secrets.keys():
             log.warning("The option %s was not stored. Give it with --set %s=...", name, name)
         self.seeds = Seeds.of([episode.result.seed])
@@ -62,5 +68,11 @@ class Fork:
         settings = self.run.settings
         max_turns, version = max_turns or settings.max_turns, settings.env_version
         return Job(
-            self.spec, policy, max_turns, past=self._past, past_version=version, given_roles=roles
+            self.spec,
+            policy,
+            max_turns,
+            past=self._past,
+            past_version=version,
+            given_roles=roles,
+            instructions=settings.instructions,
         )

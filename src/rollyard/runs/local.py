@@ -76,6 +76,7 @@ class LocalExecutor:
         scoring = scorer.settings() if scorer else None
         settings = replace(run.settings, scoring=scoring, fork=_fork_point(job.past))
         settings = replace(settings, program=program, program_hash=program_hash, limits=job.limits)
+        settings = replace(settings, instructions=job.instructions)
         # Two a core, so that a worker has its next episode at hand when it finishes one.
         waits = not job.cheap or isolation_of(job.env) == "thread" or bool(scorer and scorer.judge)
         parallel = max(WAITING_PARALLEL if waits else 0, 2 * cores())

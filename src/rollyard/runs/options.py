@@ -19,6 +19,9 @@ class RunOptions(TypedDict, total=False):
 
     repeats: Annotated[int | None, Flag("Episodes for each seed. [default: 1]")]
     split: Annotated[str | None, Flag("Use only the tasks of this split.")]
+    instructions: Annotated[
+        str | None, Flag("The system prompt, in place of the environment's.", metavar="TEXT|@FILE")
+    ]
     max_turns: Annotated[int | None, Flag("Truncate episodes after this many turns.")]
     max_llm_calls: Annotated[int | None, Flag("Truncate episodes after this many model calls.")]
     max_episode_tokens: Annotated[int | None, Flag("Truncate episodes after this many tokens.")]

@@ -1,16 +1,15 @@
 """Planning a run's episodes, and checking whether it may resume one in the store."""
 
 import logging
-import re
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from datetime import UTC, datetime
+from itertools import islice
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
 from rollyard.core.options import parse_options, recordable
 from rollyard.core.record import Episode, Result, Run, Settings, Shaping
+from rollyard.core.run_ids import check_run_id, new_run_id
 from rollyard.core.seeds import MAX_EPISODES, Seeds
 from rollyard.models.ledger import Terms
 from rollyard.rollout.scoring import Scorer
@@ -30,7 +29,6 @@ WAITING_PARALLEL = 32
 MAX_PARALLEL = 4096
 
 _SPARE_FILES = 64
-_RUN_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,11 +76,8 @@ class Plan:
         check_counts(repeats=self.repeats, parallel=self.parallel)
         if self.parallel and self.parallel > MAX_PARALLEL:
             raise UsageError(f"parallel is {self.parallel}. It may be at most {MAX_PARALLEL}.")
-        if self.run_id is not None and not (
-            isinstance(self.run_id, str) and _RUN_ID.fullmatch(self.run_id)
-        ):
-            allowed = "up to 100 letters, digits, '_', '.' or '-'"
-            raise UsageError(f"{repr(self.run_id)[:120]} cannot name a run. Use {allowed}.")
+        if self.run_id is not None:
+            check_run_id(self.run_id)
 
     def resolve(self, draft: RunDraft) -> tuple[Run, Iterable[tuple[int, int]]]:
         """Return the run, and the seed and repeat of each of its episodes."""
@@ -115,16 +110,6 @@ def within_file_limit(parallel: int, episodes: int, files_each: int) -> int:
     return most
 
 
-def new_run_id(subject: str) -> str:
-    stamp = f"{datetime.now(UTC):%m%d-%H%M}-{secrets.token_hex(3)}"
-    return f"{as_run_id(subject.lower())[:40]}-{stamp}"
-
-
-def as_run_id(text: str) -> str:
-    """Return the valid run id that is nearest to any text."""
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-.")[:90] or "run"
-
-
 def check_counts(**counts: int | None) -> None:
     """Raise `UsageError` unless each value is None or a whole number from 1."""
     for name, count in counts.items():
@@ -132,17 +117,42 @@ def check_counts(**counts: int | None) -> None:
             raise UsageError(f"{name} is {count!r}. It must be a whole number, 1 or more.")
 
 
-def resumed(stored: Run | None, wanted: Run) -> Run:
-    """Return the run to play: `wanted` if it is new, or the stored one if their settings match."""
+def resumed(stored: Run | None, wanted: Run, *, in_order: bool = False) -> Run:
+    """Return the run to play: `wanted` if it is new, or the stored one if their settings match.
+
+    That may grow by more seeds or repeats. If its episodes go `in_order`, only at its end.
+    """
     if stored is None:
         return wanted
-    if listed := "; ".join(changes(_as_today(stored, wanted), wanted.settings)):
+    before, now = _as_today(stored, wanted), wanted.settings
+    if grows := _grows(before, now, in_order):
+        before = replace(before, seeds=now.seeds, repeats=now.repeats)
+    if listed := "; ".join(changes(before, now)):
+        shrinks = (before.seeds, before.repeats) != (now.seeds, now.repeats)
+        rule = "at its end, as its episodes carry over" if in_order else "by seeds and repeats"
         raise UsageError(
             f"run '{stored.id}' was made with other settings: {listed}. "
-            "Restore them to resume it, or choose a new --run-id."
+            + f"A run can only grow {rule}. " * shrinks
+            + "Restore them to resume it, or choose a new --run-id."
         )
+    if grows:
+        settings = replace(stored.settings, seeds=now.seeds, repeats=now.repeats)
+        stored = replace(stored, settings=settings, planned=wanted.planned)
     # The environment's metrics are of the episodes so far, and are worked out again at the end.
     return replace(stored, metrics={}, evaluation=())
+
+
+def _grows(before: Settings, now: Settings, in_order: bool) -> bool:
+    """Return whether the new settings keep every episode of the old."""
+    if before.seeds == now.seeds and before.repeats == now.repeats:
+        return True
+    if not (before.seeds and now.seeds and before.repeats <= now.repeats):
+        return False
+    old, new = Seeds.of(before.seeds), Seeds.of(now.seeds)
+    if in_order:
+        is_start = [*old] == [*islice(new, len(old))]
+        return is_start and (before.repeats == now.repeats or len(old) == 1)
+    return {*old} <= {*new}
 
 
 def _as_today(stored: Run, wanted: Run) -> Settings:
@@ -185,6 +195,13 @@ def changes(before: Settings, after: Settings) -> list[str]:
     """Return a phrase for each setting that differs."""
     old, new = _flat(before), _flat(after)
     return [*filter(None, (_change(key, old.get(key), new.get(key)) for key in old | new))]
+
+
+def differences(runs: Sequence[Run]) -> dict[str, list[object]]:
+    """Return each setting that is not the same in all the runs, with its value in each."""
+    flats = [_flat(run.settings) for run in runs]
+    values = {key: [each.get(key) for each in flats] for flat in flats for key in flat}
+    return {key: found for key, found in values.items() if found.count(found[0]) < len(found)}
 
 
 def _flat(settings: Settings) -> JsonObject:

@@ -9,6 +9,8 @@ from rollyard.core.policy import Policy
 from rollyard.core.record import EpisodeLimits
 from rollyard.rollout.programs.program import Program, described
 from rollyard.runs.options import RunOptions
+from rollyard.util.files import expanded
+from rollyard.util.text import encodable, read_text
 
 
 def limits_of(options: RunOptions, policies: Iterable[Policy]) -> EpisodeLimits | None:
@@ -41,3 +43,14 @@ def check_program(program: Program, policy: Policy, ray: bool | str) -> None:
         raise UsageError("a program keeps its own history. Leave out --history.")
     if ray:
         raise UsageError("a program runs on this machine, so it cannot use --ray. Leave that out.")
+
+
+def instructions_in(given: object) -> str | None:
+    """Return the instructions that were given as text, or as `@FILE`; or None if none were."""
+    if not isinstance(given, str | None):
+        raise UsageError(f"instructions is {repr(given)[:60]}. Give text, or @FILE.")
+    if given is None or not given.startswith("@"):
+        return given and encodable(given)
+    if not (text := read_text(expanded(given[1:])).replace("\r\n", "\n").strip()):
+        raise UsageError(f"{given[1:]} is empty. Write the instructions there.")
+    return text

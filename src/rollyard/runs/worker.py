@@ -48,6 +48,7 @@ class Job:
     program: Program | None = None
     """What plays, if the policy is only the model behind it."""
     limits: EpisodeLimits | None = None
+    instructions: str | None = None
     given_roles: Mapping[str, Policy] = field(default_factory=dict)
     roles: Roles = field(default_factory=Roles)
     """The roles as the user named them, and as they were given out once the seats were known."""
@@ -93,7 +94,7 @@ class Worker:
         job = self._job
         runner, seating = self._env_pool.new(job.env), job.roles.seating
         session = new_session(runner, pending, seating, job.max_turns, limits=job.limits)
-        session.legacy = self._legacy
+        session.legacy, session.instructions = self._legacy, job.instructions
         calls = EPISODE.get()
         if calls and not job.policy.cheap and isinstance(session.runner, WorkspaceRunner):
             session.saved_steps = SavedSteps(calls)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from rollyard.core.errors import RollyardError, StoreError, UsageError
 from rollyard.core.record import Run
+from rollyard.core.run_ids import as_run_id
 from rollyard.exports.conversations import conversations
-from rollyard.runs.plan import as_run_id
 from rollyard.serve.registry import EpisodeConfig
 from rollyard.serve.responses import dumps
 from rollyard.store.store import Store

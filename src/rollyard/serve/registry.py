@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import UsageError, did_you_mean
-from rollyard.core.options import parse_options, signature_of
+from rollyard.core.options import options_for_each, parse_options
 from rollyard.core.record import Result
 from rollyard.core.registry import spellings
 from rollyard.core.spec import class_of
@@ -94,12 +94,8 @@ class EnvRegistry:
 def options_by_env(
     envs: Sequence[str | type[Env]], options: Mapping[str, object]
 ) -> Iterator[tuple[str | type[Env], dict[str, object]]]:
-    """Yield each environment with the options that it takes."""
-    signatures = [signature_of(class_of(env)) for env in envs]
-    known = {name for signature in signatures for name in signature.names}
-    for env, signature in zip(envs, signatures, strict=True):
-        # One that none of them has is left in, for `EnvSpec` to refuse.
-        yield env, {k: v for k, v in options.items() if k in signature.names or k not in known}
+    """Return each environment with the options that it takes."""
+    return zip(envs, options_for_each([*map(class_of, envs)], options), strict=True)
 
 
 def configure(env: EnvInfo, config: EnvConfig) -> EpisodeConfig:

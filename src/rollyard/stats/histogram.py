@@ -23,8 +23,12 @@ class Histogram:
         """Return an empty histogram whose round edges cover that range."""
         # Decimals, so that an edge is 0.3 and not 0.30000000000000004.
         low, high = Decimal(repr(least)), Decimal(repr(most))
-        rough = max(high - low, abs(high) / 10**9) / _MOST_BINS if high > low else abs(high) / 10
-        unit = Decimal(10) ** (rough or Decimal(1)).adjusted()
+        rough = (
+            max(high - low, abs(high) / 10**9) / _MOST_BINS
+            if high > low
+            else abs(high or Decimal(1)) / 10
+        )
+        unit = Decimal(10) ** rough.adjusted()
         width = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough)
         first, last = math.floor(low / width), math.floor(high / width)
         steps = range(first, last + 2)

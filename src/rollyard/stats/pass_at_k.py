@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from math import comb
 
 from rollyard.core.record import Estimate, Result, Run
-from rollyard.stats.intervals import Mean, clusters, nearly, reaches
+from rollyard.stats.by_task import passes
+from rollyard.stats.intervals import Mean, clusters, nearly
 from rollyard.util.json import JsonObject
 
 
@@ -42,12 +44,7 @@ def summarize_repeats(run: Run, results: Callable[[], Iterable[Result]]) -> Repe
     chances = {k: Mean(is_chance=True) for k in sizes}
     of_all = {k: Mean(is_chance=True) if k > 1 else chances[1] for k in sizes}
     flat = seeds = 0
-    # A rubric that was applied afterwards is no part of what the environment calls a pass.
-    added = "of" in (run.settings.scoring or {})
-
-    def passed(result: Result) -> bool:
-        return reaches((result.total_reward or 0) - result.rubric_reward * added, run.pass_return)
-
+    passed = partial(passes, run)
     # As the mean return takes them, so that the two agree where every return is 0 or 1.
     for cluster in clusters(results()):
         chances[1].add([passed(each) for each in cluster if not each.failure])

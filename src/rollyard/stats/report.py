@@ -8,6 +8,7 @@ from functools import partial
 from rollyard.core.model import RUBRIC_JUDGE
 from rollyard.core.record import Estimate, Result, Run, Shaping, Table
 from rollyard.core.usage import RoleUsage, role_names, total_cost
+from rollyard.stats.by_task import TaskResult, by_task
 from rollyard.stats.histogram import Histogram
 from rollyard.stats.intervals import Mean, Quantiles, clusters
 from rollyard.stats.pass_at_k import Repeats, summarize_repeats
@@ -46,7 +47,7 @@ class Report:
     """
 
     run: Run
-    results: Callable[[], Iterator[Result]] = field(repr=False, compare=False)
+    results: Callable[..., Iterator[Result]] = field(repr=False, compare=False)
     episodes: int = 0
     failed: int = 0
     retried: int = 0
@@ -94,6 +95,10 @@ class Report:
             {role: role for role in dropped} if RUBRIC_JUDGE in self.roles else role_names(dropped)
         )
         return {name: dropped[role] for name, role in names.items()}
+
+    def by_task(self) -> list[TaskResult]:
+        """Return how each task went."""
+        return [*by_task(self.run, self.results(by_task=True))]
 
     def to_json(self) -> JsonObject:
         """Return what `eval --json` prints, less the results."""

@@ -68,8 +68,8 @@ class Selection:
         values = {"seed": result.seed, "return": _ranked(result), "turns": result.turns}
         return values[self.order], result.seed, result.repeat
 
-    def query(self, run_id: str) -> tuple[Any, ...]:
-        """Return the SQL for the page's results, followed by its values."""
+    def query(self, run_id: str, *, counts: bool = False) -> tuple[Any, ...]:
+        """Return the SQL for the page's results, or for a count from there on; and its values."""
         column = _COLUMNS[self.order]
         key = [*dict.fromkeys((column, "t.seed", "t.repeat"))]
         bounds = [(f"{column} >= ?", [self.low]), (f"{column} < ?", [self.high])]
@@ -79,13 +79,19 @@ class Selection:
             beyond = f"({', '.join(key)}) {sign} ({placeholders})"
             bounds[self.descending] = beyond, [*self.after[-len(key) :]]
         direction = " DESC" if self.descending else ""
+        where = (
+            "WHERE tag = (SELECT number FROM tags WHERE run_id = ?1 AND name = ?2) "
+            f"AND {bounds[0][0]} AND {bounds[1][0]}"
+        )
+        values = run_id, self.tag, *bounds[0][1], *bounds[1][1]
+        if counts:
+            return f"SELECT count(*) FROM tagged t {where}", *values
         return (
             "SELECT result FROM tagged t CROSS JOIN episodes e "
-            "ON (e.run_id, e.seed, e.repeat) = (?1, t.seed, t.repeat) "
-            "WHERE tag = (SELECT number FROM tags WHERE run_id = ?1 AND name = ?2) "
-            f"AND {bounds[0][0]} AND {bounds[1][0]} "
+            f"ON (e.run_id, e.seed, e.repeat) = (?1, t.seed, t.repeat) {where} "
             f"ORDER BY {', '.join(each + direction for each in key)} LIMIT ?",
-            *(run_id, self.tag, *bounds[0][1], *bounds[1][1], self.most),
+            *values,
+            self.most,
         )
 
 

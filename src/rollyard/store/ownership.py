@@ -1,5 +1,6 @@
 """One process at a time plays a run."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,3 +37,17 @@ def owning(folder: Path, run_id: str) -> Iterator[None]:
         with suppress(OSError):
             file.unlink()
         lock.release()
+
+
+def is_owned(folder: Path, run_id: str) -> bool:
+    """Return whether a process is playing the run. Asking makes no file, and holds nothing."""
+    try:
+        with (folder / f"{run_id}.lock").open("rb") as file:
+            if sys.platform == "win32":
+                return True
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -26,7 +26,7 @@ def overview_of(report: Report) -> JsonObject:
 
 def revision_of(run: Run, counts: RunCounts | Report) -> str:
     """Return a cache key that changes whenever the overview may have."""
-    state = counts.episodes, counts.failed, run.wall_seconds, len(run.evaluation)
+    state = counts.episodes, counts.failed, run.wall_seconds, len(run.evaluation), run.planned
     return " ".join(map(str, (__version__, _LAYOUT, *state)))
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
+import math
 import os
 import re
 import sqlite3
@@ -11,28 +11,34 @@ import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter
-
 from rollyard.core.agent_view import view_of
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.core.record import Episode, Result, Run
+from rollyard.core.run_ids import check_run_id
 from rollyard.stats.report import Report, summarize
-from rollyard.store import index, pending_calls
+from rollyard.store import archive, index, pending_calls, removal, rows
 from rollyard.store.database import FILE_NAME, connect, explained, transaction
 from rollyard.store.index import RunCounts, Selection
+from rollyard.store.ownership import owning
 from rollyard.store.pending_calls import CallBatch
+from rollyard.store.rows import RESULT, RUN
+from rollyard.store.search import Hit, SearchIndex, hit_in
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import read_trace
+from rollyard.util.files import expanded
 from rollyard.util.json import JsonObject
 from rollyard.util.store_folder import store_folder
+from rollyard.util.words import has_words
 
-_RUN = TypeAdapter(Run)
-_RESULT = TypeAdapter(Result)
+_MATCHES = (
+    "?1 = '' OR has_words(id || ' ' || json_extract(run, '$.settings.env') || ' ' || "
+    "json_extract(run, '$.settings.policy') || ' ' || "
+    "ifnull(json_extract(run, '$.settings.program'), ''), ?1)"
+)
 _EPISODE_ID = re.compile(r"([^/]+)/([0-9]{1,19})(?:/([0-9]{1,9}))?")
 
 
@@ -59,23 +65,25 @@ class Store:
     def tallies(
         self, skip: int = 0, most: int = -1, containing: str = ""
     ) -> list[tuple[Run, RunCounts]]:
-        """Return the runs whose id, environment or policy holds that text, with their counts.
+        """Return the runs whose id, environment and policy hold those words, with their counts.
 
         The newest comes first.
         """
         query = (
-            f"SELECT run, {index.TALLY} FROM runs WHERE ?1 = '' OR instr(lower(id || ' ' || "
-            "json_extract(run, '$.settings.env') || ' ' || json_extract(run, '$.settings.policy')"
-            "), lower(?1)) ORDER BY created_at DESC, rowid DESC LIMIT ?2 OFFSET ?3"
+            f"SELECT run, {index.TALLY} FROM runs WHERE {_MATCHES} "
+            "ORDER BY created_at DESC, rowid DESC LIMIT ?2 OFFSET ?3"
         )
 
         def parse(run: str, tally: str) -> tuple[Run, RunCounts]:
-            return _RUN.validate_json(run), RunCounts.parse(tally)
+            return RUN.validate_json(run), RunCounts.parse(tally)
 
         return [*self._read(parse, query, containing, most, skip)]
 
+    def count_runs(self, containing: str = "") -> int:
+        return sum(self._read(int, f"SELECT count(*) FROM runs WHERE {_MATCHES}", containing))
+
     def run(self, run_id: str) -> Run:
-        for run in self._read(_RUN.validate_json, "SELECT run FROM runs WHERE id = ?", run_id):
+        for run in self._read(RUN.validate_json, "SELECT run FROM runs WHERE id = ?", run_id):
             return run
         hint = did_you_mean(run_id, self._read(str, "SELECT id FROM runs"))
         raise UsageError(f"no run '{run_id}' in {self.folder}.{hint} `rollyard runs` shows them.")
@@ -90,7 +98,7 @@ class Store:
         self.run(run_id)
         first = "json_extract(result, '$.task_id'), " if by_task else ""
         query = f"SELECT result FROM episodes WHERE run_id = ? ORDER BY {first}seed, repeat"
-        results = self._read(_RESULT.validate_json, query, run_id)
+        results = self._read(RESULT.validate_json, query, run_id)
         return (each.of(agent) for each in results) if agent else results
 
     def report(self, run_id: str, *, agent: str | None = None) -> Report:
@@ -108,7 +116,7 @@ class Store:
         if not (match := _EPISODE_ID.fullmatch(episode_id)):
             raise UsageError(f"'{episode_id}' is not an episode's id. Write it as RUN/SEED.")
         for played in self._read(
-            lambda result, trace: StoredEpisode(_RESULT.validate_json(result), trace),
+            lambda result, trace: StoredEpisode(RESULT.validate_json(result), trace),
             "SELECT result, trace FROM episodes JOIN traces ON episode = number "
             "WHERE run_id = ? AND seed = ? AND repeat = ?",
             *match.groups("0"),
@@ -123,7 +131,7 @@ class Store:
             "SELECT result FROM episodes WHERE run_id = ? AND status != 'failed' "
             "ORDER BY number DESC LIMIT 1"
         )
-        found = [*self._read(_RESULT.validate_json, query, run_id)]
+        found = [*self._read(RESULT.validate_json, query, run_id)]
         return self.episode(found[0].id) if found else None
 
     def tally(self, run_id: str) -> RunCounts:
@@ -138,7 +146,64 @@ class Store:
 
     def select(self, run_id: str, selection: Selection) -> list[Result]:
         """Return one page of a run's results."""
-        return [*self._read(_RESULT.validate_json, *selection.query(run_id))]
+        return [*self._read(RESULT.validate_json, *selection.query(run_id))]
+
+    def count(self, run_id: str, selection: Selection) -> int:
+        """Return how many results a selection has from its page on."""
+        return sum(self._read(int, *selection.query(run_id, counts=True)))
+
+    def search(self, text: str, run_id: str | None = None) -> Iterator[str]:
+        """Return the id of each episode whose transcript holds the text, in any letter case."""
+        return (hit.episode_id for hit in self.hits(text, run_id))
+
+    def hits(self, text: str, run_id: str | None = None) -> Iterator[Hit]:
+        """Return where each of those episodes has the text, as it is found."""
+        self.index_for_search(run_id)
+        return self.indexed_hits(text, run_id)
+
+    def indexed_hits(self, text: str, run_id: str | None = None) -> Iterator[Hit]:
+        """Return the hits among the episodes that the index has so far."""
+        if not text.strip():
+            raise UsageError("there is nothing to search for. Give some text.")
+        found = SearchIndex(self._file).candidates(text, run_id)
+        return filter(None, (hit_in(each.episode(), text) for each in found))
+
+    def index_for_search(self, run_id: str | None = None, seconds: float = math.inf) -> int:
+        """Bring the search index up to date for at most that long. Return the episodes left."""
+        if run_id is not None:
+            self.run(run_id)
+        return SearchIndex(self._file).update(run_id, seconds)
+
+    def remove(self, run_id: str) -> None:
+        """Delete a run, and give its disk back. Runs that were forked from it stay whole."""
+        self.run(run_id)
+        with owning(self.folder, run_id), self._writing() as db:
+            removal.remove(db, run_id)
+        SearchIndex(self._file).forget(run_id)
+        with self._lock, explained(self._file):
+            assert self._writer
+            removal.shrink(self._writer)
+
+    def rename(self, run_id: str, new_id: str) -> None:
+        """Give a run another id. The runs that were made from it follow."""
+        check_run_id(new_id)
+        self.run(run_id)
+        with owning(self.folder, run_id), self._writing() as db:
+            removal.rename(db, run_id, new_id)
+
+    def write_archive(self, run_id: str, file: Path) -> int:
+        """Write a whole run to a file, and return its number of episodes."""
+        self.run(run_id)
+        with explained(self._file):
+            db = connect(self._file, create=False)
+        assert db
+        with closing(db):
+            return archive.write(db, run_id, file, partial(explained, self._file))
+
+    def import_run(self, file: str | os.PathLike[str], run_id: str | None = None) -> Run:
+        """Add an archive's run, whole or not at all, under its own id or this one. No code runs."""
+        with archive.opened(expanded(file)) as source, self._writing() as db:
+            return archive.read_into(db, source, run_id)
 
     def overview(self, run_id: str) -> tuple[str, JsonObject] | None:
         """Return the revision and the contents of a run's cached overview, or None."""
@@ -168,12 +233,7 @@ class Store:
     def update_run(self, run_id: str, change: Callable[[Run | None], Run]) -> Run:
         """Add a run or change it, with no other writer in between."""
         with self._writing() as db:
-            row = db.execute("SELECT run FROM runs WHERE id = ?", (run_id,)).fetchone()
-            run = change(row and _RUN.validate_json(row[0]))
-            db.execute(
-                "INSERT INTO runs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET run = excluded.run",
-                (run.id, run.created_at, _RUN.dump_json(run).decode()),
-            )
+            rows.put_run(db, run := change(rows.stored_run(db, run_id)))
         return run
 
     def add(
@@ -189,36 +249,8 @@ class Store:
         Without `sync` they outlast this process, but not yet a power cut. Without `wait`, another
         writer's lock is a `StoreError` at once. `calls` are their run's latest model calls.
         """
-        with self._writing(sync, wait) as db, index.tagging(db) as tag:
-            if calls:
-                pending_calls.add_calls(db, calls, (played.result for played in batch))
-            for played in batch:
-                result = played.result
-                if calls and (result.usage_by_role or calls.has_steps):
-                    pending_calls.settle(db, result)
-                if played.target_run:
-                    _join(db, played.target_run, result)
-                row = db.execute(
-                    "INSERT INTO episodes VALUES (NULL, ?, ?, ?, ?, ?, ?) "
-                    "ON CONFLICT (run_id, seed, repeat) DO UPDATE SET status = excluded.status, "
-                    "total_reward = excluded.total_reward, result = excluded.result "
-                    "WHERE status = 'failed' OR ? RETURNING number",
-                    (
-                        *(result.run_id, result.seed, result.repeat),
-                        *(result.status, result.total_reward),
-                        _RESULT.dump_json(result, exclude_defaults=True).decode(),
-                        played.amends,
-                    ),
-                ).fetchone()
-                if row is None:
-                    continue
-                stale = db.execute("DELETE FROM traces WHERE episode = ?", row).rowcount
-                db.execute("INSERT INTO traces VALUES (?, ?)", (row[0], played.trace))
-                if not (played.amends and stale):
-                    tag(result, bool(stale))
-                for digest, url in played.pictures.items():
-                    packed = zlib.compress(url.encode(), 1)
-                    db.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?)", (digest, packed))
+        with self._writing(sync, wait) as db:
+            rows.add_episodes(db, batch, calls)
 
     def pending_episodes(self, run_id: str) -> set[tuple[int, int]]:
         """Return the seed and repeat of each episode that has model calls, but no score."""
@@ -232,8 +264,8 @@ class Store:
         with self._writing() as db:
             query = "SELECT number, result FROM episodes WHERE run_id = ?"
             for number, text in db.execute(query, (run_id,)):
-                if change(result := _RESULT.validate_json(text)):
-                    text = _RESULT.dump_json(result, exclude_defaults=True).decode()
+                if change(result := RESULT.validate_json(text)):
+                    text = RESULT.dump_json(result, exclude_defaults=True).decode()
                     db.execute("UPDATE episodes SET result = ? WHERE number = ?", (text, number))
 
     def close(self) -> None:
@@ -256,6 +288,7 @@ class Store:
     def _read(self, parse: Callable[..., Any], query: str, *values: object) -> Iterator[Any]:
         with explained(self._file):
             if db := connect(self._file, create=False):
+                db.create_function("has_words", 2, has_words)
                 with closing(db):
                     yield from (parse(*row) for row in db.execute(query, values))
 
@@ -266,18 +299,3 @@ class Store:
             assert self._writer
             with transaction(self._writer, sync=sync, wait=wait):
                 yield self._writer
-
-
-def _join(db: sqlite3.Connection, run: Run, result: Result) -> None:
-    """Make a served episode the next repeat of its seed, in a run that has its settings."""
-    twin = f"{run.id}-{hashlib.sha256(repr(run.settings).encode()).hexdigest()[:8]}"
-    for run_id in (run.id, twin):
-        result.run_id = run_id
-        row = db.execute("SELECT run FROM runs WHERE id = ?", (result.run_id,)).fetchone()
-        if row is None:
-            named = _RUN.dump_json(replace(run, id=result.run_id)).decode()
-            db.execute("INSERT INTO runs VALUES (?, ?, ?)", (result.run_id, run.created_at, named))
-        if row is None or _RUN.validate_json(row[0]).settings == run.settings:
-            break
-    query = "SELECT ifnull(max(repeat) + 1, 0) FROM episodes WHERE run_id = ? AND seed = ?"
-    [result.repeat] = db.execute(query, (result.run_id, result.seed)).fetchone()

@@ -5,6 +5,7 @@ Model calls are kept as a `prefix_tree`.
 """
 
 import hashlib
+import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -225,6 +226,12 @@ def recoded(result: Result, trace: bytes, *, linear: bool = False) -> bytes:
     for event in _events(trace, str, _is_judged(result)):
         writer.add(tree.add(event) if isinstance(event, Exchange) else event)
     return writer.finish()
+
+
+def pictures_in(trace: bytes) -> set[str]:
+    """Return the hashes of the pictures that a trace names."""
+    found = re.findall(_PICTURE.encode() + rb"([0-9a-f]{64})", zlib.decompress(trace))
+    return {each.decode() for each in found}
 
 
 def has_branches(trace: bytes) -> bool:

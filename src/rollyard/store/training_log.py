@@ -1,6 +1,8 @@
 """Reading a training's folder: its plan, and each member's events as curves and evaluations."""
 
 import json
+import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +13,7 @@ from rollyard.util.json import JsonObject
 from rollyard.util.text import read_text
 
 FORMAT_VERSION = 1
-PLAN, EVENTS = "training.json", "events.jsonl"
+PLAN, EVENTS, LOCK = "training.json", "events.jsonl", ".lock"
 
 _MOST_POINTS = 200
 _CURVES = ("return", "length", "entropy", "value_loss", "kl", "loss", "accuracy", "equal_groups")
@@ -47,6 +49,17 @@ def read_training(folder: Path) -> JsonObject:
         "finished": all(member["finished"] for member in members),
         "members": members,
     }
+
+
+def is_training(folder: Path) -> bool:
+    """Return whether another process trains in the folder. The one that does must not ask."""
+    try:
+        with (folder / LOCK).open("rb") as lock:
+            if sys.platform != "win32":
+                os.lockf(lock.fileno(), os.F_TEST, 0)
+    except OSError as error:
+        return isinstance(error, BlockingIOError | PermissionError) and error.filename is None
+    return False
 
 
 def _member(folder: Path, name: str, about: JsonObject) -> JsonObject:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rollyard.core.errors import StoreError, UsageError
-from rollyard.store.training_log import PLAN, read_plan
+from rollyard.store.training_log import LOCK, PLAN, read_plan
 from rollyard.util.files import DRAFT
 from rollyard.util.json import JsonObject
 
@@ -15,7 +15,7 @@ def plan_in(out: Path) -> JsonObject | None:
     """Return a folder's plan, or None for a new folder. One that holds other files is refused."""
     if (out / PLAN).exists():
         return read_plan(out)
-    if any(each.name != ".lock" and each.suffix != DRAFT for each in out.iterdir()):
+    if any(each.name != LOCK and each.suffix != DRAFT for each in out.iterdir()):
         raise UsageError(f"{out} holds other files. Name a new or an empty folder with --out.")
     return None
 
@@ -25,7 +25,7 @@ def owning(out: Path) -> Iterator[None]:
     """Create and lock a training's folder, and turn a failed write inside into a `StoreError`."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        lock = (out / ".lock").open("a")
+        lock = (out / LOCK).open("a")
     except OSError as error:
         raise UsageError(f"{out} cannot be made: {error.strerror}. Choose another --out.") from None
     with lock:

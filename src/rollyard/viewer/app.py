@@ -19,7 +19,12 @@ from rollyard.viewer import routes
 from rollyard.viewer.cache import ViewerCache
 
 _PAGE = Path(__file__).with_name("page")
-_VIEWS = ("/", "/runs/{rest:path}", "/compare/{rest:path}", "/trainings/{rest:path}")
+_VIEWS = (
+    "/",
+    "/runs/{rest:path}",
+    "/search",
+    *(f"/{each}/{{rest:path}}" for each in ("compare", "tasks", "trainings")),
+)
 _HEADERS = {
     # Were an episode's text ever taken for markup, it could still run and fetch nothing.
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; "

@@ -2,13 +2,17 @@
 
 import heapq
 import os
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from rollyard.core.record import Result
-from rollyard.runs.compare import set_against
+from rollyard.runs.compare import by_seed, pairs_of, set_against
+from rollyard.stats.by_task import TaskResult, by_task
+from rollyard.stats.intervals import nearly
 from rollyard.stats.report import summarize
 from rollyard.store.report_cache import overview_of
 from rollyard.store.store import Store
@@ -17,6 +21,7 @@ from rollyard.util.json import JsonObject
 FIRST_LOOK = 200
 """The episodes of a run that a page may wait for."""
 _WIDEST_GAPS = 10
+_MOST_TASKS = 5000
 
 
 def overview(store: Store, run_id: str, most: int | None = None) -> JsonObject:
@@ -39,19 +44,59 @@ def pairing(store: Store, a: str, b: str, most: int | None = None) -> JsonObject
 
 
 def _widest_gaps(a: list[Result], b: list[Result]) -> list[JsonObject]:
-    """Return the pairs of episodes whose returns differ most, which are worth reading."""
-    firsts = {(each.seed, each.repeat, each.task_id): each for each in a if not each.failure}
-    gaps = (
-        ((second.total_reward or 0.0) - (first.total_reward or 0.0), first, second)
-        for second in b
-        if not second.failure
-        and (first := firsts.get((second.seed, second.repeat, second.task_id)))
-    )
+    """Return the pairs whose mean returns differ most, each with an episode to read on both sides.
+
+    They are the pairs of the figures: a task or a seed, with all its scored episodes.
+    """
+    pairs = pairs_of(*(by_seed(each for each in side if not each.failure) for side in (a, b)))
+    means = ([sum(_return(r) / len(side) for r in side) for side in pair] for pair in pairs)
+    gaps = [(m[1] - m[0], m, pair) for m, pair in zip(means, pairs, strict=True) if not nearly(*m)]
     return [
-        {"gap": gap, "sides": [{"id": each.id, "return": each.total_reward} for each in pair]}
-        for gap, *pair in heapq.nlargest(_WIDEST_GAPS, gaps, key=lambda each: abs(each[0]))
-        if gap
+        {
+            "name": _name_of(pair),
+            "gap": gap,
+            "sides": [
+                {"id": pick(side, key=_return).id, "return": mean, "episodes": len(side)}
+                for side, mean, pick in zip(
+                    pair, both, (min, max) if gap > 0 else (max, min), strict=True
+                )
+            ],
+        }
+        for gap, both, pair in heapq.nlargest(_WIDEST_GAPS, gaps, key=lambda each: abs(each[0]))
     ]
+
+
+def _return(result: Result) -> float:
+    return result.total_reward or 0.0
+
+
+def _name_of(pair: tuple[list[Result], list[Result]]) -> str:
+    first, seeds = pair[0][0], {each.seed for each in pair[0]}
+    named = [str(first.seed)] * (len(seeds) == 1) + [first.task_id or ""]
+    return " ".join(named).strip()
+
+
+def task_table(store: Store, *run_ids: str, most: int | None = None) -> JsonObject:
+    """Return how each task went in each run. Those on which the episodes disagree come first."""
+    table: defaultdict[str, list[TaskResult | None]] = defaultdict(lambda: [None] * len(run_ids))
+    counts = []
+    for column, run_id in enumerate(run_ids):
+        results = sorted(islice(store.results(run_id), most), key=lambda each: each.task_id or "")
+        counts.append(kinds := Counter[str]())
+        for each in by_task(store.run(run_id), results):
+            table[each.task][column] = each
+            kinds[each.kind] += 1
+
+    def rank(task: str) -> tuple[bool, float]:
+        scored = [each for each in table[task] if each and each.scored]
+        passed, tries = sum(each.passed for each in scored), sum(each.scored for each in scored)
+        return passed in (0, tries), passed / max(tries, 1)
+
+    kept = heapq.nsmallest(_MOST_TASKS, table, key=rank)
+    rows = [
+        {"task": task, "cells": [each and asdict(each) for each in table[task]]} for task in kept
+    ]
+    return {"rows": rows, "listed": len(rows), "total": len(table), "kinds": counts}
 
 
 class SummaryWorker:

@@ -28,6 +28,8 @@ def outline(run: Run, episode: Episode) -> JsonObject:
         "end_reward": result.end_reward,
         "tokens": [result.usage.prompt_tokens, result.usage.completion_tokens],
         "failure": result.failure and asdict(result.failure),
+        "verdicts": episode.verdicts,
+        "has_calls": any(each.maker == "player" for each in episode.exchanges),
         "outline": [*map(_in_brief, episode.turns)],
     }
 
@@ -40,16 +42,16 @@ def detail(episode: Episode, number: int) -> JsonObject:
     opening = episode.opening
     shown: JsonObject = {"briefing": episode.briefing, "opening": opening, "data": [_data(opening)]}
     shown["starts"] = episode.starts
-    shown["exchanges"] = [*map(_exchange, episode.opening_exchanges)]
+    shown["exchanges"] = [*map(as_exchange, episode.opening_exchanges)]
     if number:
         earlier = (each.steps[-1].observation for each in episode.turns[: number - 1] if each.steps)
         seen = [opening, *earlier][-1]
-        shown = _decided(episode.turns[number - 1])
+        shown = decided(turn := episode.turns[number - 1])
+        shown["exchanges"] = [*map(as_exchange, turn.exchanges)]
         shown["seen"] = None if episode.starts else seen and seen.text
-    places = (number, None) if number == last else (number,)
-    shown["verdicts"] = [each for each in episode.verdicts if each.turn in places]
+    shown["verdicts"] = [each for each in episode.verdicts if each.turn == number]
     if number == last:
-        shown["last_exchanges"] = [*map(_exchange, episode.last_exchanges)]
+        shown["last_exchanges"] = [*map(as_exchange, episode.last_exchanges)]
         shown["last_diff"] = episode.last_files and episode.last_files.diff
         shown["program_log"] = episode.program_log
         shown["reference"] = None if episode.reference is None else as_text(episode.reference)
@@ -61,7 +63,8 @@ def as_text(value: object, indent: int | None = 2) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=indent, ensure_ascii=False)
 
 
-def _decided(turn: Turn) -> JsonObject:
+def decided(turn: Turn) -> JsonObject:
+    """Return a turn's decision, and what came of it."""
     return {
         "decision": turn.decision,
         "arguments": [
@@ -71,7 +74,6 @@ def _decided(turn: Turn) -> JsonObject:
         "steps": [_without_files(step) if step.files else step for step in turn.steps],
         "diffs": [step.files and step.files.diff for step in turn.steps],
         "data": [_data(step.observation) for step in turn.steps],
-        "exchanges": [*map(_exchange, turn.exchanges)],
     }
 
 
@@ -85,14 +87,15 @@ def _data(seen: Observation | None) -> str | None:
     return as_text(seen.data) if seen and seen.data else None
 
 
-def _exchange(made: Exchange) -> JsonObject:
+def as_exchange(made: Exchange) -> JsonObject:
     view = View(made)
     return {
         **{
-            name: getattr(made, name) for name in ("agent", "maker", "latency", "attempts", "error")
+            name: getattr(made, name)
+            for name in ("agent", "maker", "latency", "attempts", "error", "cost")
         },
-        "messages": [*map(_message, view.messages)],
-        "reply": view.reply and _message(view.reply),
+        "messages": [*map(as_said, view.messages)],
+        "reply": view.reply and as_said(view.reply),
         "stop_reason": view.stop_reason,
         "tokens": view.tokens._asdict(),
         "request": as_text(made.request),
@@ -100,13 +103,14 @@ def _exchange(made: Exchange) -> JsonObject:
     }
 
 
-def _message(message: Message) -> JsonObject:
+def as_said(message: Message) -> JsonObject:
     parts = (
         {"image": part.url} if isinstance(part, Image) else {"text": as_text(part)}
         for part in message.parts
     )
     calls = [f"{call.name}({as_text(call.written)})" for call in message.tool_calls]
-    return {"role": message.role, "reasoning": message.reasoning, "parts": [*parts], "calls": calls}
+    said = {"role": message.role, "reasoning": message.reasoning, "parts": [*parts], "calls": calls}
+    return said | {"refusal": message.as_chat.get("refusal")}
 
 
 def _in_brief(turn: Turn) -> JsonObject:

@@ -19,9 +19,9 @@ from rollyard.cloud.train.fetching import Diverged, events_of, fetch
 from rollyard.cloud.train.job import OutOfTime, TrainingJob
 from rollyard.cloud.train.job_handle import HANDLE_FILE, JobHandle, settings_of
 from rollyard.core.errors import Fault, RollyardError, UsageError
+from rollyard.core.run_ids import as_run_id
 from rollyard.core.spec import EnvSpec
 from rollyard.runs.bundle import EnvBundle
-from rollyard.runs.plan import as_run_id
 from rollyard.store.training_log import read_training
 from rollyard.train.rl.estimate import estimate
 from rollyard.train.rl.payload import CheckpointBytes, TrainingPayload

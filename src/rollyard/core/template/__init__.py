@@ -7,13 +7,24 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from rollyard.core.errors import UsageError
+from rollyard.core.errors import UsageError, did_you_mean
 
-_TAKEN = {"Call", "Env", "Observation", "Script", "Step", "ToolError", "None", "True", "False"}
+KINDS = ("tools", "questions", "workspace", "two-players")
+
+_TAKEN = {
+    *("Call", "Env", "MultiAgentEnv", "Observation", "Path", "Question", "Script", "Step", "Task"),
+    *("Tasks", "ToolError", "WorkspaceEnv", "None", "True", "False"),
+}
 
 
-def write_template(name: str) -> tuple[Path, Path]:
-    """`name` may have a folder before it. No file is ever replaced."""
+def write_template(name: str, kind: str = KINDS[0]) -> list[Path]:
+    """Write an environment, any data and its test, and return their paths in that order.
+
+    `name` may have a folder before it. No file is ever replaced.
+    """
+    if (kind := kind.lower()) not in KINDS:
+        hint = did_you_mean(kind, KINDS)
+        raise UsageError(f"there is no template '{kind}'.{hint} Choose from: {', '.join(KINDS)}.")
     given = Path(name.removesuffix(".py"))
     stem = re.sub(r"[-\s]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", given.name)).lower()
     class_name = stem.title().replace("_", "")
@@ -26,12 +37,15 @@ def write_template(name: str) -> tuple[Path, Path]:
         or class_name in _TAKEN
     ):
         raise UsageError(f"Python or rollyard already uses the name '{stem}'. Try my_{stem}.")
-    paths = given.parent / f"{stem}.py", given.parent / f"test_{stem}.py"
+    sources = {f"{stem}.py": f"{kind}/env.py.txt"}
+    sources |= {f"{stem}.csv": f"{kind}/data.csv.txt"} if kind == "questions" else {}
+    sources |= {f"test_{stem}.py": "test.py.txt"}
+    paths = [given.parent / each for each in sources]
     for path in filter(Path.exists, paths):
         raise UsageError(f"{path} already exists. Move it, or choose another name.")
     try:
         given.parent.mkdir(parents=True, exist_ok=True)
-        for path, source in zip(paths, ("env.py.txt", "test.py.txt"), strict=True):
+        for path, source in zip(paths, sources.values(), strict=True):
             template = Template(files(__name__).joinpath(source).read_text("utf-8"))
             path.write_text(template.substitute(Class=class_name, name=stem), "utf-8")
     except OSError as error:

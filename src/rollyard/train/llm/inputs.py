@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError, needing
+from rollyard.core.run_ids import new_run_id
 from rollyard.rollout.judge import Judge
-from rollyard.runs.plan import Plan, new_run_id
+from rollyard.runs.plan import Plan
 from rollyard.store.store import Store
 from rollyard.taskapp.client import AsyncClient
 from rollyard.train.llm import env_source

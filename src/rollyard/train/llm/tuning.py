@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 from transformers import PrinterCallback, TrainerCallback
 
 from rollyard.core.errors import RollyardError, UsageError
+from rollyard.core.run_ids import new_run_id
 from rollyard.models.local.loading import LoadedModel
 from rollyard.policies.network.checkpoint import damaged
-from rollyard.runs.plan import new_run_id
 from rollyard.store.training_log import FORMAT_VERSION, PLAN, read_events
 from rollyard.train.folder import owning, plan_in
 from rollyard.train.llm import model_io

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { brief, count, counted, number } from "./format.js";
 
-const WIDTH = 600, LEFT = 44, RIGHT = 12, TOP = 18, BOTTOM = 22;
+const WIDTH = 600, LEFT = 44, RIGHT = 12, TOP = 18, BOTTOM = 22, ONE_BAR = 18;
 
 // In halves, as the gap between two numbers may be more than a number can hold.
 const scale = ([from, to], [start, end]) => (value) => start + ((value / 2 - from / 2) / (to / 2 - from / 2 || 1)) * (end - start);
@@ -49,9 +49,11 @@ export function histogram({ edges, counts }, { mean, link, across, tone = "a", h
   const most = Math.max(...counts);
   return chart({ label: "Episodes by return", across, up: [0, most], height, whole: true }, (x, y) => [
     counts.map((episodes, at) => {
-      const [low, high] = edges.slice(at), box = { x: x(low) + 0.5, width: Math.max(x(high) - x(low) - 1, 1) };
+      const [low, high] = edges.slice(at);
+      // One bin means one value, which has a place and no breadth.
+      const box = counts.length === 1 ? { x: x(mean) - ONE_BAR / 2, width: ONE_BAR } : { x: x(low) + 0.5, width: Math.max(x(high) - x(low) - 1, 1) };
       return episodes ? h(`svg:a.${tone}`, { href: link(low, high), "data-key": `bar ${tone} ${at}` },
-        h("title", `${counted(episodes, "episode")} from ${brief(low, 13)} to under ${brief(high, 13)}`),
+        h("title", `${counted(episodes, "episode")} ${counts.length === 1 ? `of ${brief(mean, 13)}` : `from ${brief(low, 13)} to under ${brief(high, 13)}`}`),
         h("rect.target", { ...box, y: y(most), height: y(0) - y(most) }),
         h("rect.area", { ...box, y: Math.min(y(episodes), y(0) - 2), height: Math.max(y(0) - y(episodes), 2), rx: 2 })) : null;
     }),
@@ -82,7 +84,7 @@ export function timeline(totals) {
   return { node, moveTo: (turn) => ["x1", "x2"].forEach((end) => mark.setAttribute(end, x(turn))) };
 }
 
-export const TONES = ["a", "b", "c", "d", "dim"];
+export const TONES = ["a", "b", "c", "d", "e", "f", "dim"];
 
 /** Lines of [step, value] on shared axes. */
 export function curves(label, lines) {

@@ -18,14 +18,19 @@ export function h(name, ...children) {
   return fill(node, children);
 }
 
-/** Replace a node's children, and give the focus back to the twin of what had it. */
+const STOPS = "a, input, select, button, summary, .card";
+
+/** Replace a node's children, and give the focus and any sideways scroll to the twin of what had it. */
 export function fill(node, ...children) {
-  const key = node.contains(document.activeElement) && keyOf(document.activeElement);
+  const before = node.isConnected && node.firstElementChild ? [...node.querySelectorAll(STOPS)] : [];
+  const focused = before.indexOf(document.activeElement), key = focused >= 0 && keyOf(before[focused]);
+  const scrolls = before.filter((each) => each.matches(".card")).map((each) => each.scrollLeft);
   node.replaceChildren(...children.flat(Infinity).filter((each) => each != null && each !== false));
-  if (key) {
-    const twin = [...node.querySelectorAll("a, input, select, button, summary")].find((each) => keyOf(each) === key);
-    twin?.focus({ preventScroll: true });
+  if (focused >= 0) {
+    const after = [...node.querySelectorAll(STOPS)];
+    (key ? after.find((each) => keyOf(each) === key) : after[focused])?.focus({ preventScroll: true });
   }
+  if (scrolls.some(Boolean)) node.querySelectorAll(".card").forEach((each, at) => (each.scrollLeft = scrolls[at] ?? 0));
   return node;
 }
 
@@ -56,4 +61,13 @@ export function fold(key, title, contents) {
   node.addEventListener("toggle", () => (node.open ? opened.add(key) && open() : opened.delete(key)));
   if ((node.open = opened.has(key))) open();
   return node;
+}
+
+/** "Previous", the place among `total`, and "Next". `previous` and `next` are addresses, or nothing. */
+export function pager({ before = 0, shown, total, previous, next }) {
+  const place = `${(before + 1).toLocaleString("en")} to ${(before + shown).toLocaleString("en")}`;
+  return (previous || next || shown > 0) && h("nav.row.pager", { "aria-label": "Pages" },
+    previous ? h("a", { href: previous, "data-key": "previous" }, "← Previous") : null,
+    h("span.grow.dim", shown > 0 && (total == null ? place : `${place} of ${total.toLocaleString("en")}`)),
+    next ? h("a", { href: next, "data-key": "next" }, "Next page →") : null);
 }

@@ -1,13 +1,14 @@
 // One episode: its frames on a scrubber, beside the turn that the scrubber is at.
 
 import { timeline } from "./charts.js";
-import { fill, fold, h, pill } from "./dom.js";
+import { card, fill, fold, h, pill } from "./dom.js";
 import { endingOf } from "./episodes.js";
-import { address, count, counted, number, signed, toneOf } from "./format.js";
-import { turnDetail } from "./turn.js";
-import { Refusal } from "./visit.js";
+import { address, count, counted, dollars, number, signed, toneOf } from "./format.js";
+import { transcriptOf } from "./transcript.js";
+import { turnDetail, verdictList } from "./turn.js";
+import { back } from "./visit.js";
 
-const ROW_PIXELS = 28, ROWS_DRAWN = 40, PLAY_MILLISECONDS = 100;
+const ROW_PIXELS = 28, ROWS_DRAWN = 40, PLAY_MILLISECONDS = 100, VERDICTS_SHOWN = 6;
 
 export async function episodePage(visit, id) {
   const agent = visit.query.agent || null, episode = await visit.get(address("/episode", { id, agent }));
@@ -15,25 +16,48 @@ export async function episodePage(visit, id) {
   let sum = 0;
   const totals = turns.map((each) => (sum += each.reward));
   let at = 0, playing = false, naming;
+  // A link to a turn shows it in full. Otherwise, what a model said is best read as a whole.
+  let reads = visit.query.view ? visit.query.view === "transcript" : episode.has_calls && !visit.query.turn;
 
   const detail = h("div.stack"), place = h("span.grow", { role: "status" }), curve = timeline(totals);
   const slider = h("input", { type: "range", min: 0, max: last, "aria-label": "Turn", oninput: () => move(slider.valueAsNumber) });
   const play = h("button", { onclick: toggle }, "Play");
-  const list = turnList(turns, move), screen = screenOf(visit, episode, () => at);
+  const list = turnList(turns, (turn) => move(turn)), screen = screenOf(visit, episode, () => at);
   const showDetail = latest(() => at, async (turn) => {
+    detail.ariaBusy = "true";
     const shown = await visit.get(address("/turn", { id, number: turn, agent })).then(turnDetail, (error) => h("p.card.bad", error.message));
     fill(detail, shown, turn === last && closing(episode)).dataset.turn = turn;
+    detail.ariaBusy = "false";
   });
+  const transcript = transcriptOf(visit, { id, agent }, last, mark, closing(episode));
+  const tabs = h("div.tabs", { role: "group", "aria-label": "View" }), body = h("div.episode");
+  const deck = h("div.card.deck", tabs, screen.node, h("div.row", place, play), curve.node, slider, list.node);
 
-  function move(turn) {
+  function drawView() {
+    const tab = (name, value) => h("button", { "aria-pressed": String(reads === value), "data-key": name, onclick: () => switchView(value) }, name);
+    fill(tabs, tab("Transcript", true), tab("One turn", false));
+    if (body.lastChild) body.lastChild.replaceWith(reads ? transcript.node : detail);
+    else body.append(deck, reads ? transcript.node : detail);
+  }
+
+  function switchView(value) {
+    reads = value;
+    drawView();
+    move(at);
+  }
+
+  const move = (turn, scrolls = true) => Promise.all([mark(turn), reads ? transcript.moveTo(at, scrolls) : showDetail()]);
+
+  /** Put the scrubber, the frame and the address at a turn. */
+  function mark(turn) {
     slider.value = at = Math.max(0, Math.min(turn, last));
     fill(place, h("b", `Turn ${count(at)}`), h("span.dim", ` of ${count(last)} · ${number(totals[at])} so far`));
     curve.moveTo(at);
     list.moveTo(at);
     // Browsers limit how often the address may change.
     clearTimeout(naming);
-    naming = setTimeout(() => visit.over || history.replaceState(null, "", address(location.pathname, { agent, turn: at || null })), 150);
-    return Promise.all([showDetail(), screen.show()]);
+    naming = setTimeout(() => visit.over || history.replaceState(null, "", address(location.pathname, { agent, view: reads ? "transcript" : episode.has_calls && !at && "turn", turn: at || null })), 150);
+    return screen.show();
   }
 
   async function toggle() {
@@ -48,17 +72,20 @@ export async function episodePage(visit, id) {
   const by = (step) => (event) => move(at + step * (event.shiftKey ? 10 : 1));
   const eventful = (turn, index) => index > at && (turn.reward || turn.achievements.length);
   visit.keys = {
-    ArrowLeft: by(-1), ArrowRight: by(1), k: by(-1), j: by(1), Home: () => move(0), End: () => move(last), p: toggle,
+    ArrowLeft: by(-1), ArrowRight: by(1), k: by(-1), j: by(1), Home: () => move(0), End: () => move(last), p: toggle, v: () => switchView(!reads),
     r: () => move(Math.max(turns.findIndex(eventful), at)),
   };
-  visit.name([episode.run_id, `/runs/${episode.run_id}`], [episode.episode_id.slice(episode.run_id.length + 1)]);
-  move(Number.parseInt(visit.query.turn) || 0);
-  await showDetail();
+  visit.name([episode.run_id, back(`/runs/${episode.run_id}`)], [episode.episode_id.slice(episode.run_id.length + 1)]);
+  drawView();
+  mark(Number.parseInt(visit.query.turn ?? (episode.failure ? last : 0)) || 0);
+  await (reads ? transcript.moveTo(at, false) : showDetail());
+  visit.shown = () => reads && transcript.moveTo(at, at > 0);
   return [
     heading(episode),
     views(episode, agent),
     episode.failure && failure(episode.failure),
-    h("div.episode", h("div.card.deck", screen.node, h("div.row", place, play), curve.node, slider, list.node), detail),
+    verdicts(episode),
+    body,
   ];
 }
 
@@ -73,8 +100,10 @@ function latest(wanted, load) {
 
 function screenOf(visit, episode, turnNow) {
   const image = h("img", { alt: "The world after this turn", hidden: true, onload: () => image.classList.toggle("small", image.naturalWidth < 300) }), note = h("p.dim");
-  const node = h("div", { hidden: episode.frames === "none" }, image, note);
+  const waiting = h("p.waiting", { role: "status" }), node = h("div.screen", { hidden: episode.frames === "none" }, image, waiting, note);
   const draw = latest(turnNow, async (turn) => {
+    node.ariaBusy = "true";
+    fill(waiting, `Drawing turn ${count(turn)}…`);
     try {
       const reply = await visit.fetch(address("/frame", { id: episode.episode_id, number: turn }));
       if (reply.status === 200) {
@@ -87,21 +116,20 @@ function screenOf(visit, episode, turnNow) {
       fill(note, image.hidden && "This turn has no frame.");
     } catch (error) {
       image.hidden = true;
-      fill(note, `No frame: ${error instanceof Refusal ? error.message : "the viewer is not answering."}`);
+      fill(note, `No frame: ${error.message}`);
     }
+    node.ariaBusy = "false";
   });
   const show = () => episode.frames === "drawn" && draw();
 
   async function agree() {
     await visit.fetch(`/runs/${episode.run_id}/trust`, { method: "POST" });
     episode.frames = "drawn";
-    fill(note, "Drawing…");
+    fill(note);
     show();
   }
 
-  fill(note, episode.frames === "ask"
-    ? [h("button", { onclick: agree }, "Draw frames"), " This runs ", h("code", episode.env_address), " and plays the calls again."]
-    : "Drawing…");
+  fill(note, episode.frames === "ask" && [h("button", { onclick: agree }, "Draw frames"), " This runs ", h("code.name", episode.env_address), " and plays the calls again."]);
   return { node, show };
 }
 
@@ -143,6 +171,7 @@ function heading(episode) {
     episode.task_id && `task ${episode.task_id}`,
     `${counted(episode.turns, "turn")}, ${counted(episode.env_steps, "step")}`,
     tokensIn && `${count(tokensIn)} tokens in, ${count(tokensOut)} out`,
+    episode.cost > 0 && dollars(episode.cost),
   ];
   return h("div",
     h("div.row", h("h1", episode.episode_id), endingOf(episode), h("span.grow"), !episode.failure && h("span", h("span.dim", "return "), h("b", number(episode.return)))),
@@ -157,11 +186,18 @@ function views({ returns }, chosen) {
     Object.entries(returns).map(([agent, value]) => link(agent, `${agent} (${number(value)})`)));
 }
 
+/** Those on the whole episode come first. */
+function verdicts({ verdicts: all }) {
+  const sorted = [...all].sort((a, b) => (a.turn ?? 0) - (b.turn ?? 0)), shown = Math.max(all.filter((each) => !each.turn).length, VERDICTS_SHOWN);
+  return all.length > 0 && card("Verdicts", null, verdictList(sorted.slice(0, shown)),
+    all.length > shown && fold("verdicts", `${count(all.length - shown)} more, on its turns`, () => verdictList(sorted.slice(shown))));
+}
+
 const failure = ({ cause, message, traceback }) =>
   h("section.card", h("h2.bad", `Failed: ${cause}`), h("pre", message), traceback ? fold("traceback", "Traceback", () => h("pre", traceback)) : null);
 
 function closing(episode) {
   const figures = { "paid at the end": episode.end_reward, return: episode.return, ...episode.metrics };
-  return !episode.failure && h("section.card", h("h2", "The end"),
+  return episode.failure ? h("section.card", h("h2.bad", `It failed here: ${episode.failure.cause}`), h("pre", episode.failure.message)) : h("section.card", h("h2", "The end"),
     h("dl", Object.entries(figures).map(([name, value]) => [h("dt", name), h("dd", number(value))])));
 }

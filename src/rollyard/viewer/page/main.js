@@ -5,14 +5,18 @@ import { fill, h } from "./dom.js";
 import { episodePage } from "./episode.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
+import { searchPage } from "./search.js";
+import { tasksPage } from "./tasks.js";
 import { trainingPage } from "./training.js";
-import { go, Refusal, Visit } from "./visit.js";
+import { go, Refusal, sayTrouble, Visit } from "./visit.js";
 
 const VIEWS = [
   [/^\/$/, runsPage],
   [/^\/runs\/([^/]+)\/?$/, runPage],
   [/^\/runs\/([^/]+(?:\/\d+){1,2})\/?$/, episodePage],
-  [/^\/compare\/([^/]+)\/([^/]+)\/?$/, comparePage],
+  [/^\/compare\/(.+?)\/?$/, comparePage],
+  [/^\/tasks\/(.+?)\/?$/, tasksPage],
+  [/^\/search\/?$/, searchPage],
   [/^\/trainings\/(\d+)\/?$/, trainingPage],
 ];
 const main = document.querySelector("main");
@@ -23,6 +27,7 @@ async function show() {
   const stay = (visit = new Visit());
   const path = location.pathname;
   main.ariaBusy = "true";
+  sayTrouble("");
   let parts;
   try {
     const [pattern, page] = VIEWS.find(([each]) => each.test(path)) ?? [];
@@ -31,7 +36,7 @@ async function show() {
   } catch (error) {
     if (stay.over) return;
     stay.name(["Not shown"]);
-    const why = error instanceof Refusal ? error.message : `${error.message}. Is \`rollyard view\` still running?`;
+    const why = error instanceof Refusal ? error.message : `the page could not be drawn: ${error.message}.`;
     parts = h("div.card.empty", h("p", { role: "alert" }, why), h("a", { href: "/" }, "All runs"));
   }
   if (stay.over) return;
@@ -41,7 +46,8 @@ async function show() {
   main.ariaBusy = "false";
   if (moved) main.focus({ preventScroll: true });
   if (moved || history.state?.scroll) scrollTo(0, history.state?.scroll ?? 0);
-  if (location.hash === "#episodes") document.querySelector("#episodes")?.scrollIntoView({ block: "nearest" });
+  if (location.hash === "#rows" && !history.state?.scroll) document.querySelector("#rows")?.scrollIntoView();
+  stay.shown?.();
 }
 
 function stepRow(by) {
@@ -67,7 +73,10 @@ const KEYS = {
 
 addEventListener("keydown", (event) => {
   const typing = event.target.matches("select, input[type=search], input[type=text]");
-  if (typing && event.key === "Escape") main.focus({ preventScroll: true });
+  if (typing && event.key === "Escape") {
+    event.preventDefault(); // The browser would empty the box, and the filter would go on unseen.
+    main.focus({ preventScroll: true });
+  }
   if (typing || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   const act = visit.keys[event.key] ?? KEYS[event.key];
   if (!act) return;

@@ -15,11 +15,12 @@ export async function runPage(visit, id) {
     }),
     list.ready,
   ]);
+  visit.remember();
   visit.name([id]);
   return [figures, list.node];
 }
 
-const filtered = (id, query) => `${address(`/runs/${id}`, query)}#episodes`;
+const filtered = (id, query) => `${address(`/runs/${id}`, query)}#rows`;
 
 export const returnsOf = ({ id, overview }, options) =>
   overview.histogram
@@ -32,7 +33,8 @@ export const partial = (run) =>
 function heading(run) {
   const { fork } = run.overview.settings;
   return h("div",
-    h("div.row", h("h1", run.id), stateOf(run)),
+    h("div.row", h("h1", run.id), stateOf(run), h("span.grow"),
+      h("a", { href: `/tasks/${run.id}` }, "By task"), h("a", { href: address("/search", { run: run.id }) }, "Search it")),
     h("p.dim", `${run.env}, played by ${run.policy} · started ${when(run.created_at)}`,
       fork && [" · a fork of ", h("a", { href: `/runs/${encodeURI(fork.episode_id)}?turn=${fork.turn}` }, `${fork.episode_id} after turn ${fork.turn}`)]));
 }
@@ -126,8 +128,8 @@ function failures({ id, overview: report }) {
   const rows = Object.entries(report.failures).map(([cause, group]) => [
     h("a.bad", { href: filtered(id, { tag: `failure:${cause}` }) }, cause),
     count(group.count),
-    h("a", { href: `/runs/${group.episode_id}` }, group.episode_id),
-    group.message.slice(0, 400),
+    h("a.name", { href: `/runs/${group.episode_id}` }, group.episode_id),
+    h("span.name", group.message.slice(0, 400)),
   ]);
   return rows.length > 0 && card("Failures", "left out of every mean", table(["cause", ">episodes", "the first", "its message"], rows));
 }

@@ -1,43 +1,50 @@
-// One training: its learning curves and its evaluations, live while it goes.
+// One training: its state, its arms, its learning curves and its evaluations, live while it goes.
 
 import { curves, meter, TONES } from "./charts.js";
 import { card, fill, h, pill, table } from "./dom.js";
-import { brief, count, interval, number } from "./format.js";
+import { brief, count, counted, interval, number } from "./format.js";
 
 const CURVES = { return: "Return", length: "Episode length", entropy: "Entropy", value_loss: "The critic's loss", kl: "Divergence in an update", loss: "Loss", accuracy: "Tokens predicted right", equal_groups: "Groups with equal rewards" };
 
 export async function trainingPage(visit, id) {
   const page = h("div.stack");
-  await visit.watch(() => `/trainings/${id}`, ({ recipe, folder, finished, members }) => {
-    const toneOf = (at) => TONES[at % TONES.length];
+  await visit.watch(() => `/trainings/${id}`, ({ recipe, folder, finished, live, members, arms }) => {
+    const armNames = [...new Set(members.map((each) => each.arm))];
+    const toneOf = ({ arm }) => TONES[armNames.indexOf(arm) % TONES.length];
     const chart = ([key, title]) => {
-      const lines = members.map((each, at) => ({ name: each.name, tone: toneOf(at), points: each.curves[key] ?? [] }));
+      const lines = members.map((each) => ({ name: each.name, tone: toneOf(each), points: each.curves[key] ?? [] }));
       return lines.some((line) => line.points.length) && card(title, "by steps", curves(title, lines));
     };
-    const row = (each, at) => [
-      h(`b.${toneOf(at)}`, each.name),
-      meter(each.steps / (each.planned_steps || 1), null, toneOf(at)),
-      [count(each.steps), !each.finished && h("span.dim", ` of ${count(each.planned_steps)}`)],
+    const row = (each) => [
+      h(`b.${toneOf(each)}`, each.name),
+      meter(each.steps / (each.planned_steps || 1), null, toneOf(each)),
+      [count(each.steps), !each.finished && h("span.dim.wide", ` of ${count(each.planned_steps)}`)],
       `${count(Math.round(each.seconds))} s`,
     ];
+    const armHeading = (each) => h("th.number", h(`b.${toneOf(each)}`, each.arm || "all"), ` (${counted(each.seeds, "seed")})`);
     visit.name([recipe]);
     fill(page,
-      h("div", h("div.row", h("h1", recipe), !finished && pill("unfinished")), h("p.dim", folder)),
+      h("div.title", h("div.row", h("h1", recipe), live ? pill("● live", "good") : pill(finished ? "finished" : "stopped")), h("p.dim", folder)),
       h("div.card", table(["model", "", ">steps", ">time"], members.map(row), "tight")),
+      members.length > 1 && arms.length > 0 && card("Arms", "means over their finished seeds, with 95% intervals", figures(arms.map(armHeading), arms)),
       h("div.columns", Object.entries(CURVES).map(chart)),
       members.map(evaluations));
   });
   return page;
 }
 
-function evaluations({ name, evaluations: seen }) {
-  const names = [...new Set(seen.flatMap((each) => Object.keys(each.figures)))];
-  const cell = (figure) => figure && [number(figure.value), figure.ci95 && h("span.dim", ` (${interval(figure.ci95)})`)];
-  return seen.length > 0 && card(name, "on seeds that it was not trained on",
-    table(["", ...seen.map((each) => each.run_id ? `>${each.after}` : `>${each.after}, ${brief(each.steps)} steps`)], names.map((key) => [key, ...seen.map((each) => cell(each.figures[key]))]), "tight"));
+/** A row for each metric, and a column for each evaluation or arm. */
+function figures(headings, columns) {
+  const names = [...new Set(columns.flatMap((each) => Object.keys(each.figures)))];
+  const cell = (figure) => figure && [number(figure.value), figure.ci95 && h("span.dim.under", ` (${interval(figure.ci95)})`)];
+  return table(["", ...headings], names.map((key) => [key, ...columns.map((each) => cell(each.figures[key]))]), "tight.wrapping");
 }
+
+const evaluations = ({ name, evaluations: seen }) =>
+  seen.length > 0 && card(name, "on seeds that it was not trained on",
+    figures(seen.map((each) => (each.run_id ? `>${each.after}` : `>${each.after}, ${brief(each.steps)} steps`)), seen));
 
 /** For the list of runs. */
 export const trainingList = (trainings) =>
-  trainings.length > 0 && card("Trainings", null, table(["recipe", "folder"], trainings.map(({ id, recipe, folder }) =>
-    [h("a", { href: `/trainings/${id}`, "data-row": "" }, recipe), h("span.dim", folder)])));
+  trainings.length > 0 && card("Trainings", null, table(["recipe", "folder"], trainings.map(({ id, recipe, folder, live }) =>
+    [[h("a", { href: `/trainings/${id}`, "data-row": "" }, recipe), " ", live && pill("● live", "good")], h("span.dim.name", folder)])));

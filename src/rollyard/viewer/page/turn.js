@@ -1,49 +1,59 @@
 // One turn in full: what was sent, what was said, what was called, and what came of it.
 
-import { card, fold, h, pill, table } from "./dom.js";
-import { count, counted, json, number, signed, toneOf } from "./format.js";
+import { card, fold, h, pill } from "./dom.js";
+import { count, counted, dollars, json, number, signed, toneOf } from "./format.js";
 
-const said = (who, kind, ...parts) => h(`div.said.${kind}`, h("b", who), parts);
-const text = (value) => value != null && value !== "" && h("pre", json(value));
+export const said = (who, kind, ...parts) => h(`div.said.${kind}`, h("b", who), parts);
+export const text = (value) => value != null && value !== "" && h("pre", json(value));
 
 export function turnDetail(turn) {
-  const asked = turn.exchanges ?? [], own = (each) => each.maker === "player";
-  const starts = Object.entries(turn.starts ?? {});
+  const asked = [...(turn.exchanges ?? []), ...(turn.last_exchanges ?? [])];
+  const own = (turn.exchanges ?? []).filter((each) => each.maker === "player"), judged = asked.filter((each) => each.maker === "judge");
   return [
-    starts.map(([agent, start]) => [briefing(start.briefing, agent), card("Opening", agent, observation(start.opening, null, "environment"))]),
-    !starts.length && turn.briefing && briefing(turn.briefing),
-    !starts.length && turn.opening && card("Opening", null, observation(turn.opening, turn.data[0], "environment")),
-    asked.filter(own).map(exchange),
+    turn.verdicts.length > 0 && card("This turn's verdicts", null, verdictList(turn.verdicts)),
+    turn.briefing && card("Opening", null, openings(turn), turn.data[0] && fold("data", "Its data", () => text(turn.data[0]))),
+    own.map(exchange),
     turn.decision && outcome(turn),
-    [...(turn.diffs ?? []), turn.last_diff].filter(Boolean).map(changedFiles),
-    turn.seen != null && !asked.some(own) && h("div.card", fold("seen", "What the policy had seen", () => text(turn.seen))),
-    [...asked.filter((each) => !own(each)), ...(turn.last_exchanges ?? [])].map(exchange),
-    turn.verdicts.length > 0 && card("Verdicts", null,
-      table(["criterion", ">score", "reason"], turn.verdicts.map((each) => [each.criterion, number(each.score), each.reason]))),
+    [...(turn.diffs ?? []), turn.last_diff].filter(Boolean).map((diff) => h("div.card", changedFiles(diff))),
+    turn.seen != null && !own.length && h("div.card", fold("seen", "What the policy had seen", () => text(turn.seen))),
+    asked.filter((each) => !own.includes(each) && !judged.includes(each)).map(exchange),
     turn.reference != null && card("Reference", "hidden from the agent", text(turn.reference)),
-    turn.program_log && card("The program's standard error", null, text(turn.program_log)),
+    turn.program_log ? card("The program's standard error", null, text(turn.program_log)) : null,
+    judged.length > 0 && h("div.card", fold("judge", `The judge's ${counted(judged.length, "call")}`, () => judged.map(exchange))),
   ];
 }
 
-function changedFiles(diff) {
-  const line = (each) => h({ "+": "span.good", "-": "span.bad" }[each[0]] ?? "span", `${each}\n`);
-  return card("Changed files", null, h("pre", diff.split("\n").map(line)));
-}
+/** Each of a turn's model calls, in full. */
+export const prompts = (turn) => [...turn.exchanges, ...(turn.last_exchanges ?? [])].map(exchange);
 
-function briefing({ instructions, tools }, agent = null) {
+export const verdictList = (verdicts) => verdicts.map(({ criterion, score, reason, turn }) =>
+  said([criterion, turn && ` · turn ${count(turn)}`, " · ", h(`span.${score >= 0.5 ? "good" : "bad"}`, number(score))], "verdict", reason && h("p", reason)));
+
+/** What each agent was told before the first turn. */
+export function openings({ briefing, opening, starts }) {
   const tool = (each) => said(each.name, "", text(each.description), text(each.parameters));
-  return card("Instructions", agent, text(instructions), tools.length > 0 && fold(`tools ${agent}`, counted(tools.length, "tool"), () => tools.map(tool)));
+  const start = ([agent, { briefing: { instructions, tools }, opening: seen }]) => [
+    said(agent ? `instructions of ${agent}` : "instructions", "", text(instructions)),
+    tools.length > 0 && fold(`tools ${agent}`, counted(tools.length, "tool"), () => tools.map(tool)),
+    seen && said(agent ? `to ${agent}` : "environment", "", text(seen.text)),
+  ];
+  return Object.keys(starts).length ? Object.entries(starts).map(start) : briefing && start(["", { briefing, opening }]);
 }
 
-function exchange({ agent, messages, reply, stop_reason: stop, tokens, latency, attempts, error, request, response }) {
+export function changedFiles(diff) {
+  const line = (each) => h({ "+": "span.good", "-": "span.bad" }[each[0]] ?? "span", `${each}\n`);
+  return said("changed files", "", h("pre", diff.split("\n").map(line)));
+}
+
+function exchange({ agent, messages, reply, stop_reason: stop, tokens, latency, attempts, error, cost, request, response }) {
   const fresh = messages.findLastIndex((each) => each.role === "assistant") + 1 || Number(messages.length > 1);
   const size = (kind) => tokens[kind] > 0 && counted(tokens[kind], "token");
   const who = agent === "policy" ? "" : `${agent}: `;
-  const facts = [size("output"), `${number(latency)} s`, stop, attempts > 1 && `${count(attempts)} attempts`];
+  const facts = [size("output"), cost > 0 && dollars(cost), `${number(latency)} s`, stop, attempts > 1 && `${count(attempts)} attempts`];
   return [
     card(`${who}Prompt`, size("input"),
-      fresh > 0 && fold(`${agent} earlier`, counted(fresh, "earlier message"), () => messages.slice(0, fresh).map(message)),
-      messages.slice(fresh).map(message),
+      fresh > 0 && fold(`${agent} earlier`, counted(fresh, "earlier message"), () => messages.slice(0, fresh).map((each) => message(each))),
+      messages.slice(fresh).map((each) => message(each)),
       fold(`${agent} request`, "The request as JSON", () => text(request))),
     card(`${who}Reply`, facts.filter(Boolean).join(" · "),
       error ? h("p.bad", error) : reply && message(reply),
@@ -51,8 +61,8 @@ function exchange({ agent, messages, reply, stop_reason: stop, tokens, latency, 
   ];
 }
 
-function message({ role, reasoning, parts, calls }) {
-  return said(role, role === "assistant" ? "assistant" : "", reasoning ? h("div.dim", text(reasoning)) : null, parts.map(part), calls.map(text));
+export function message({ role, reasoning, refusal, parts, calls }, kind = role === "assistant" ? "assistant" : "") {
+  return said(role, kind, reasoning ? h("div.reasoning", h("b", "reasoning"), text(reasoning)) : null, refusal ? h("div.bad", text(refusal)) : null, parts.map(part), calls.map(text));
 }
 
 const part = ({ image, text: words }) =>
@@ -68,15 +78,19 @@ function outcome({ decision, steps, data, arguments: given }) {
     result(["Call ", h("code", call.tool)], Object.entries(given[at]).map(([name, value]) => said(name, "assistant", text(value))), steps[at], data[at]));
 }
 
-function result(title, sent, step, data) {
-  if (!step) return card(title, "it gave no result", sent);
+export function stepMarks(step) {
   const marks = [
     step.achievements.map((name) => pill(name, "a")),
     Object.entries({ ...step.parts, ...step.rewards }).map(([name, value]) => pill(`${name} ${signed(value)}`, toneOf(value))),
   ].flat();
+  return marks.length > 0 && h("div.pills", marks);
+}
+
+function result(title, sent, step, data) {
+  if (!step) return card(title, "it gave no result", sent);
   const facts = [step.env_steps !== 1 && counted(step.env_steps, "step"), step.done && "done", step.truncated && "truncated"];
   return card(title, [h(`b.${toneOf(step.reward)}`, `reward ${signed(step.reward)}`), facts.filter(Boolean).map((fact) => ` · ${fact}`)],
-    marks.length > 0 && h("div.pills", marks),
+    stepMarks(step),
     sent,
     observation(step.observation, data, step.refused ? `refused: ${step.refused}` : "environment", step.refused ? "refused" : ""),
     Object.entries(step.told ?? {}).map(([agent, seen]) => said(`to ${agent}`, "", text(seen.text))));

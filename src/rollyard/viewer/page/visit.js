@@ -7,6 +7,8 @@ const POLL_MILLISECONDS = 1000;
 /** An answer from the server that says what is wrong. */
 export class Refusal extends Error {}
 
+const STOPPED = "the viewer has stopped, or cannot be reached. Start it again with `rollyard view`.";
+
 export class Visit {
   #stop = new AbortController();
   query = Object.fromEntries(new URLSearchParams(location.search));
@@ -16,12 +18,18 @@ export class Visit {
     return this.#stop.signal.aborted;
   }
 
+  get signal() {
+    return this.#stop.signal;
+  }
+
   end() {
     this.#stop.abort();
   }
 
   async fetch(path, options = {}) {
-    const reply = await fetch(`/api${path}`, { ...options, signal: this.#stop.signal });
+    const reply = await fetch(`/api${path}`, { ...options, signal: this.#stop.signal }).catch((error) => {
+      throw this.over ? error : new Refusal(STOPPED);
+    });
     if (reply.ok) return reply;
     const said = await reply.json().catch(() => ({}));
     throw new Refusal(said.error ?? `the viewer answered ${reply.status}. Its terminal says why.`);
@@ -43,8 +51,8 @@ export class Visit {
     };
     const poll = async () => {
       if (!document.hidden) {
-        const failed = await look().then(() => false, () => !this.over);
-        document.querySelector("#offline").hidden = !failed;
+        const trouble = await look().then(() => "", (error) => (error instanceof Refusal ? error.message : STOPPED));
+        if (!this.over) sayTrouble(trouble);
       }
       if (!this.over) setTimeout(poll, POLL_MILLISECONDS);
     };
@@ -53,10 +61,16 @@ export class Visit {
     return look;
   }
 
+  /** Have `back` lead to this page as it is now, with its filters. */
+  remember() {
+    sessionStorage[`at ${location.pathname}`] = location.search;
+  }
+
   /** Name the page. Each place on the trail is [text, address], and the last has no address. */
   name(...trail) {
     document.title = [...trail.map(([text]) => text).reverse(), "rollyard"].join(" · ");
-    this.up = trail.at(-2)?.[1] ?? "/";
+    this.up = trail.at(-2)?.[1] ?? back("/");
+    document.querySelector(".brand").setAttribute("href", back("/"));
     fill(document.querySelector("#trail"), trail.map(([text, href]) => (href ? h("a", { href }, text) : h("span", text))));
   }
 }
@@ -65,4 +79,13 @@ export class Visit {
 export function go(href) {
   history.pushState(null, "", href);
   dispatchEvent(new Event("moved"));
+}
+
+/** The address of a list, as the user last left it. */
+export const back = (path) => path + (sessionStorage[`at ${path}`] ?? "");
+
+export function sayTrouble(message) {
+  const banner = document.querySelector("#trouble");
+  banner.hidden = !message;
+  banner.textContent = message && `This page is no longer up to date: ${message}`;
 }
