@@ -42,7 +42,7 @@ function tiles(paired, runs) {
     tile("Verdict", ...verdict(paired, runs)),
     tile("Pairs", count(gap.pairs), `unpaired: ${count(unpaired[0])} in a, ${count(unpaired[1])} in b`),
     tile("Failed", count(failed[0] + failed[1]), `${count(failed[0])} in a, ${count(failed[1])} in b`, failed[0] + failed[1] ? "bad" : ""),
-    cost && tile("Cost of an episode", `${dollars(cost.b)} in b`, `${dollars(cost.a)} in a`));
+    cost && tile("An episode of b costs", dollars(cost.b), `one of a, ${dollars(cost.a)}`));
 }
 
 function ranking(runs) {

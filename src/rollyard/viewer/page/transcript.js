@@ -77,7 +77,7 @@ function section(visit, place, turn) {
     h("h2.row", turn.number ? `Turn ${turn.number.toLocaleString("en")}` : "Opening", turn.agent && h("span.a", turn.agent), h("small.grow", facts.join(" · ")),
       reward !== 0 && h(`span.${toneOf(reward)}`, `reward ${signed(reward)}`)),
     own.map((each) => spoken(each, turn.decision?.reply)),
-    turn.decision ? played(turn, others) : [openings(turn), others],
+    turn.decision ? played(turn, others) : [openings(turn, true), others],
     (turn.last_calls ?? []).map((each) => spoken(each)),
     [...(turn.diffs ?? []), turn.last_diff].filter(Boolean).map(changedFiles),
     verdictList(turn.verdicts),

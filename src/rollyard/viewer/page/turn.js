@@ -3,6 +3,8 @@
 import { card, fold, h, pill } from "./dom.js";
 import { count, counted, dollars, json, number, signed, toneOf } from "./format.js";
 
+const LONG_PROMPT = 400;
+
 export const said = (who, kind, ...parts) => h(`div.said.${kind}`, h("b", who), parts);
 export const text = (value) => value != null && value !== "" && h("pre", json(value));
 
@@ -29,11 +31,13 @@ export const prompts = (turn) => [...turn.exchanges, ...(turn.last_exchanges ?? 
 export const verdictList = (verdicts) => verdicts.map(({ criterion, score, reason, turn }) =>
   said([criterion, turn && ` · turn ${count(turn)}`, " · ", h(`span.${score >= 0.5 ? "good" : "bad"}`, number(score))], "verdict", reason && h("p", reason)));
 
-/** What each agent was told before the first turn. */
-export function openings({ briefing, opening, starts }) {
+/** What each agent was told before the first turn. With `folds`, long instructions are folded. */
+export function openings({ briefing, opening, starts }, folds = false) {
   const tool = (each) => said(each.name, "", text(each.description), text(each.parameters));
   const start = ([agent, { briefing: { instructions, tools }, opening: seen }]) => [
-    said(agent ? `instructions of ${agent}` : "instructions", "", text(instructions)),
+    folds && instructions.length > LONG_PROMPT
+      ? fold(`instructions ${agent}`, agent ? `The instructions of ${agent}` : "The instructions", () => text(instructions))
+      : said(agent ? `instructions of ${agent}` : "instructions", "", text(instructions)),
     tools.length > 0 && fold(`tools ${agent}`, counted(tools.length, "tool"), () => tools.map(tool)),
     seen && said(agent ? `to ${agent}` : "environment", "", text(seen.text)),
   ];
