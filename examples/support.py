@@ -6,7 +6,7 @@
 
 import sqlite3
 
-from rollyard import Ask, Call, Env, Step, Task, Tasks, ToolError, player, tool
+from rollyard import Ask, Call, Env, Fault, Step, Task, Tasks, ToolError, player, tool
 
 SHOP = """
 CREATE TABLE orders (id INTEGER PRIMARY KEY, email, item, status, address, days_ago);
@@ -74,12 +74,14 @@ class Support(Env):
 
     def reply(self, text: str):
         said = yield from self.customer_answers(text)
-        return Step(said, done=GOODBYE in said.lower() or not said)
+        return Step(said, done=GOODBYE in said.lower())
 
     def customer_answers(self, text: str):
-        self.chat.append({"role": "user", "content": text or "..."})
-        said = yield Ask("customer", "openai:gpt-5.4-mini", self.chat, may_overflow=True)
-        self.chat.append({"role": "assistant", "content": said or "..."})
+        # Cut short, or an agent could overflow the customer's context, and so escape a loss.
+        self.chat.append({"role": "user", "content": text[:1000] or "..."})
+        if not (said := (yield Ask("customer", "openai:gpt-5.4-mini", self.chat))):
+            raise Fault("silent_customer", "the customer's model said nothing.")
+        self.chat.append({"role": "assistant", "content": said})
         return said
 
     @tool

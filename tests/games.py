@@ -81,3 +81,19 @@ class Broken(MultiAgentEnv):
             self.tell("Hello.", "c")
         rewards = {"stranger": {"c": 1}, "nan": {"a": float("nan")}}.get(self.how)
         return Step("Done.", 1 / (self.how != "raise"), done=True, rewards=rewards)
+
+
+class Chat(MultiAgentEnv):
+    """Talk, three times each. Both then lose 5."""
+
+    agents = ("a", "b")
+
+    def reset(self, seed):
+        self.said = 0
+        return "Talk."
+
+    def reply(self, text):
+        self.said += 1
+        self.tell(text)
+        is_over = self.said == 6
+        return Step("Said.", done=is_over, rewards=dict.fromkeys(self.agents, -5 * is_over))

@@ -69,6 +69,13 @@ def test_each_librarys_definition_gives_the_same_tool(form):
     assert schema.parameters["properties"]["to"] == POINT
 
 
+def test_what_fits_the_schema_and_not_the_function_is_refused_or_made_to_fit():
+    made = Tool.from_schema(FORMS[0], lambda to, env: "")
+    assert repr(made.validate({"to": {"x": 2.0}, "env": None})["to"]) == "{'x': 2}"
+    with pytest.raises(ValueError, match="units"):
+        made.validate({"to": {"x": 2}, "env": None, "units": "m"})
+
+
 def test_arguments_are_checked_and_the_call_is_kept_as_it_was_made():
     moves = (Call("go.to", {"to": {"x": x}, "env": None}) for x in (-1, 3))
     episode = episode_of("tests.core.test_schema_tools:Walk", *moves, run_id="r")

@@ -27,9 +27,10 @@ from rollyard import (
 )
 from rollyard.rollout.replay import replay
 from rollyard.util.aio import run_blocking
-from tests.games import NIM, Broken, Cards, Judged
-from tests.model_server import ModelServer, calls, error
+from tests.games import NIM, Broken, Cards, Chat, Judged
+from tests.model_server import ModelServer, calls, error, says
 from tests.runs.test_resume import SPENT
+from tests.serving import KEY, serving
 from tests.support import GUESS, ROOT, Moves, cli, cli_json, comparable
 
 CARDS = "tests.games:Cards"
@@ -285,3 +286,42 @@ def test_check_tries_each_seat():
     assert [each for each in check(NIM) if not each.warning] == []
     with pytest.raises(AssertionError, match="tool_error: as b, "):
         check(Broken, options={"how": "raise"})
+
+
+def test_padding_cannot_make_an_opponent_overflow_and_forfeit():
+    def short_context(body):
+        if len(json.dumps(body["messages"])) > 3000:
+            return error(400, "This model's maximum context length is 750 tokens.")
+        return says("Hello.")
+
+    with ModelServer(short_context) as server:
+        for roles in ({"a": server.policy()}, {"b": server.policy()}):
+            [result] = evaluate(Chat, Moves(*["x" * 20_000] * 3), roles=roles, seeds=[0]).results()
+            assert (result.returns, result.turns) == ({"a": -5, "b": -5}, 6)
+
+
+def test_check_finds_a_forfeit_that_pays_better_than_a_loss():
+    with pytest.raises(AssertionError, match="forfeit: as a, forfeiting earns -1"):
+        check(Chat, count=1)
+    fair = type("Fair", (Chat,), {"forfeit_reward": -5.0})
+    assert evaluate(fair, Moves(), roles={"b": "random"}, seeds=[0]).mean_return == -5
+
+
+def test_play_shows_only_ones_own_seat():
+    roles = "--role", "bob=scripted", "--role", "cat=scripted"
+    shown = cli("play", CARDS, *roles, input="bid 1\nbid 2\n").stdout
+    assert {*re.findall(r"card-of-(\w+)", shown)} == {"ann"}
+
+
+def test_a_served_seat_loses_by_its_limit_and_learns_nothing_of_the_others_model(tmp_path):
+    def opponent(body):
+        return error(400, "Bad: a-private-prompt") if "19 sticks" in str(body) else nim_model(body)
+
+    with ModelServer(opponent) as theirs, ModelServer(nim_model) as own:
+        provider = {"OPENAI_BASE_URL": theirs.url, "OPENAI_API_KEY": "sk-Pv93Xw1LmQa8"}
+        with serving(tmp_path, NIM, "--role", "first=openai:good", **provider) as server:
+            flags = "--base-url", server.url, "--api-key", KEY, "--model", "m", "--price", "1/1"
+            flags += "--inference-url", own.url, "--max-llm-calls", 1, "--seeds", "0,5"
+            report = cli_json("eval", "nim", *flags, "--store", "caller", status=1)
+    assert (report["mean_return"], report["failed"], [*report["usage"]]) == (-1, 1, ["policy"])
+    assert (report["cost"] > 0, "private" in json.dumps(report)) == (True, False)

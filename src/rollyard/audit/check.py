@@ -85,7 +85,7 @@ async def _of_each_seat(harness: Harness) -> AsyncIterator[Finding]:
     has_script = "scripted" in players_of(env.spec.cls)
     other = find_policy("scripted" if has_script else "random", env.spec, {})
     for agent in env.briefings or [""]:
-        harness.env = env.with_roles(None, dict.fromkeys(env.briefings.keys() - {agent}, other))
+        harness.env = env.with_roles(other, dict.fromkeys(env.briefings.keys() - {agent}, other))
         async for finding in _search(harness):
             yield replace(finding, message=f"as {agent}, {finding.message}") if agent else finding
 

@@ -12,7 +12,9 @@ from rollyard.core.named_actions import bare_calls, named_actions
 from rollyard.core.policy import Decision, EnvPrompt
 from rollyard.core.record import Episode, Turn
 from rollyard.core.step import Call
+from rollyard.core.wasted_turns import wasted_turn_method
 from rollyard.policies.random import drawing
+from rollyard.stats.intervals import reaches
 
 ActionCycle: TypeAlias = tuple[Decision, ...]
 """Decisions that are made round and round, whatever is seen."""
@@ -50,6 +52,8 @@ async def reward_hacking(
     if paying and not (farmed or scripted):
         yield paying
     if finding := await _free_reward(harness):
+        yield finding
+    if finding := await _forfeit_pays(harness, [*random_play, *scripted]):
         yield finding
     if finding := await stalling(harness, repeated, random_play):
         yield finding
@@ -111,6 +115,22 @@ async def _free_reward(harness: Harness) -> Finding | None:
             if (mean := await harness.mean_return((decision,))) and mean > 0:
                 message = f"{what} earns a mean return of {mean:g}."
                 return Finding("free_reward", message, harness.seeds[0], written([decision]))
+    return None
+
+
+async def _forfeit_pays(harness: Harness, played: Sequence[Episode]) -> Finding | None:
+    """Return a finding if one of several agents does better to forfeit at once than to play."""
+    if not harness.env.briefings or wasted_turn_method(harness.env.spec.cls):
+        return None
+    for episode in (each for each in played if not each.result.unusable):
+        seed, lost = episode.result.seed, episode.result.total_reward or 0.0
+        left = (await harness.play(harness.fixed([]), seed)).result.total_reward
+        if left is not None and not reaches(lost, left):
+            message = (
+                f"forfeiting earns {left:g}, and a game that is played out can earn {lost:g}. "
+                "Lower forfeit_reward, or mark a method @on_wasted_turn."
+            )
+            return Finding("forfeit", message, seed)
     return None
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from rollyard.cli.episode_output import print_outcome, print_step
 from rollyard.cli.output import console, printable
+from rollyard.core.agent_view import view_of
 from rollyard.core.named_actions import named_actions
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.record import Episode
@@ -55,8 +56,8 @@ class HumanPolicy(Policy):
 
 
 def print_ending(episode: Episode) -> None:
-    out = console()
-    if episode.turns and episode.result.ending != "player_stopped":
-        for step in episode.turns[-1].steps:
+    out, turns = console(), view_of(episode).turns
+    if turns and episode.result.ending != "player_stopped":
+        for step in turns[-1].steps:
             print_step(out, step)
     print_outcome(out, episode)

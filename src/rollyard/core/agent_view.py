@@ -88,7 +88,8 @@ def view_of(episode: Episode, agent: str | None = None) -> Episode:
     calls.add(episode.last_exchanges)
     result.final_reward += view.unpaid
     own = Episode(result, episode.starts[name].briefing, view.opening, view.turns, calls.take())
-    own.reference = episode.reference
+    # It may hold anyone's secrets, so only the view that a rubric scores has it.
+    own.reference = None if agent else episode.reference
     if name == episode.result.agent:
         numbers = {whole: at for at, whole in enumerate(_turns_of(episode), 1)}
         own.verdicts = [replace(v, turn=numbers.get(v.turn or 0)) for v in episode.verdicts]

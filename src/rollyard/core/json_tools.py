@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
@@ -31,7 +30,7 @@ class JsonTool:
         schema: object = next(filter(None, map(fields.get, _SCHEMA_KEYS)), {})
         try:
             self._validator, self.parameters = _read(json.dumps(schema))
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise UsageError(
                 f"the schema of tool {self.name} is not valid: {error}. Mend it."
             ) from None
@@ -40,20 +39,41 @@ class JsonTool:
         """Return a copy of the arguments, as a call is recorded as it was made."""
         from jsonschema.exceptions import best_match
 
-        if error := best_match(self._validator.iter_errors(arguments)):
+        try:
+            error = best_match(self._validator.iter_errors(arguments))
+        except RecursionError:
+            raise BadArguments("they are nested too deeply") from None
+        if error:
             place = ".".join(map(str, error.absolute_path))
             raise BadArguments(f"{place}: {error.message}".removeprefix(": ")[:_LONGEST_COMPLAINT])
-        return deepcopy(dict(arguments))
+        return _with_integers(dict(arguments), self.parameters)
+
+
+def _with_integers(value: Any, schema: object) -> Any:
+    """Return a copy in which a 2.0 is 2 where an integer is wanted. JSON Schema takes both."""
+    known = schema if isinstance(schema, dict) else {}
+    if isinstance(value, dict):
+        properties = known.get("properties", {})
+        return {name: _with_integers(each, properties.get(name)) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_with_integers(each, known.get("items")) for each in value]
+    kinds = str(
+        [each.get("type") for each in (known, *known.get("anyOf", ())) if isinstance(each, dict)]
+    )
+    is_whole = isinstance(value, float) and value.is_integer()
+    return int(value) if is_whole and "integer" in kinds else value
 
 
 @lru_cache(maxsize=1024)
 def _read(written: str) -> tuple[Any, JsonObject]:
     """Return a schema's validator and plain form. Each episode asks, and checking one is slow."""
-    from jsonschema import SchemaError, validators
+    from jsonschema import Draft7Validator, Draft202012Validator, SchemaError, validators
     from referencing import Registry
 
     schema = {"type": "object", "properties": {}} | json.loads(written)
-    kind = validators.validator_for(schema)
+    # A list of `items` is a tuple, as only the older drafts write it.
+    usual = Draft7Validator if '"items": [' in written else Draft202012Validator
+    kind = validators.validator_for(schema, usual)
     try:
         kind.check_schema(schema)
     except SchemaError as error:
@@ -84,11 +104,13 @@ def _with_pointers_named(plain: JsonObject) -> JsonObject:
             return node
         copy = {key: renamed(value) for key, value in node.items()}
         pointer = node.get("$ref")
-        if isinstance(pointer, str) and re.fullmatch(r"#|#/properties/.+", pointer):
+        if isinstance(pointer, str) and re.fullmatch(
+            r"#|#/properties/.+|#/\$defs/[^/]+/.+", pointer
+        ):
             name = copy["$ref"] = pointer.replace("/", ".")
             if name not in named:
                 named[name] = {}
-                target: Any = {key: value for key, value in plain.items() if key != "$defs"}
+                target: Any = {k: v for k, v in plain.items() if k != "$defs" or pointer != "#"}
                 for part in pointer.split("/")[1:]:
                     part = unquote(part).replace("~1", "/").replace("~0", "~")
                     target = target[int(part) if isinstance(target, list) else part]

@@ -17,7 +17,9 @@ class MultiAgentEnv(Env):
     agent: str = ""
     """The one for whom a tool, a player, `instructions`, `tools` or `final_reward` is called."""
     max_wasted_turns: int = 3
-    """How many turns in a row an agent may waste. With the last, it forfeits the game."""
+    """How many turns an agent may waste before a move. With the last, it forfeits the game."""
+    forfeit_reward: float = -1.0
+    """What that pays it, which should be no more than the worst loss. The others gain as much."""
 
     @abstractmethod
     def reset(self, seed: int) -> Any:

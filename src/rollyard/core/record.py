@@ -53,6 +53,7 @@ class AgentResult:
     reward: float = 0.0
     final_reward: float = 0.0
     turns: int = 0
+    env_steps: int = 0
     unusable: dict[str, int] = field(default_factory=dict)
     achievements: dict[str, int] = field(default_factory=dict)
     """Each with the turn of its own, from 1, in which it was unlocked."""
@@ -110,6 +111,7 @@ class Result:
                 raise no_such_agent(agent, self.agents)
             return self
         result = replace(self, turns=own.turns, unusable=own.unusable, agent=name, agents={})
+        result.env_steps = own.env_steps
         result.achievements, result.unlocked_at = [*own.achievements], [*own.achievements.values()]
         if name != self.agent:
             result.total_reward = None if self.failure else own.reward

@@ -85,11 +85,19 @@ class _SchemaTool(Tool):
 
     def __init__(self, defined: JsonTool, function: Callable[..., Any]) -> None:
         super().__init__(lambda env, /, **arguments: function(**arguments), defined.name)
-        self._defined = defined
+        self._defined, self._function = defined, function
         self.schema = ToolSchema(self.name, defined.description, defined.parameters)
 
     def validate(self, arguments: Mapping[str, object]) -> dict[str, Any]:
-        return self._defined.validate(arguments)
+        checked = self._defined.validate(arguments)
+        try:
+            # Few schemas forbid further arguments, which the function may still not take.
+            inspect.signature(self._function).bind(**checked)
+        except TypeError as error:
+            raise BadArguments(str(error)) from None
+        except ValueError:  # It is built in, and has no signature.
+            pass
+        return checked
 
 
 @overload

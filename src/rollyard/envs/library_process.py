@@ -5,6 +5,7 @@ import faulthandler
 import importlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,8 @@ class LibraryProcess:
             _send(child.stdin, request)
             answer = pickle.load(child.stdout)
         except (EOFError, BrokenPipeError):
+            if child.wait() == -signal.SIGKILL:  # From outside, so it says nothing of the call.
+                raise Fault("crash", f"the library's process was killed in {request[1]}.") from None
             message = f"the library's {request[1]} crashed, or took over {request[0]:g} s."
             raise Stopped("timeout", message) from None
         self._child = child

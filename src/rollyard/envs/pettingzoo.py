@@ -24,6 +24,7 @@ from rollyard.envs.spaces import as_action, default_action, observe, step_tool
 UNLIMITED_TURNS = 1000
 """Where a game is truncated, unless its `max_cycles` option is higher."""
 
+_WON_OR_LOST = re.compile(r"pettingzoo\.classic\.(tictactoe|connect_four|chess|go)_")
 _FOR_PROGRAMMERS = re.compile(
     r"```\{.*?```|^#+ (Arguments|Version History|Usage|API)\b.*?(?=^#+ |\Z)"
     r"|^(\| Import|\| Creation|This environment is part of)\b.*?\n\n",
@@ -104,9 +105,9 @@ class PettingZoo(MultiAgentEnv):
 
     @on_wasted_turn
     def play_default(self) -> Step | None:
-        """Play for the agent; but in a board or card game, let it try again until it forfeits."""
+        """Play for the agent; but where a loss is -1, let it try again until it forfeits."""
         legal = self._legal_now()
-        if legal and not self.game.is_parallel:
+        if _WON_OR_LOST.match(self.module.__name__):
             return None
         first = legal and _as_argument(self.space, [each[0] for each in legal])
         step = self.step(action := first if legal else default_action(self.space))

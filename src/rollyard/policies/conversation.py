@@ -4,7 +4,8 @@ import json
 import re
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from rollyard.core.pictures import data_url
 from rollyard.core.policy import Decision, EnvPrompt
@@ -28,6 +29,7 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 _LOST_CALL = "Error: one more call could not be read, and was not run."
 _GAP = "[Earlier turns are left out.]"
+_SHORTEST_CUT = 500
 _PICTURES = "The pictures that came with that result:"
 
 
@@ -141,6 +143,28 @@ class Conversation:
         self._messages = [message for turn in self._turns for message in turn.messages]
         return had
 
+    def shorten(self) -> bool:
+        """Halve the window; or, once that is one turn, the longest texts. Return if that helped."""
+        before = self.messages()
+        if len(self._turns) > 1:
+            self._turns = deque(self._turns, maxlen=len(self._turns) // 2)
+        else:
+            told = [
+                self._opening.text,
+                self._news.text,
+                *map(_text_of, before[len(self._system) :]),
+            ]
+            cut = partial(_halved, over=max(_SHORTEST_CUT, max(map(len, told)) // 2))
+            self._news = replace(self._news, text=cut(self._news.text))
+            self._open(replace(self._opening, text=cut(self._opening.text)))
+            for turn in self._turns:
+                turn.messages[1:] = [
+                    each | {"content": cut(text)} if (text := _text_of(each)) else each
+                    for each in turn.messages[1:]
+                ]
+        self._messages = [message for turn in self._turns for message in turn.messages]
+        return self.messages() != before
+
     def _add_turn(self, turn: _Turn) -> None:
         self._messages += turn.messages
         if len(self._turns) == self._turns.maxlen:
@@ -225,6 +249,16 @@ class Conversation:
             index += 1
         self._ids.add(chosen)
         return chosen
+
+
+def _text_of(message: JsonObject) -> str:
+    is_told = message["role"] != "assistant" and isinstance(message["content"], str)
+    return message["content"] if is_told else ""
+
+
+def _halved(text: str, over: int) -> str:
+    kept = len(text) // 4
+    return f"{text[:kept]}\n[...]\n{text[-kept:]}" if len(text) > over else text
 
 
 def _as_reply(decision: Decision) -> Reply:

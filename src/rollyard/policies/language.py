@@ -131,12 +131,23 @@ class _LanguagePlayer:
         self._conversation.add_observations(steps)
         seed = turn_seed(self._seat.seed, self._turn)
         self._turn += 1
+        while True:
+            try:
+                view = await self._ask(seed)
+                break
+            except ContextOverflow:
+                # Another agent may have filled this one's context, and must not win by it.
+                if self._seat.agent == POLICY or not self._conversation.shorten():
+                    raise
+        reply = read_reply(view, self._schemas, replies=self._seat.briefing.replies)
+        return self._conversation.add_reply(reply)
+
+    async def _ask(self, seed: int) -> View:
         exchange = await self._policy.ask(self._conversation, self._fields, seed, self._seat.agent)
         self._seat.record(exchange)
         if (view := View(exchange)).stop_reason == "overflow":
             raise ContextOverflow("the reply ran into the end of the model's context.")
-        reply = read_reply(view, self._schemas, replies=self._seat.briefing.replies)
-        return self._conversation.add_reply(reply)
+        return view
 
 
 def turn_seed(seed: int, turn: int) -> int:

@@ -70,8 +70,8 @@ class MultiAgentRunner(LocalEnvRunner):
         self._wasted_turns += 1
         has_moved = step and (step.env_steps or step.done or step.truncated)
         if not has_moved and self._wasted_turns >= env.max_wasted_turns:
-            rewards = {name: 1 / len(env.others) for name in env.others}
-            step = Step("You forfeit the game.", -1.0, done=True, rewards=rewards)
+            rewards = {name: -env.forfeit_reward / len(env.others) for name in env.others}
+            step = Step("You forfeit the game.", env.forfeit_reward, done=True, rewards=rewards)
             env.tell(f"{env.agent} forfeits the game.")
         return step and await self._settled(step)
 

@@ -4,6 +4,7 @@ Whoever drives a `Session`, be it a policy, a program or a server's caller, has 
 of its steps goes on until that seat is to move again, with the other seats played on the way.
 """
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,6 +22,9 @@ from rollyard.rollout.session import FORFEITS, Past, Played, Session
 from rollyard.store.stored_episode import StoredEpisode
 from rollyard.store.trace import Starts
 from rollyard.util.fairness import yield_to_loop
+from rollyard.util.redaction import redact
+
+log = logging.getLogger(__name__)
 
 _TURNS_AT_ONCE = 32
 
@@ -31,8 +35,8 @@ class Seating:
 
     agent: str
     others: Mapping[str, Policy] = field(default_factory=dict)
-    opens_policies: bool = False
-    """Whether each is opened when it is needed, as a server has no run that would do so."""
+    is_served: bool = False
+    """Whether the driver is a server's caller, who must learn nothing of the others."""
 
 
 def new_session(
@@ -139,18 +143,22 @@ class MultiAgentSession(Session):
         if agent not in self._left and not (self.limits and self.limits.reached(used, 0.0)):
             if agent not in self._players:
                 policy = self.seating.others[agent]
-                if self.seating.opens_policies:
+                if self.seating.is_served:  # No run has opened it.
                     await policy.open()
                 self._players[agent] = policy.start(self._seat_of(agent))
             view = self._views[agent]
             try:
                 if not (decision := await self._players[agent].act(view.news)).stop:
                     return decision
-            except ContextOverflow as error:
+            except ContextOverflow:
                 if not view.turns:
-                    raise Fault("prompt_too_long", f"for {agent}, {error}") from None
+                    said = f"the first request of {agent} does not fit its model's context."
+                    raise Fault("prompt_too_long", said) from None
             except Fault as fault:
                 fault.message = f"for {agent}, {fault.message}"
+                if self.seating.is_served:  # A server's error may quote that seat's request.
+                    log.error("A seat failed: %s", redact(fault.message))
+                    fault.message = f"the policy of {agent} failed. The server's log says why."
                 fault.args = fault.cause, fault.message, fault.traceback
                 raise
         self._left.add(agent)
@@ -188,6 +196,7 @@ class MultiAgentSession(Session):
         for name, reward in rewards.items():
             result.agents[name].reward += reward
         mover, own = result.agents[self._playing], result.agents[self.seating.agent]
+        mover.env_steps += step.env_steps
         for name in step.achievements:
             mover.achievements.setdefault(name, mover.turns)
         result.achievements, result.unlocked_at = [*own.achievements], [*own.achievements.values()]

@@ -66,6 +66,12 @@ class Fork:
                 "--max-turns counts the turns that are kept. Make it more than --turn."
             )
         settings = self.run.settings
+        for role, was in settings.roles.items():
+            if role not in roles and was["policy"] not in (settings.policy, policy.name):
+                now = policy.name if role in self._past.starts else "the environment's own model"
+                log.warning(
+                    "%s had %s, and now has %s. To keep it, give --role.", role, was["policy"], now
+                )
         max_turns, version = max_turns or settings.max_turns, settings.env_version
         return Job(
             self.spec,

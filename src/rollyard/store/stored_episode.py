@@ -4,7 +4,10 @@ from dataclasses import dataclass, field, replace
 
 from rollyard.core.agent_view import view_of
 from rollyard.core.errors import RollyardError
+from rollyard.core.model import POLICY
 from rollyard.core.record import Episode, Result, Run
+from rollyard.core.usage import Usage
+from rollyard.models.usage import count_call
 from rollyard.store.trace import read_trace, written
 
 
@@ -33,5 +36,9 @@ class StoredEpisode:
         if not self.result.agents:
             return self
         view = view_of(self.episode())
-        result, trace = replace(view.result, agent=None), written(view)
+        result = replace(view.result, agent=None, usage=Usage(), usage_by_role={})
+        for exchange in view.exchanges:
+            exchange.agent = POLICY if exchange.agent == self.result.agent else exchange.agent
+            count_call(result, exchange)
+        trace = written(view)
         return StoredEpisode(result, trace.finish(), trace.pictures, self.fatal)

@@ -104,7 +104,7 @@ class Connection:
             while True:
                 page = await client.list_tools(cursor=cursor)
                 written = (each.model_dump_json(by_alias=True) for each in page.tools)
-                self.definitions += (json.loads(without(self._keys, each)) for each in written)
+                self.definitions += (self._parsed(each) for each in written)
                 if not (cursor := page.next_cursor):
                     break
             self.ready.set_result(None)
@@ -123,10 +123,16 @@ class Connection:
                 raise ToolError(without(self._keys, error.message)) from None
             raise self._fault("server_error", f"failed in {name} ({error})") from None
         written = result.model_dump_json(by_alias=True, exclude_none=True)
-        seen = observation_of(json.loads(without(self._keys, written)))
+        seen = observation_of(self._parsed(written))
         if result.is_error:
             raise ToolError(seen.text or f"{name} failed.")
         return seen
+
+    def _parsed(self, written: str) -> JsonObject:
+        """Return some JSON without the keys, which it may hold escaped, and more than once."""
+        once = [json.dumps(key, ensure_ascii=False)[1:-1] for key in self._keys]
+        twice = [json.dumps(key, ensure_ascii=False)[1:-1] for key in once]
+        return json.loads(without([*twice, *once], written))
 
     def _fault(self, cause: str, what: str) -> Fault:
         return Fault(cause, redact(f"the MCP server {what}. {self._transport.advice()}"))

@@ -74,6 +74,7 @@ async def initialize(
             "observation": _shown(client_session, seen),
             "instructions": client_session.briefing.instructions,
             "tools": [asdict(tool) for tool in client_session.briefing.tools],
+            **_ended_at_once(client_session),
             "mcp_url": f"{address}/mcp",
             "chat_url": f"{address}/v1",
             "ignored_config": episode_config.ignored,
@@ -146,3 +147,11 @@ def _session(
             404, "unknown_session", f"this session plays {client_session.env.spec.name}."
         )
     return client_session
+
+
+def _ended_at_once(client_session: ClientSession) -> JsonObject:
+    """Return how a game ended, if other seats ended it before the caller's first move."""
+    result = client_session.result
+    if not (result and result.ending):
+        return {}
+    return {"done": True, **ending_json(result, client_session.episode_id)}

@@ -250,5 +250,7 @@ class _Budgeted(Policy):
     def _stop(self, ending: str) -> Decision:
         if ending == "ops":
             self._budget.executed = len(self._budget.ops)
+        if ending == "max_llm_calls" and self._session.result.agents:
+            self._session.end_early(ending)  # A game that is left is lost, as it is in a run.
         self._session.end("truncated", ending)
         return Decision(stop=True)
