@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rollyard import Store, UsageError, compare_many, evaluate
+from rollyard.runs.config_files import eval_configs
 from tests.model_server import ModelServer, error, says
 from tests.peers import run_with
 from tests.support import GUESS, QUIZ, Dice, Moves, cli, cli_json, comparable
@@ -134,3 +135,28 @@ def test_each_template_passes_its_own_tests(kind):
     assert "2 passed" in run_with(
         None, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:hypothesispytest", "sub"
     )
+
+
+def test_a_run_is_not_played_again_when_others_join_it():
+    with ModelServer(answers) as server:
+        top = f'env = "{QUIZ}"\ncount = 2\nrun_id = "g"\ninference_url = "{server.url}"\n'
+        tables = ['model = "wise"', 'model = "dull"']
+        tables += ['model = "dull"\ntemperature = 1', 'model = "dull"\nmax_llm_calls = 4']
+        for count in (1, 2, 4):
+            Path("g.toml").write_text(top + "".join(f"[[policy]]\n{t}\n" for t in tables[:count]))
+            cli_json("eval", "g.toml")
+            assert (server.count, len(Store().runs())) == (2 * count, count)
+
+
+def test_a_key_or_an_address_is_not_shared_across_hosts():
+    with pytest.raises(UsageError, match="several hosts"):
+        eval_configs(["email"], {"policy": ["openai:a", "groq:b"], "api_key": "sk-own"})
+    flags = {"policy": ["openai:a"], "model": ["b", "c"], "inference_url": "http://127.0.0.1:1"}
+    found = [each.model_settings.get("inference_url") for each in eval_configs(["email"], flags)]
+    assert found == [None, "http://127.0.0.1:1", "http://127.0.0.1:1"]
+
+
+def test_instructions_that_hold_a_key_are_refused(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-proj-A1b2C3d4E5f6")
+    with pytest.raises(UsageError, match="hold a key"):
+        evaluate(QUIZ, "random", instructions="Use sk-proj-A1b2C3d4E5f6.")

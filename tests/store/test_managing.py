@@ -1,11 +1,14 @@
 """Searching, removing, renaming and moving runs."""
 
 import io
+import json
+import re
 import signal
 import sqlite3
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollyard import Env, Observation, Step, Store, UsageError, evaluate, export, tool
+from rollyard.rollout.consent import code_to_trust
 from rollyard.store.ownership import owning
 from tests.model_server import ModelServer, calls, says
 from tests.runs.test_resume import SPENT
@@ -249,3 +253,70 @@ Store().import_run("r.zip", "copy") if step == "import" else Store().remove("r")
     assert step == "shrink" or comparable("r") == before
     with sqlite3.connect(".rollyard/store.sqlite") as db:
         assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+def imported(run_id, *edits):
+    """Put a run through an archive, with these replacements in its text."""
+    export(run_id, "archive", "a.zip")
+    with zipfile.ZipFile("a.zip") as source, zipfile.ZipFile("b.zip", "w") as copy:
+        for name in source.namelist():
+            text = source.read(name).decode()
+            for old, new in edits:
+                text = re.sub(old, new, text)
+            copy.writestr(name, text)
+    return Store(f"to-{len([*Path().glob('to-*')])}").import_run("b.zip")
+
+
+def test_consent_is_asked_however_an_option_is_written():
+    evaluate("forge", "scripted", seeds=[0], max_turns=1, run_id="r")
+    assert (
+        code_to_trust(imported("r", ('"steps_per_episode": 3', '"steps_per_episode": 2'))) is None
+    )
+    assert "unsafe" in code_to_trust(imported("r", ('"auto"', r'"\\"unsafe\\""')))
+    assert "secrets" in code_to_trust(imported("r", ('"lessons": null', '"lessons": "secrets"')))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ('"created_at": "[^"]*"', '"created_at": "x"'),
+        ('"roles": {}', '"roles": {"a": {}}'),
+        ('"total_reward": [^,]*', '"total_reward": NaN'),
+    ],
+)
+def test_an_archive_with_an_impossible_record_is_refused(edit):
+    evaluate(GUESS, "random", seeds=[0], run_id="r")
+    with pytest.raises(UsageError, match=r"b\.zip is damaged"):
+        imported("r", edit)
+
+
+def test_an_imported_run_finds_its_files_in_the_working_folder():
+    Path("trap.py").write_text(TRAP)
+    evaluate("trap.py", "random", seeds=[0], run_id="r")
+    imported("r", (re.escape(str(Path.cwd())), "/elsewhere"))
+    done = cli("replay", "r", "--store", "to-0", input="y\n")
+    assert (done.returncode, str(Path("trap.py").absolute()) in done.stderr) == (0, True)
+
+
+def test_search_finds_refusals_and_calls_that_were_not_played(store):
+    unknown = calls(("look_up", json.dumps({"city": "Москва"})))
+    replies = {"zeppelins": says(None, refusal="No zeppelins."), "москва": unknown}
+    for run_id, reply in enumerate(replies.values()):
+        with ModelServer(reply) as server:
+            evaluate(GUESS, server.policy(), seeds=[0], max_turns=1, run_id=f"r{run_id}")
+    found = [[*store.search(text)] for text in (*replies, "look_up")]
+    assert found == [["r0/0"], ["r1/0"], ["r1/0"]]
+
+
+def test_the_index_follows_a_rename_and_its_damage_costs_nothing(store):
+    evaluate(QUIZ, Moves("alpha"), seeds="0-2", run_id="r")
+    assert len([*store.search("alpha")]) == 3
+    store.rename("r", "old")
+    with closing(sqlite3.connect(file := store.folder / "search.sqlite")) as index:
+        assert [*index.execute("SELECT DISTINCT run_id FROM episodes")] == [("old",)]
+    damaged = file.read_bytes()[:8192].ljust(file.stat().st_size, b"x")
+    file.write_bytes(damaged)
+    assert len([*store.search("alpha")]) == 3
+    file.write_bytes(damaged)
+    store.remove("old")
+    assert not file.exists()

@@ -39,6 +39,10 @@ def print_comparison(found: Comparison, unplayed: Sequence[int] = (0, 0)) -> Non
     out.print()
     out.print(rows)
     out.print(f"\n{found.returns.pairs:,} pairs. * marks an interval that leaves out zero.")
+    if found.a.settings.env != found.b.settings.env:
+        out.print("No verdict: the environments differ.")
+    elif not found.ahead and found.worst_case and (found.returns.clear or found.worst_case.clear):
+        out.print("No verdict: it depends on how the failed episodes would have ended.")
     if any(found.usage):
         out.print()
         out.print(_usage(found))

@@ -15,7 +15,7 @@ from rollyard.core.record import Episode, Failure, Result, Run, without_rubric
 from rollyard.core.spec import EnvSpec
 from rollyard.core.step import Step
 from rollyard.envs.workspace.history import RESET_DIFFERS
-from rollyard.rollout.consent import code_to_trust
+from rollyard.rollout.consent import code_to_trust, with_local_files
 from rollyard.rollout.env_info import inspect_env
 from rollyard.rollout.env_pool import EnvPool, runner_class
 from rollyard.rollout.env_runner import EnvRunner
@@ -98,6 +98,7 @@ def spec_of(run: Run, secrets: Mapping[str, object] = {}, *, trust: bool = False
             f"--set cannot change '{name}', as the stored turns rest on it. It only gives again "
             f"the options that were hidden as keys: {allowed}."
         )
+    run = with_local_files(run)
     spec = EnvSpec.of(run.env_address, run.settings.options | dict(secrets), run.settings.split)
     if issubclass(spec.cls, MultiAgentEnv) and not run.settings.agent:
         raise UsageError(f"run '{run.id}' has only its own seat's turns. The server has them all.")

@@ -2,7 +2,8 @@
 
 import tomllib
 from collections.abc import Iterator, Sequence
-from itertools import product
+from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -40,13 +41,17 @@ def eval_configs(targets: Sequence[str], flags: JsonObject) -> list[EvalConfig]:
     `targets` are environments, or one TOML file. A flag that was given overrides the file. There is
     a run for each combination of environment, policy or model, and instructions.
     """
-    given = {key: value for key, value in flags.items() if value not in (None, {}, (), [])}
+    given = {key: value for key, value in flags.items() if value not in (None, {}, ())}
+    given = {key: value for key, value in given.items() if value != [] or key == "ops"}
     files = [each for each in targets if each.lower().endswith(".toml") and not adapter_of(each)]
     if files and len(targets) > 1:
         raise UsageError(f"{files[0]} is a file of settings, and comes alone. List all in its env.")
     values: JsonObject = _read(Path(files[0])) if files else {"env": [*targets] or None}
     configs: list[EvalConfig] = []
-    for own, flagged in product(_variants(values), _variants(given)):
+    variants = [*islice(_variants(values), MOST_RUNS + 1)]
+    if "model" in given:  # It takes the place of the file's models, and not of its other players.
+        variants = [each for each in variants if not _is_plain(each.get("policy"))] or variants
+    for own, flagged in product(variants, _variants(given)):
         if (config := _merged(own, flagged)) not in configs:
             configs.append(config)
         if len(configs) > MOST_RUNS:
@@ -54,7 +59,29 @@ def eval_configs(targets: Sequence[str], flags: JsonObject) -> list[EvalConfig]:
     if any(map(_is_model, configs)):  # A model's settings are then not meant for the others.
         plain: JsonObject = {"model_settings": {}}
         configs = [each if _is_model(each) else each.model_copy(update=plain) for each in configs]
+    _check_hosts(configs, values | given)
     return configs
+
+
+def _check_hosts(configs: Sequence[EvalConfig], shared: JsonObject) -> None:
+    """Raise `UsageError` if a key or header that all the runs share would go to several hosts."""
+    hosts = {
+        str(
+            each.model_settings.get("inference_url")
+            or each.model_settings.get("provider")
+            or (each.policy or "").partition(":")[0]
+        ).lower()
+        for each in filter(_is_model, configs)
+    }
+    if len(hosts - {"hf"}) > 1 and shared.keys() & {"api_key", "headers"}:
+        raise UsageError(
+            "these models are at several hosts, and one key or header would go to them all. Set "
+            "each provider's variable, such as OPENAI_API_KEY, or give it in its own [[policy]]."
+        )
+
+
+def _is_plain(policy: object) -> bool:
+    return policy in ("random", "scripted")
 
 
 def _is_model(config: EvalConfig) -> bool:
@@ -68,14 +95,18 @@ def _variants(values: JsonObject) -> Iterator[JsonObject]:
         _listed(key, rest.pop(key, None)) for key in ("env", "policy", "model", "instructions")
     )
     players: list[JsonObject] = [each | other for each, other in product(policies, models)]
-    if len(players) > 1 and models != [{}]:
+    if models != [{}] and (len(players) > 1 or _is_plain(policies[0].get("policy"))):
         # Beside models, a policy is a run of its own, unless it only names their provider.
         is_provider = [
             str(each.get("policy", "")).rstrip(":").lower() in ("", *PREFIXES) for each in policies
         ]
         own = [each for each, only in zip(policies, is_provider, strict=True) if not only]
         hosts = [each for each in policies if each not in own] or [{}]
-        players = own + [each | other for each, other in product(hosts, models)]
+        players = [each | other for each, other in product(hosts, models)]
+        if own and "inference_url" in rest:  # A provider's model does not run at that address.
+            players = [{"inference_url": rest["inference_url"]} | each for each in players]
+            del rest["inference_url"]
+        players = own + players
     for env, player, prompt in product(envs, players, prompts):
         table = player["policy"] if isinstance(player.get("policy"), dict) else None
         yield rest | env | prompt | (player if table is None else _without_policy(player) | table)
@@ -153,10 +184,12 @@ def _beside(folder: Path, key: str, value: object) -> object:
     """Return an environment or an `@FILE` as found beside the file of settings, if it is there."""
     if not isinstance(value, str):
         return value
-    if key == "instructions":
-        is_there = value.startswith("@") and (folder / value[1:]).is_file()
-        return f"@{folder / value[1:]}" if is_there else value
-    return str(folder / value) if (file := file_in(value)) and (folder / file).is_file() else value
+    with suppress(OSError):
+        if key == "instructions" and value.startswith("@") and (folder / value[1:]).is_file():
+            return f"@{folder / value[1:]}"
+        if key == "env" and (file := file_in(value)) and (folder / file).is_file():
+            return str(folder / value)
+    return value
 
 
 def _known(path: Path, table: JsonObject, keys: set[str]) -> JsonObject:

@@ -222,5 +222,10 @@ def _change(key: str, old: object, new: object) -> str | None:
         return "the program's source has changed"
     if key.endswith("_hash"):
         return f"the environment's {key.removesuffix('_hash')} has changed"
-    was, now = ("unset" if each is None else str(each)[:60] for each in (old, new))
-    return f"{key} was {was}, and is now {now}"
+    return f"{key} was {_shown(old)}, and is now {_shown(new)}"
+
+
+def _shown(value: object) -> str:
+    """Return a setting in brief, and in quotes if it would not read as one value."""
+    text = "unset" if value is None else str(value)[:60]
+    return repr(text) if isinstance(value, str) and len(text.split()) != 1 else text

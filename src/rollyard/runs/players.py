@@ -10,6 +10,7 @@ from rollyard.core.record import EpisodeLimits
 from rollyard.rollout.programs.program import Program, described
 from rollyard.runs.options import RunOptions
 from rollyard.util.files import expanded
+from rollyard.util.redaction import has_key
 from rollyard.util.text import encodable, read_text
 
 
@@ -49,8 +50,13 @@ def instructions_in(given: object) -> str | None:
     """Return the instructions that were given as text, or as `@FILE`; or None if none were."""
     if not isinstance(given, str | None):
         raise UsageError(f"instructions is {repr(given)[:60]}. Give text, or @FILE.")
-    if given is None or not given.startswith("@"):
-        return given and encodable(given)
-    if not (text := read_text(expanded(given[1:])).replace("\r\n", "\n").strip()):
-        raise UsageError(f"{given[1:]} is empty. Write the instructions there.")
+    if not given:
+        return given
+    text = encodable(given)
+    if given.startswith("@"):
+        text = read_text(expanded(given[1:])).replace("\r\n", "\n").strip()
+        if not text:
+            raise UsageError(f"{given[1:]} is empty. Write the instructions there.")
+    if has_key(text):
+        raise UsageError("the instructions hold a key, and they are stored. Take it out.")
     return text

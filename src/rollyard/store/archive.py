@@ -7,11 +7,13 @@ It holds only data, and all of that is checked as it is read.
 import base64
 import hashlib
 import json
+import math
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
@@ -31,7 +33,7 @@ LARGEST_PART = 512 * 2**20
 
 _RUN, _EPISODES, _PICTURES, _CALLS = "run.json", "episodes.jsonl", "pictures.jsonl", "calls.jsonl"
 _DAMAGE = (
-    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError, sqlite3.IntegrityError),
     *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
 )
 _BATCH = 200
@@ -105,6 +107,10 @@ def read_into(db: sqlite3.Connection, archive: ZipFile, run_id: str | None) -> R
             raise UsageError(f"{archive.filename} is of a later rollyard. Upgrade rollyard.")
         run = RUN.validate_json(json.dumps(about["run"]))
         check_run_id((run := replace(run, id=run_id or run.id, imported=True)).id)
+        if not datetime.fromisoformat(run.created_at).tzinfo:
+            raise ValueError("its date has no time zone")
+        if not all(isinstance(each.get("policy"), str) for each in run.settings.roles.values()):
+            raise ValueError("a role has no policy")
         if stored_run(db, run.id):
             raise UsageError(f"there is already a run '{run.id}'. Give this one a --run-id.")
         put_run(db, run)
@@ -135,6 +141,9 @@ def _episode(db: sqlite3.Connection, line: Any, run_id: str) -> StoredEpisode:
         raise ValueError(f"an episode has over {LARGEST_PART >> 20} MiB")
     if not (0 <= result.seed <= MAX_SEED and result.repeat >= 0):
         raise ValueError(f"an episode has the seed {result.seed}")
+    is_scored = result.total_reward is not None and math.isfinite(result.total_reward)
+    if is_scored == (result.status == "failed") or is_scored == bool(result.failure):
+        raise ValueError(f"an episode is {result.status}, with the return {result.total_reward}")
     for digest in pictures_in(trace):
         if not db.execute("SELECT 1 FROM pictures WHERE hash = ?", (digest,)).fetchone():
             raise ValueError("a picture is missing")

@@ -10,7 +10,7 @@ import re
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +38,10 @@ _OF_EPISODE = (
 _WORD = re.compile(r"\w{3,}")
 _FILES = re.compile(r'"data":"[A-Za-z0-9+/=]{200,}"')
 """A workspace's packed files, which hold every trigram."""
+_ESCAPED = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
+"""Characters in JSON that is itself in a string, as a tool call's arguments are."""
 _BATCH, _MOST_TRIGRAMS, _AROUND = 250, 32, 60
+_Place = tuple[str, int, int]
 
 
 class Hit(NamedTuple):
@@ -58,7 +61,7 @@ class SearchIndex:
     def update(self, run_id: str | None, seconds: float) -> int:
         """Index what is new, for about that long at most. Return how many episodes are left."""
         deadline, left = time.monotonic() + seconds, 0
-        with self._opened() as (store, index), suppress(sqlite3.OperationalError):
+        with self._opened() as (store, index), suppress(sqlite3.DatabaseError):
             if not (store and index):
                 return 0
             known = dict(index.execute("SELECT id, revision FROM runs"))
@@ -69,7 +72,7 @@ class SearchIndex:
                 if known.get(name) != revision:
                     left += _update_run(store, index, name, revision, deadline)
             return left
-        self._delete()  # It is full or locked, and would miss episodes.
+        self._delete()  # It is full, locked or damaged, and would miss episodes.
         return 0
 
     def candidates(self, text: str, run_id: str | None) -> Iterator[StoredEpisode]:
@@ -80,26 +83,54 @@ class SearchIndex:
             if not store:
                 return
             query = "SELECT run_id, seed, repeat FROM episodes WHERE ?1 IS NULL OR run_id = ?1"
-            places = store.execute(query, (run_id,))
+            places: Iterable[_Place] = store.execute(query, (run_id,))
             if index and trigrams:
-                places = index.execute(
-                    "SELECT run_id, seed, repeat FROM words CROSS JOIN episodes "
-                    "ON entry = words.rowid WHERE words MATCH ?2 AND (?1 IS NULL OR run_id = ?1)",
-                    (run_id, " ".join(f'"{each}"' for each in [*trigrams][-_MOST_TRIGRAMS:])),
-                )
+                places = self._matching(index, [*trigrams][-_MOST_TRIGRAMS:], run_id, places)
             for place in places:
                 for result, trace in store.execute(
                     f"SELECT result, trace FROM {_OF_EPISODE}", place
                 ):
                     yield StoredEpisode(RESULT.validate_json(result), trace)
 
+    def _matching(
+        self,
+        index: sqlite3.Connection,
+        trigrams: list[str],
+        run_id: str | None,
+        every: Iterable[_Place],
+    ) -> Iterator[_Place]:
+        """Yield the episodes with all the trigrams; or `every` other, if the index is damaged."""
+        seen = set()
+        try:
+            for place in index.execute(
+                "SELECT run_id, seed, repeat FROM words CROSS JOIN episodes "
+                "ON entry = words.rowid WHERE words MATCH ?2 AND (?1 IS NULL OR run_id = ?1)",
+                (run_id, " ".join(f'"{each}"' for each in trigrams)),
+            ):
+                seen.add(place)
+                yield place
+        except sqlite3.DatabaseError:
+            self._delete()
+            yield from (place for place in every if place not in seen)
+
+    def rename(self, run_id: str, new_id: str) -> None:
+        with self._opened(create=False) as (_, index):
+            if not index:
+                return
+            try:
+                for table, column in (("episodes", "run_id"), ("runs", "id")):
+                    query = f"UPDATE {table} SET {column} = ? WHERE {column} = ?"
+                    index.execute(query, (new_id, run_id))
+            except sqlite3.DatabaseError:
+                self._delete()
+
     def forget(self, run_id: str) -> None:
         """Drop the index if it has that run, as it cannot give back one run's disk."""
-        with self._opened(create=False) as (_, index):
+        with self._opened(create=False) as (_, index), suppress(sqlite3.DatabaseError):
             query = "SELECT 1 FROM episodes WHERE run_id = ?"
-            has_it = index and index.execute(query, (run_id,)).fetchone()
-        if has_it:
-            self._delete()
+            if not (index and index.execute(query, (run_id,)).fetchone()):
+                return
+        self._delete()
 
     def _delete(self) -> None:
         for ending in ("", "-wal", "-shm"):
@@ -170,7 +201,14 @@ def _update_run(
 def _words_in(trace: bytes, failure: str | None) -> str:
     """Return each word of a trace once. JSON's escapes only add letters before a word."""
     pieces = b" ".join({*zlib.decompress(trace).split()}).decode(errors="replace")
-    return " ".join({*_WORD.findall(folded(f"{_FILES.sub('', pieces)} {failure or ''}"))})
+    text = _FILES.sub("", pieces)
+    if "\\u" in text:
+        text += " " + _ESCAPED.sub(_unescaped, text)
+    return " ".join({*_WORD.findall(folded(f"{text} {failure or ''}"))})
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(re.sub(r"\\+u", "", escapes[0])).decode("utf-16-be", errors="replace")
 
 
 def hit_in(episode: Episode, text: str) -> Hit | None:
@@ -213,9 +251,10 @@ def _spoken(exchanges: list[Exchange], is_programs: bool) -> Iterator[str]:
         view = View(exchange)
         messages: list[Message] = view.new_messages if is_programs else []
         for message in (*messages, *filter(None, [view.reply])):
-            yield from (message.reasoning, message.text)
+            yield from (message.reasoning, message.text, str(message.as_chat.get("refusal") or ""))
             for call in message.tool_calls:
-                yield from map(_as_text, (call.arguments or {}).values())
+                given = [call.written] if call.arguments is None else call.arguments.values()
+                yield from (call.name, *map(_as_text, given))
 
 
 def _as_text(value: object) -> str:

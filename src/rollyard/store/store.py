@@ -190,6 +190,7 @@ class Store:
         self.run(run_id)
         with owning(self.folder, run_id), self._writing() as db:
             removal.rename(db, run_id, new_id)
+        SearchIndex(self._file).rename(run_id, new_id)
 
     def write_archive(self, run_id: str, file: Path) -> int:
         """Write a whole run to a file, and return its number of episodes."""

@@ -86,6 +86,11 @@ def redact(text: str, keys: Iterable[str] = ()) -> str:
     return _WORD.sub(lambda word: HIDDEN if tells(word[0]) else word[0], text)
 
 
+def has_key(text: str) -> bool:
+    """Return whether the text holds the whole of a key that is in the process's environment."""
+    return any(key in text and not _is_ordinary(key) for key in _environment_keys())
+
+
 def _runs(text: str) -> Iterable[str]:
     return (text[start : start + _MIN_FRAGMENT] for start in range(len(text) - _MIN_FRAGMENT + 1))
 

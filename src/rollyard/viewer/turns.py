@@ -11,7 +11,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.model import Exchange
 from rollyard.core.record import Episode, Run, Turn
 from rollyard.core.step import Observation, Step
-from rollyard.models.view import Image, Message, View
+from rollyard.models.view import Image, Message, ToolCall, View
 from rollyard.stats.report import result_json
 from rollyard.util.json import JsonObject
 
@@ -108,9 +108,15 @@ def as_said(message: Message) -> JsonObject:
         {"image": part.url} if isinstance(part, Image) else {"text": as_text(part)}
         for part in message.parts
     )
-    calls = [f"{call.name}({as_text(call.written)})" for call in message.tool_calls]
+    calls = [f"{call.name}({_arguments(call)})" for call in message.tool_calls]
     said = {"role": message.role, "reasoning": message.reasoning, "parts": [*parts], "calls": calls}
     return said | {"refusal": message.as_chat.get("refusal")}
+
+
+def _arguments(call: ToolCall) -> str:
+    if call.arguments is None:
+        return as_text(call.written)
+    return as_text(json.dumps(call.arguments, ensure_ascii=False))
 
 
 def _in_brief(turn: Turn) -> JsonObject:

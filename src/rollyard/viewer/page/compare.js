@@ -59,14 +59,16 @@ function ranking(runs) {
     table(["run", ">mean return", ">less the first", ">failed", ...(priced ? [">cost"] : [])], runs.map(row), "wrapping"));
 }
 
+const OF_THE_POLICY = ["the policy's model", "the policy's provider"];
+
 /** For each setting that differs: each of its values, and the runs that have it. */
 function settings(runs, differences) {
-  const rows = Object.entries(differences).flatMap(([name, values]) => [...new Set(values)].map((value, at) => [
+  const rows = Object.entries(differences).filter(([name]) => !OF_THE_POLICY.includes(name)).flatMap(([name, values]) => [...new Set(values)].map((value, at) => [
     at ? "" : name,
     h("code.name", value === "null" ? "unset" : value.slice(0, 300)),
     h("div.pills", runs.map((run, place) => values[place] === value && h(`span.name.${toneAt(place)}`, run.id))),
   ]));
-  return rows.length > 0 && card("Settings that differ", null, table(["setting", "value", "runs"], rows, "tight"));
+  return rows.length > 0 && card("Settings that differ", null, table(["setting", "value", "runs"], rows));
 }
 
 function side(run, at, isPair, across) {

@@ -10,7 +10,8 @@ const KINDS = { mixed: "mixed", never: "never passed", always: "always passed", 
 export async function tasksPage(visit, ids) {
   const page = h("div.stack"), names = ids.split("/"), query = { skip: Number(visit.query.skip) || null };
   await visit.watch(() => address(`/tasks/${ids}`, query), ({ runs, rows, listed, total, kinds, settled }) => {
-    const heading = (run) => h("th.number", h("a.name", { href: `/runs/${run.id}` }, run.id));
+    const shared = sharedStart(names).length;
+    const heading = (run) => h("th.number", h("a.name", { href: `/runs/${run.id}`, title: run.id }, run.id.slice(shared)));
     const totals = Object.entries(KINDS).filter(([kind]) => kinds.some((each) => each[kind]))
       .map(([kind, title]) => [h("span.dim", title), ...kinds.map((each) => count(each[kind] ?? 0))]);
     const tasks = card("Tasks", "those with both passes and misses come first, and each opens its worst episode",
@@ -27,6 +28,12 @@ export async function tasksPage(visit, ids) {
   });
   visit.name(names.length > 1 ? [counted(names.length, "run"), `/compare/${ids}`] : [ids, back(`/runs/${ids}`)], ["by task"]);
   return page;
+}
+
+/** The leading parts that all the ids have, as those of one command do. */
+function sharedStart([first, ...others]) {
+  const starts = [...first.matchAll(/\./g)].map((dot) => first.slice(0, dot.index + 1));
+  return (others.length && starts.findLast((start) => others.every((id) => id.startsWith(start)))) || "";
 }
 
 const cell = (task, at) => task

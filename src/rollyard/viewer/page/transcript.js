@@ -76,7 +76,7 @@ function section(visit, place, turn) {
   return h("section.card", { "data-turn": turn.number },
     h("h2.row", turn.number ? `Turn ${turn.number.toLocaleString("en")}` : "Opening", turn.agent && h("span.a", turn.agent), h("small.grow", facts.join(" · ")),
       reward !== 0 && h(`span.${toneOf(reward)}`, `reward ${signed(reward)}`)),
-    own.map((each) => spoken(each, turn.decision?.reply)),
+    own.map((each) => spoken(each, turn.decision)),
     turn.decision ? played(turn, others) : [openings(turn, true), others],
     (turn.last_calls ?? []).map((each) => spoken(each)),
     [...(turn.diffs ?? []), turn.last_diff].filter(Boolean).map(changedFiles),
@@ -86,9 +86,9 @@ function section(visit, place, turn) {
 }
 
 /** One model call. A policy's calls and answer are shown as they were played, and so not here. */
-function spoken({ agent, maker, branch, sent, reply, error, stop_reason: stop }, answer) {
+function spoken({ agent, maker, branch, sent, reply, error, stop_reason: stop }, decision) {
   const words = reply?.parts.map((each) => each.text ?? "").join("").trim();
-  const shown = reply && (branch ? reply : { ...reply, calls: [], parts: words === answer ? [] : reply.parts });
+  const shown = reply && (branch ? reply : { ...reply, calls: decision?.unusable ? reply.calls : [], parts: words === decision?.reply ? [] : reply.parts });
   const isEmpty = !shown || !(shown.reasoning || shown.refusal || shown.calls.length || (shown.parts.length && words));
   const parts = [
     sent.length > 0 && fold(`sent ${agent} ${branch}`, `Sent ${counted(sent.length, "message")}`, () => sent.map((each) => message(each))),
