@@ -59,6 +59,28 @@ SLOW = [
 Otherwise they go first, so that no worker is left to finish a long one alone.
 """
 
+LONG = [
+    "test_a_sweep_on_ray_ends_with_the_weights_of_a_local_one",
+    "test_a_limit_on_cost_holds_and_a_killed_driver_loses_no_call",
+    "test_the_command_line_stays_out_of_the_list_of_jobs",
+    "test_a_sound_environment_passes[crafter]",
+    "terrarium/test_evaluation.py::test_it_passes_check",
+    "test_the_teacher_survives_every_profile_and_no_skill_does_not[primitive]",
+    "test_agents_of_each_sdk_finish_streaming_and_not_against_each_dialect[responses]",
+    "test_agents_of_each_sdk_finish_streaming_and_not_against_each_dialect[messages]",
+    "test_every_published_reference_is_solved",
+    "test_an_empty_body_solves_none",
+    "test_on_mutated_solutions_verdicts_are_those_of_the_published_tests",
+    "test_it_runs_on_each_built_in_and_resumes_after_a_kill[crafter",
+    "test_it_runs_on_each_built_in_and_resumes_after_a_kill[forge",
+    "test_intervals_cover_the_truth_in_5000_runs_of_200_episodes",
+    "test_it_solves_cartpole",
+    "test_every_recipe_runs_at_a_reduced_size",
+    "test_a_real_model_plays_as_coder_and_as_breaker",
+    "test_each_template_passes_its_own_tests[workspace]",
+]
+"""Parts of the ids of tests that run only with ROLLYARD_FULL=1, to keep CI under 20 minutes."""
+
 
 def rank(path):
     name = path.as_posix().removeprefix(f"{Path(__file__).parent.as_posix()}/")
@@ -75,6 +97,9 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: rank(item.path))
+    for item in items:
+        if os.environ.get("ROLLYARD_FULL") != "1" and any(each in item.nodeid for each in LONG):
+            item.add_marker(pytest.mark.skip("takes long; set ROLLYARD_FULL=1"))
 
 
 def pytest_collection_finish():

@@ -91,6 +91,8 @@ def run(capfd, monkeypatch):
     """The command, in this process. Gives its output, or its error."""
     monkeypatch.setattr("gc.set_threshold", lambda threshold: None)
     monkeypatch.setattr("typer.main.get_command", parser_of)
+    # An earlier test's hung tool would make the command end this process.
+    monkeypatch.setattr("rollyard.util.heartbeat.has_abandoned_calls", lambda: False)
 
     def command(*args, status=0):
         monkeypatch.setattr(sys, "argv", ["rollyard", *map(str, args)])

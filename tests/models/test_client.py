@@ -119,9 +119,9 @@ def test_a_fault_that_lasts_fails_only_the_episode(answer, cause):
 
 def test_waits_double_and_honour_retry_after(waits):
     busy = error(503, "Busy")
-    with ModelServer(busy, busy, error(429, "Slow", {"Retry-After": "40"}), busy, FINE) as server:
+    with ModelServer(busy, busy, error(429, "Slow", {"Retry-After": "3"}), busy, FINE) as server:
         ask(server.url, retries=4)
-    for wait, least in zip(waits, [0.5, 1, 40, 4], strict=True):
+    for wait, least in zip(waits, [0.5, 1, 3, 4], strict=True):
         assert least <= wait <= least * 1.25
 
 

@@ -19,7 +19,7 @@ from rollyard.serve.url_policy import check_inference_url
 from tests.model_server import ModelServer, Raw, calls, error, says
 from tests.serve.conftest import PROVIDER_KEY
 from tests.serving import HEADERS, KEY, serving
-from tests.support import GUESS, cli
+from tests.support import FULL, GUESS, cli
 
 OPEN = {"/", "/health", "/health/rollout", "/docs", "/openapi.json"}
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
@@ -238,7 +238,7 @@ def fuzz(server, method, path, operation, components):
         {}, optional={each["name"]: of(each["schema"]) for each in in_query}
     )
 
-    @settings(max_examples=60 if body else 10)
+    @settings(max_examples=(60 if FULL else 25) if body else 10)
     @given(of(body["schema"]) if body else st.none(), query, st.booleans())
     def send(drawn, params, real):
         env_id = server.session("crafter").opened["env_id"] if real else quote("no such")

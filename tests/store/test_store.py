@@ -63,11 +63,11 @@ def test_a_disk_that_takes_no_more_stops_the_run_and_loses_nothing(store):
     assert comparable("r") == unbroken()
 
 
-def test_several_processes_write_at_once_even_to_one_run(store):
+def test_several_processes_write_at_once_and_one_at_a_time_to_a_run(store):
     processes = [started(*RUN), started(*RUN), started(*RUN[:-1], "other")]
     for process in processes:
         _, stderr = process.communicate(timeout=120)
-        assert process.returncode == 0, stderr
+        assert process.returncode == 0 or "'r' is being played by another" in stderr, stderr
     assert comparable("r") == comparable("other") == unbroken()
 
 

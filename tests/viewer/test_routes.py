@@ -34,7 +34,7 @@ def test_a_large_run_gets_a_first_look_and_then_its_whole_figures(viewer):
     evaluate(
         Dice, "scripted", seeds=range(count), options={"rolls": 2}, run_id="b", store=viewer.store
     )
-    paired = settled(viewer, "/api/compare/large/b")["paired"]["return"]
+    paired = settled(viewer, "/api/compare/large/b")["runs"][1]["paired"]["return"]
     gap = compare("large", "b", viewer.store).returns.difference
     assert (paired["pairs"], paired["difference"]) == (count, gap.value)
 

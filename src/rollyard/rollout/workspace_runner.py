@@ -122,6 +122,10 @@ class WorkspaceRunner(LocalEnvRunner):
             self._seconds += self._env.longest_wait()
         return self._env
 
+    def _release(self) -> None:
+        self._destroy()
+        super()._release()
+
     def _destroy(self) -> None:
         if env := getattr(self, "_env", None):
             env.file_history.close()

@@ -110,6 +110,8 @@ class _Watchdog:
     def arm(self, seconds: float) -> None:
         if self._thread is None:
             self._start()
+        if not self._can_wake and threading.current_thread() is threading.main_thread():
+            self._handle_signal()
         self.deadlines[threading.get_ident()] = time.monotonic(), seconds
 
     def disarm(self) -> bool:
@@ -120,12 +122,14 @@ class _Watchdog:
             raise_in(threading.get_ident(), None)
         return True
 
-    def _start(self) -> None:
+    def _handle_signal(self) -> None:
         # A thread that sleeps or waits runs no Python until a signal's handler makes it.
-        with suppress(AttributeError, ValueError):  # Windows; or not the main thread
+        with suppress(AttributeError):  # Windows
             if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
                 signal.signal(signal.SIGURG, lambda number, frame: None)
                 self._can_wake = True
+
+    def _start(self) -> None:
         self._thread = threading.Thread(target=self._watch, name="rollyard-watchdog", daemon=True)
         self._thread.start()
 
