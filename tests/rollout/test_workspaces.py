@@ -5,6 +5,7 @@ import os
 import shlex
 import socket
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -151,7 +152,7 @@ def test_kill_9_leaves_nothing_and_the_run_resumes(store):
         with started(*command) as run:
             until(lambda: server.count == 2)
             [daemon] = running("7313")
-            family = [each for each in daemon.parents() if each.pid > run.pid]
+            family = [*takewhile(lambda each: each.pid != run.pid, daemon.parents())]
             run.kill()
         until(lambda: not running("7313"), 10)
         until(lambda: all(not p.is_running() or p.status() == "zombie" for p in family), 10)

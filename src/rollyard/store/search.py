@@ -8,6 +8,7 @@ Where it cannot be had, as beside a read-only store, every episode is read.
 import json
 import re
 import sqlite3
+import string
 import time
 import zlib
 from collections.abc import Iterable, Iterator
@@ -36,8 +37,10 @@ _OF_EPISODE = (
     "episodes JOIN traces ON episode = number WHERE run_id = ? AND seed = ? AND repeat = ?"
 )
 _WORD = re.compile(r"\w{3,}")
-_FILES = re.compile(r'"data":"[A-Za-z0-9+/=]{200,}"')
+_FILES = re.compile(rb'data":"[A-Za-z0-9+/=]{200,}"')
 """A workspace's packed files, which hold every trigram."""
+_MARKS = string.punctuation.encode().translate(None, b"_\\")
+_MARKS_TO_SPACES = bytes.maketrans(_MARKS, b" " * len(_MARKS))
 _ESCAPED = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
 """Characters in JSON that is itself in a string, as a tool call's arguments are."""
 _BATCH, _MOST_TRIGRAMS, _AROUND = 250, 32, 60
@@ -200,8 +203,10 @@ def _update_run(
 
 def _words_in(trace: bytes, failure: str | None) -> str:
     """Return each word of a trace once. JSON's escapes only add letters before a word."""
-    pieces = b" ".join({*zlib.decompress(trace).split()}).decode(errors="replace")
-    text = _FILES.sub("", pieces)
+    # Most fields recur in every turn, and dropping those first halves the work.
+    fields = b" ".join({*zlib.decompress(trace).split(b',"')})
+    pieces = _FILES.sub(b"", fields).translate(_MARKS_TO_SPACES).split()
+    text = b" ".join({*pieces}).decode(errors="replace")
     if "\\u" in text:
         text += " " + _ESCAPED.sub(_unescaped, text)
     return " ".join({*_WORD.findall(folded(f"{text} {failure or ''}"))})
