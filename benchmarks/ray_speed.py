@@ -40,6 +40,8 @@ def run(folder, name, count, *more):
 class Arrivals:
     """Workers that cost nothing: real episodes, in pickled batches, as fast as they are taken."""
 
+    main_role = "policy"
+
     def __init__(self, store, run_id):
         self.run = store.run(run_id)
         results = itertools.islice(store.results(run_id), 100)

@@ -172,3 +172,9 @@ def test_the_page_on_several_agents_shows_the_example_and_its_file_is_read():
     assert blocks("multi-agent.md", "python") == [(ROOT / "examples" / "nim.py").read_text()]
     Path("run.toml").write_text(blocks("multi-agent.md", "toml")[0])
     assert eval_configs(["run.toml"], {})[0].roles["second"]["temperature"] == 0.7
+
+
+def test_the_training_pages_program_runs():
+    exec(example("training.md", "train_network"), names := {})
+    assert not names["report"]["finished"]
+    assert Path("pole.pt2").stat().st_size > 0

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from rollyard.taskapp.blocking import Client
     from rollyard.taskapp.client import AsyncClient, TaskAppError
     from rollyard.train.llm.inputs import grpo_inputs
+    from rollyard.train.rl.api import load_network, train_network
 
 # Each name loads its module when first used, which keeps the command line quick to start.
 _HOMES = {
@@ -71,6 +72,7 @@ _HOMES = {
     "serve.app": ["create_app"],
     "serve.limits": ["Limits"],
     "train.llm.inputs": ["grpo_inputs"],
+    "train.rl.api": ["load_network", "train_network"],
     "taskapp.blocking": ["Client"],
     "taskapp.client": ["AsyncClient", "TaskAppError"],
 }
@@ -81,8 +83,8 @@ __all__ = [
     "Report", "Result", "RollyardError", "Rubric", "Sandbox", "Script", "Seat", "Senses", "Step",
     "Store", "Table", "Task", "TaskAppError", "Tasks", "Tool", "ToolError", "Trials", "UsageError",
     "Workspace", "WorkspaceEnv", "__version__", "check", "compare", "compare_many", "create_app",
-    "evaluate", "evaluate_async", "export", "grpo_inputs", "language_model", "make",
-    "on_wasted_turn", "player", "tool",
+    "evaluate", "evaluate_async", "export", "grpo_inputs", "language_model", "load_network", "make",
+    "on_wasted_turn", "player", "tool", "train_network",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

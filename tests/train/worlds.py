@@ -1,5 +1,6 @@
 """Small Gymnasium environments. Name one as gym:tests.train.worlds:ID."""
 
+import os
 from dataclasses import replace
 
 import gymnasium
@@ -95,6 +96,63 @@ class Signs(gymnasium.Env):
         }
 
 
+class Aim(gymnasium.Env):
+    """One step, which pays for being near the action that the observation gives away."""
+
+    observation_space = spaces.Dict(sign=spaces.Discrete(2), note=spaces.Text(9))
+
+    def __init__(self, actions="box"):
+        self.action_space, self.targets = AIMS[actions]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = {"sign": int(self.np_random.integers(2)), "note": "aim"}
+        return self.seen, {}
+
+    def step(self, action):
+        assert action in self.action_space, action
+        miss = np.abs(action - np.array(self.targets[self.seen["sign"]])).mean()
+        return self.seen, -float(miss), True, False, {}
+
+
+class Late(gymnasium.vector.VectorEnv):
+    """Counting as a vector that resets a step late, on which it pays what must not count."""
+
+    metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    single_observation_space, single_action_space = Counting.observation_space, spaces.Discrete(3)
+
+    def __init__(self, num_envs=1):
+        self.num_envs = num_envs
+        self.observation_space = gymnasium.vector.utils.batch_space(
+            self.single_observation_space, num_envs
+        )
+
+    def reset(self, *, seed=None, options=None):
+        self.count = np.zeros(self.num_envs, int)
+        return np.float32(self.count[:, None] / 4), {}
+
+    def step(self, actions):
+        is_mortal = np.arange(self.num_envs) % 2 == 0
+        is_over = self.count == 3 - is_mortal
+        self.count = np.where(is_over, 0, self.count + 1)
+        seen, rewards = np.float32(self.count[:, None] / 4), np.where(is_over, np.nan, 1.0)
+        return seen, rewards, is_mortal & (self.count == 2), self.count == 3, {}
+
+
+class Fatal(Recall):
+    """Fails in a worker process, and only there."""
+
+    def __init__(self, trainer, how):
+        self.how = how * (os.getpid() != trainer)
+
+    def step(self, action):
+        print("a step")
+        if self.how == "exit":
+            os._exit(3)
+        assert self.how != "raise", "it broke"
+        return super().step(action)
+
+
 class Needy(Env):
     """Counting, with required options, which it hands to its checkpoints."""
 
@@ -110,5 +168,13 @@ class Needy(Env):
 
 
 SIGNS = ("grid", "pixels", "choices", "numbers")
-for each in (Recall, Counting, Signs):
+AIMS = {
+    "box": (spaces.Box(np.float32([[10, -np.inf]]), np.float32([[14, 3]])), ([11, 1], [14, -1])),
+    "whole box": (spaces.Box(0, 4, (1,), np.int32), ([1], [3])),
+    "choices": (spaces.MultiDiscrete([2, 4], start=[5, -1]), ([5, 2], [6, 0])),
+    "flags": (spaces.MultiBinary((2, 2)), ([[1, 0], [0, 0]], [[0, 1], [0, 1]])),
+    "from five": (spaces.Discrete(3, start=5), (5, 7)),
+}
+gymnasium.register("Late-v0", vector_entry_point=Late)
+for each in (Recall, Counting, Signs, Aim, Fatal):
     gymnasium.register(f"{each.__name__}-v0", each)

@@ -37,7 +37,10 @@ class Engine:
     """(world, settings, action) -> reward, terminated."""
     actions: int
     action_mask: Array | None = None
-    """Which actions the options allow. It is shown in `info`, and the rules must hold to it."""
+    """Which actions the options allow. It is shown in `info`, and the rules must hold to it.
+
+    A mask that changes from step to step is a field of `info` instead.
+    """
 
     observe: Callable[[Any, Any, Any], None]
     """(world, settings, out) fills an array, or for a `Dict` space a record with its keys."""

@@ -67,6 +67,8 @@ class SingleView(Env[Any, int]):
     def action_masks(self) -> Array:
         """Return which actions are allowed, under the name that sb3-contrib looks for."""
         engine = self._worlds.engine
+        if "action_mask" in (engine.info.names or ()):
+            return self._worlds.look().infos[0]["action_mask"].astype(np.bool_)
         mask = (
             np.ones(engine.actions, np.bool_) if engine.action_mask is None else engine.action_mask
         )

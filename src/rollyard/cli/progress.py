@@ -32,7 +32,7 @@ class RunProgress:
             refresh_per_second=5,
         )
         self._run: Run | None = None
-        self._scored = self._failed = 0
+        self._scored = self._failed = self._trials = 0
         self._total = 0.0
         self._next_line, self._printed = 0.0, ""
         self._waiting: list[str] = []
@@ -76,6 +76,14 @@ class RunProgress:
         else:
             self._print_if_due()
 
+    def add_trials(self, count: int) -> None:
+        """Count further episodes of the environment's own evaluation."""
+        self._trials += count
+        if self._console.is_terminal:
+            self._bar.update(self._task, description=self._state())
+        else:
+            self._print_if_due()
+
     def _tick(self) -> None:
         """Show the cost and any wait, which change while no episode ends."""
         self._waiting = waiting_for()
@@ -108,6 +116,8 @@ class RunProgress:
             parts.append(f"mean return {number(self._total / self._scored)}")
         if self._failed:
             parts.append(f"{self._failed:,} failed")
+        if self._trials:
+            parts.append(f"{self._trials:,} trials")
         if self._ledger.spent:
             parts.append("at least " * bool(self._ledger.unpriced) + dollars(self._ledger.spent))
         elif self._ledger.unpriced:

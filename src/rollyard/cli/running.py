@@ -86,7 +86,13 @@ def _play(executor: Executor, plan: Plan, store: Store, verbose: bool) -> Report
 
     with results_only(), RunProgress(verbose) as progress:
         running = run_eval(
-            executor, plan, store, on_start=start, on_episode=progress.add, given_up=given_up
+            executor,
+            plan,
+            store,
+            on_start=start,
+            on_episode=progress.add,
+            on_trials=progress.add_trials,
+            given_up=given_up,
         )
         return run_blocking(running)
 

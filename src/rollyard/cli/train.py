@@ -64,7 +64,7 @@ def train(
     from rollyard.cli import deploy_output, train_output
     from rollyard.cli.output import results_only
     from rollyard.core.errors import needing
-    from rollyard.core.run_ids import as_run_id
+    from rollyard.train.rl.api import default_folder
     from rollyard.train.rl.recipe_loader import swept
     from rollyard.util.machine import cores
 
@@ -118,7 +118,7 @@ def train(
                 found, show = project(training, price_per_hour), train_output.print_estimate
         else:
             show = train_output.print_training
-            out = out or Path("trained", as_run_id(Path(recipe).name.removesuffix(".toml")))
+            out = out or default_folder(recipe)
             seconds = math.inf if max_minutes is None else 60 * max_minutes
             with within_memory(SMALLER), train_output.TrainingProgress(detached=modal) as progress:
                 found = training.run(

@@ -71,10 +71,10 @@ class TrainingProgress(StepBar):
             self._returns.clear()
             if "observations" in event:
                 self.say(f"{trial.name} reads {event['observations']}")
-            figures = (
-                f"{k} {number(v['value'])}" for k, v in event["figures"].items() if "/" not in k
-            )
-            self.say(f"{trial.name}, {event['after']}: {', '.join(figures)}")
+            for how, key in (("", "figures"), (", greedy", "greedy")):
+                shown = {k: v["value"] for k, v in event.get(key, {}).items() if "/" not in k}
+                if figures := ", ".join(f"{name} {number(each)}" for name, each in shown.items()):
+                    self.say(f"{trial.name}, {event['after']}{how}: {figures}")
             return
         state = f"{trial.name}: {self._state(trial, event)}"
         self.advance(state, event["steps"], trial.recipe.planned_steps or None)

@@ -1,4 +1,4 @@
-"""How a network plays an environment: by arrays and numbered actions, not text and calls."""
+"""How a network plays an environment: by arrays and numbers, not text and calls."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +9,14 @@ from rollyard.util.json import JsonObject
 
 
 class Senses(NamedTuple):
-    """The Gymnasium view's observation, which actions are allowed, and the call for each."""
+    """The Gymnasium view's observation, which actions are allowed, and the call for each.
+
+    Unless actions are `Discrete` from 0, `calls` is a function from an action to its call.
+    """
 
     observation: Any
     mask: Any | None
-    calls: Sequence[Call]
+    calls: Sequence[Call] | Callable[[Any], Call]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,3 +33,5 @@ class Controls:
     """The options that shape observations and actions. A checkpoint plays with them by default."""
     metrics: Callable[[JsonObject, bool], Mapping[str, float]] = lambda info, terminated: {}
     """The metrics of an episode of the batch, from its last `info`."""
+    training_batch: Callable[[int], Any] | None = None
+    """A faster `VectorEnv` for PPO alone. It takes one seed in all, and may reset a step late."""

@@ -1,11 +1,14 @@
 """What an environment needs to add an evaluation of its own to a run's report."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
 
 from rollyard.core.record import Cell, Estimate, Result, Run, Table
 
 __all__ = ["Cell", "Table", "Trials"]
+
+BatchPlayer: TypeAlias = Callable[[Any, Any, Any], Any]
+"""(a batch's observations, the mask that they share, the rows still in play) -> their actions."""
 
 
 class Trials(Protocol):

@@ -2,22 +2,20 @@
 
 import json
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.spaces import Discrete
 
 import rollyard.gym  # noqa: F401  (registers rollyard's own ids)
 from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
-from rollyard.core.errors import UsageError
 from rollyard.core.options import recordable
 from rollyard.core.pictures import Frame
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Tool
 from rollyard.core.wasted_turns import on_wasted_turn
+from rollyard.envs.gym_making import GymMaker, Wrappers
 from rollyard.envs.spaces import as_action, default_action, observe, step_tool
 
 UNLIMITED_TURNS = 1000
@@ -25,17 +23,13 @@ UNLIMITED_TURNS = 1000
 
 
 class Gym(Env):
-    """Options go to `gymnasium.make`."""
+    """Options other than `wrappers` go to `gymnasium.make`."""
 
     version = "1"
 
-    def __init__(self, id: str, **options: Any) -> None:
-        try:
-            self.inner = gymnasium.make(id, disable_env_checker=True, **options)
-        except (gymnasium.error.Error, TypeError, ImportError) as error:
-            reason = str(error).partition(" was raised from")[0]
-            raise UsageError(f"Gymnasium cannot make '{id}': {reason}") from None
-        self.id, self.options = id, options
+    def __init__(self, id: str, wrappers: Wrappers = (), **options: Any) -> None:
+        self.maker = GymMaker(id, options, wrappers)
+        self.id, self.inner = id, self.maker.single()
         limit = self.inner.spec and self.inner.spec.max_episode_steps
         self.max_turns = limit or UNLIMITED_TURNS
         self.tool = step_tool(self.inner.action_space)
@@ -65,18 +59,16 @@ class Gym(Env):
         return self.step(self.default_action)
 
     def controls(self) -> Controls:
-        def batch(count: int) -> VectorEnv[Any, Any, Any]:
-            one = partial(gymnasium.make, self.id, disable_env_checker=True, **self.options)
-            return SyncVectorEnv([one] * count, autoreset_mode=AutoresetMode.SAME_STEP)
-
-        calls = [
-            Call("step", {"action": at}) for at in range(getattr(self.inner.action_space, "n", 0))
-        ]
+        space, maker = self.inner.action_space, self.maker
+        is_numbered = isinstance(space, Discrete) and not space.start
+        calls = [*map(_call_for, range(getattr(space, "n", 0)))] if is_numbered else _call_for
+        wrappers = {"wrappers": maker.wrappers} if maker.wrappers else {}
         return Controls(
-            batch=batch,
+            batch=maker.batch,
             sense=lambda: Senses(self.seen, self.info.get("action_mask"), calls),
             actions_of=lambda call: [int(call.arguments["action"])],
-            options=recordable(self.options),
+            options=recordable({**maker.options, **wrappers}),
+            training_batch=maker.vector if maker.has_vector_like(self.inner) else None,
         )
 
     def render(self) -> Frame | None:
@@ -85,3 +77,9 @@ class Gym(Env):
 
     def close(self) -> None:
         self.inner.close()
+
+
+def _call_for(action: Any) -> Call:
+    """Return the call for a member of the action space. The tool takes an array flat."""
+    given = np.asarray(action)
+    return Call("step", {"action": given.ravel().tolist() if given.ndim else given.item()})

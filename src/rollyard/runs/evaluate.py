@@ -126,6 +126,7 @@ async def run_eval(
     *,
     on_start: Callable[[Run, RunCounts, Ledger], None] | None = None,
     on_episode: Callable[[Result], None] | None = None,
+    on_trials: Callable[[int], None] = lambda count: None,
     given_up: Mapping[tuple[int, int], Fault] = {},
 ) -> Report:
     """Start a run, or go on with it. The episodes in `given_up` fail, and are not played."""
@@ -166,7 +167,7 @@ async def run_eval(
             ledger.in_trials = True
             try:
                 async with writer.flushing():
-                    tables = await draft.trials(run, store, parallel).tables()
+                    tables = await draft.trials(run, store, parallel, on_trials).tables()
                 store.update_run(run.id, lambda stored: replace(stored or run, evaluation=tables))
             except CostLimit:
                 playing.stopped = True

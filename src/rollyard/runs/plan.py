@@ -42,7 +42,7 @@ class RunDraft:
     scorer: Scorer | None = None
     episodes: Sequence[tuple[int, int]] | None = None
     """Each one's seed and repeat, if they are given and not the plan's to choose."""
-    trials: Callable[[Run, Store, int], LocalTrials] | None = None
+    trials: Callable[[Run, Store, int, Callable[[int], None]], LocalTrials] | None = None
     go_on: Callable[[Episode], None] | None = None
     """Set if episodes carry over. A resumed run hands it the last one that was scored."""
     files_each: int = 1

@@ -1,7 +1,10 @@
-"""The further episodes of an environment's own evaluation. They go through the one loop."""
+"""The further episodes of an environment's own evaluation.
+
+They go through the one loop, unless both the environment and the policy can play a batch at once.
+"""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rollyard.core.env import Env
@@ -9,13 +12,16 @@ from rollyard.core.errors import CostLimit
 from rollyard.core.options import parse_options
 from rollyard.core.record import Estimate, Result, Run, Table
 from rollyard.core.registry import authors_code
-from rollyard.core.seeds import Seeds
+from rollyard.core.seeds import Seeds, policy_seed
 from rollyard.runs.worker import Distribute, Job
 from rollyard.stats.intervals import Mean, paired
 from rollyard.store.store import Store
 from rollyard.store.stored_episode import StoredEpisode
+from rollyard.util.fairness import yield_to_loop
 
 log = logging.getLogger(__name__)
+
+_BATCH = 512
 
 
 def has_evaluation(cls: type[Env]) -> bool:
@@ -32,6 +38,8 @@ class LocalTrials:
     run: Run
     store: Store
     parallel: int
+    on_played: Callable[[int], None]
+    """Is told how many more episodes have been played."""
 
     async def tables(self) -> tuple[Table, ...]:
         """Run the environment's own evaluation, and return its tables."""
@@ -69,12 +77,15 @@ class LocalTrials:
         return paired(pairs)
 
     async def _play(self, job: Job, seeds: list[int]) -> list[Result]:
+        if (played := await self._play_in_batches(job, seeds)) is not None:
+            return played
         found: dict[int, Result] = {}
 
         async def on_result(played: StoredEpisode) -> None:
             if isinstance(played.fatal, CostLimit):
                 raise played.fatal
             found[played.result.seed] = played.result
+            self.on_played(1)
 
         pending_results = (Result(run_id=self.run.id, seed=seed) for seed in seeds)
         await self.distribute(job, pending_results, self.parallel, on_result)
@@ -82,3 +93,18 @@ class LocalTrials:
             first = failures[0].message
             log.warning("%d of %d trials failed. The first: %s", len(failures), len(seeds), first)
         return [found[seed] for seed in seeds]
+
+    async def _play_in_batches(self, job: Job, seeds: list[int]) -> list[Result] | None:
+        """Return the seeds' results, or None if they cannot be played without the loop."""
+        # It is not inherited, as a subclass may have changed what a turn does.
+        play = vars(job.env.cls).get("__rollyard_play_batch__")
+        start = getattr(job.policy, "__rollyard_batch_player__", None)
+        if not (play and start) or job.max_turns or job.limits or job.past:
+            return None
+        results = [Result(run_id=self.run.id, seed=seed) for seed in seeds]
+        for first in range(0, len(results), _BATCH):
+            batch = results[first : first + _BATCH]
+            play(job.env.build(), batch, start([policy_seed(each.seed, 0) for each in batch]))
+            self.on_played(len(batch))
+            await yield_to_loop()
+        return results

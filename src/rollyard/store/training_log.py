@@ -68,7 +68,8 @@ def _member(folder: Path, name: str, about: JsonObject) -> JsonObject:
     last: JsonObject = {"steps": 0, "seconds": 0.0}
     for last in read_events(folder / Path(name).name):
         if last["event"] == "evaluation":
-            evaluations.append({key: last[key] for key in ("after", "steps", "figures")})
+            kept = ("after", "steps", "figures", "greedy")
+            evaluations.append({key: last[key] for key in kept if key in last})
         elif last["event"] == "update":
             for curve in last.keys() & _CURVES:
                 weight = last["episodes"] if curve in ("return", "length") else 1

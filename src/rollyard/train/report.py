@@ -1,7 +1,7 @@
 """A training's report, as JSON and as Markdown with its curves. It reads only the folder."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rollyard.core.errors import needing
@@ -11,10 +11,16 @@ from rollyard.util.files import replace_text
 from rollyard.util.json import JsonObject
 
 
-def write_report(out: Path) -> JsonObject:
-    """Write `report.json`, `report.md` and `curves.svg` in a folder, and return the report."""
+def write_report(out: Path, logged: Mapping[str, JsonObject] | None = None) -> JsonObject:
+    """Write `report.json`, `report.md` and `curves.svg` in a folder, and return the report.
+
+    `logged` has the figures of the training episodes, for the members that keep them.
+    """
     training = read_training(out)
     members = [{k: v for k, v in each.items() if k != "curves"} for each in training["members"]]
+    for member in members:
+        if figures := (logged or {}).get(member["name"]):
+            member["training_episodes"] = figures
     report = training | {"members": members, "arms": arms_of(out, members)}
     replace_text(out / "report.json", json.dumps(report, indent=1))
     replace_text(out / "report.md", _markdown(report))
@@ -28,22 +34,37 @@ def write_report(out: Path) -> JsonObject:
 def tables_of(report: JsonObject) -> Iterable[tuple[str, list[str], list[list[str]]]]:
     """Yield each table's title, headings and rows. A metric is a row, as there may be many."""
     for member in report["members"]:
-        if seen := member["evaluations"]:
+        if member["evaluations"]:
             state = f"{member['steps']:,} steps in {member['seconds']:,.0f} s"
             title = f"{member['name']}: {state}" + ", unfinished" * (not member["finished"])
-            yield title, ["", *(each["after"] for each in seen)], _rows(seen)
+            columns = dict(_columns(member))
+            yield title, ["", *columns], _rows([*columns.values()])
     if len(report["members"]) > 1 and (arms := report["arms"]):
         headings = [
             f"{arm['arm'] or 'all'} ({arm['seeds']} seeds)".replace("(1 seeds", "(1 seed")
             for arm in arms
         ]
-        yield "Compared, with 95% intervals over seeds", ["", *headings], _rows(arms)
+        yield (
+            "Compared, with 95% intervals over seeds",
+            ["", *headings],
+            _rows([arm["figures"] for arm in arms]),
+        )
+
+
+def _columns(member: JsonObject) -> Iterable[tuple[str, JsonObject]]:
+    """Yield the heading and the figures of each of a member's evaluations."""
+    for each in member["evaluations"]:
+        yield each["after"], each["figures"]
+        if "greedy" in each:
+            yield f"{each['after']}, greedy", each["greedy"]
+    if "training_episodes" in member:
+        yield "training episodes", member["training_episodes"]
 
 
 def _rows(columns: Sequence[JsonObject]) -> list[list[str]]:
     """Return a row for each metric, with a cell for each evaluation or arm."""
-    names = dict.fromkeys(name for column in columns for name in column["figures"])
-    return [[name, *(_cell(column["figures"].get(name)) for column in columns)] for name in names]
+    names = dict.fromkeys(name for column in columns for name in column)
+    return [[name, *(_cell(column.get(name)) for column in columns)] for name in names]
 
 
 def _cell(figure: JsonObject | None) -> str:
@@ -67,7 +88,7 @@ def _markdown(report: JsonObject) -> str:
         return f"| {' | '.join(map(plain, cells))} |"
 
     lines = [f"# {plain(report['recipe'])}", "", "![Return while training](curves.svg)", ""]
-    lines.append("Sampled episodes on seeds that were not trained on, with 95% intervals.")
+    lines.append("Episodes on held-out seeds, with 95% intervals. They are sampled, unless greedy.")
     for title, headings, rows in tables_of(report):
         lines += ["", f"## {plain(title)}", "", line(headings), "|---" * len(headings) + "|"]
         lines += map(line, rows)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import rollyard.gym  # noqa: F401
 from benchmarks.terrarium_difficulty import rates
 from rollyard.envs.terrarium import text
-from rollyard.envs.terrarium.engine.profiles import NAMES
+from rollyard.envs.terrarium.engine.profiles import USUAL
 from rollyard.envs.terrarium.engine.rules import FAR, KIND_OF, REGROWTH, Ground, Intent
 from rollyard.envs.terrarium.engine.state import SPAN, WRAP, World
 from rollyard.envs.terrarium.views import Batch, Single
@@ -17,7 +17,7 @@ from tests.envs.terrarium.arena import THREAT, Arena
 @pytest.mark.parametrize("actions", ["motor", "primitive"])
 def test_the_teacher_survives_every_profile_and_no_skill_does_not(actions):
     """The benchmark of the same name plays each on 100 episodes, and at more dwells."""
-    envs = gymnasium.make_vec("rollyard/Terrarium-v0", 100 * len(NAMES), actions=actions, threads=1)
+    envs = gymnasium.make_vec("rollyard/Terrarium-v0", 100 * len(USUAL), actions=actions, threads=1)
     envs.reset(seed=0)
     alive = np.all([~envs.step(envs.teacher())[2] for _ in range(1200)], 0)
     assert alive.reshape(100, -1).mean(0).min() >= 0.95

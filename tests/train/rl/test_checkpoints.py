@@ -19,7 +19,7 @@ def events(folder):
     return [{k: v for k, v in each.items() if k not in ("seconds", "split")} for each in lines]
 
 
-@pytest.mark.parametrize("recipe", ["motor_balanced", "crafter"])
+@pytest.mark.parametrize("recipe", ["motor_balanced", "crafter_long"])
 def test_stopped_after_every_single_event_it_ends_as_if_it_had_never_stopped(recipe):
     train(recipe, "whole", **STAGED)
     stops = 0
@@ -80,7 +80,7 @@ def trained(tmp_path_factory):
         ),
         ("checkpoint.json", lambda data: data[:50], "cannot be read"),
         ("checkpoint.json", lambda data: data.replace(b'"lstm": 8', b'"lstm": 9'), "do not fit"),
-        ("checkpoint.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "Upgrade"),
+        ("checkpoint.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "Upgrade"),
     ],
 )
 def test_a_damaged_checkpoint_gets_a_clear_error(trained, file, spoil, told):

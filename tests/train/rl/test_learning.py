@@ -60,7 +60,7 @@ def test_a_truncation_is_bootstrapped_a_death_is_not_and_both_clear_the_memory()
     assert rollout.values[:, 1] == pytest.approx(alone[[0, 1, 2, 0, 1, 2, 0]], abs=1e-6)
     assert rollout.next_values[:, 0] == pytest.approx(alone[1] * (np.arange(7) % 2 == 0), abs=1e-6)
     assert rollout.next_values[:, 1] == pytest.approx(alone[[1, 2, 3, 1, 2, 3, 1]], abs=1e-6)
-    assert sorted(rollout.episodes) == [(2, 2)] * 3 + [(3, 3)] * 2
+    assert sorted(each[:2] for each in rollout.episodes) == [(2, 2)] * 3 + [(3, 3)] * 2
 
 
 def test_a_masked_action_is_never_taken_and_has_no_share_of_the_entropy():

@@ -73,7 +73,7 @@ class Crafter(Env):
     achievements = ACHIEVEMENT_NAMES
     open_options = (
         *("max_steps", "view", "image", "stop_at_achievements", "observation"),
-        *("reward", "semantic"),
+        *("reward", "semantic", "action_mask"),
     )
 
     def __init__(
@@ -87,6 +87,7 @@ class Crafter(Env):
         observation: Literal["symbolic", "pixels"] = "symbolic",
         reward: Literal["game", "achievements"] = "game",
         semantic: bool = False,
+        action_mask: bool = False,
     ) -> None:
         self.observation = observation
         self.max_steps = self.max_turns = max_steps
@@ -95,7 +96,8 @@ class Crafter(Env):
         self.goal = stop_at_achievements
         self._counts_achievements = reward == "achievements"
         self._semantic = semantic
-        load_kernels(frames=image)
+        self._masked = action_mask
+        load_kernels(frames=image, masks=action_mask)
 
     def instructions(self) -> str:
         rules = super().instructions()
@@ -169,8 +171,11 @@ class Crafter(Env):
 
     def controls(self) -> Controls:
         calls = [Call("interact", {"actions": [name]}) for name in text.ACTION_NAMES]
-        options: Any = {"observation": self.observation}
-        pixels = self.observation == "pixels"
+        options: Any = {"observation": self.observation, "action_mask": self._masked}
+
+        def sense() -> Senses:
+            seen = self.game.frame() if self.observation == "pixels" else self.game.symbols()
+            return Senses(seen, self.game.mask() if self._masked else None, calls)
 
         def batch(count: int) -> Batch:
             if self._counts_achievements:
@@ -179,7 +184,7 @@ class Crafter(Env):
 
         return Controls(
             batch=batch,
-            sense=lambda: Senses(self.game.frame() if pixels else self.game.symbols(), None, calls),
+            sense=sense,
             actions_of=lambda call: [_ACTIONS[name] for name in call.arguments["actions"]],
             options=options,
             metrics=lambda info, _: {"achievements": sum(map(bool, info["achievements"].values()))},

@@ -10,6 +10,7 @@ from rollyard.batch import snapshots
 from rollyard.batch.options import LAST_SEED, whole_number
 from rollyard.envs.crafter.engine import textures
 from rollyard.envs.crafter.engine.episode import begin, play_first
+from rollyard.envs.crafter.engine.mask import mask_of_first
 from rollyard.envs.crafter.engine.picture import frame_of
 from rollyard.envs.crafter.engine.rules import (
     DAY,
@@ -132,6 +133,12 @@ class Game:
         symbols_of_first(self._worlds, codes)
         return codes
 
+    def mask(self) -> NDArray[np.uint8]:
+        """Return 1 for each `Action` that would do something."""
+        allowed = np.empty(len(Action), np.uint8)
+        mask_of_first(self._worlds, allowed)
+        return allowed
+
     def frame(self, size: int = 64) -> NDArray[np.uint8]:
         """Return the original's picture, `size` pixels a side. The first call loads its kernel."""
         size = whole_number("size", size, textures.SMALLEST, textures.LARGEST)
@@ -149,10 +156,12 @@ class Game:
 
 
 @cache
-def load_kernels(*, frames: bool) -> None:
+def load_kernels(*, frames: bool, masks: bool = False) -> None:
     """Load or compile the kernels now, so that no step of an episode waits for that."""
     game = Game()
     game.step(Action.NOOP)
     game.view()
     if frames:
         game.frame()
+    if masks:
+        game.mask()

@@ -10,7 +10,7 @@ from rollyard.batch.views import BatchView, SingleView
 from rollyard.core.errors import UsageError, did_you_mean
 from rollyard.envs.crafter.engine import batched, textures
 
-_OPTIONS = ("observation", "semantic", "world_pool", "max_steps", "render_size")
+_OPTIONS = ("observation", "semantic", "action_mask", "world_pool", "max_steps", "render_size")
 
 
 class Single(SingleView):
@@ -36,6 +36,7 @@ def _engine(
     world_pool: int | None = None,
     max_steps: int = 10_000,
     render_size: int = 512,
+    action_mask: bool = False,
     **unknown: object,
 ) -> Engine:
     if unknown:
@@ -44,11 +45,13 @@ def _engine(
             f"Crafter has no option {name!r}.{did_you_mean(name, _OPTIONS)} "
             f"Its options are {', '.join(_OPTIONS)}."
         )
-    if not isinstance(semantic, bool):
-        raise UsageError(f"semantic must be True or False, not {semantic!r}.")
+    for name, value in (("semantic", semantic), ("action_mask", action_mask)):
+        if not isinstance(value, bool):
+            raise UsageError(f"{name} must be True or False, not {value!r}.")
     return batched.engine(
         pixels=one_of("observation", observation, ["symbolic", "pixels"]) == "pixels",
         semantic=semantic,
+        masked=action_mask,
         pool=0 if world_pool is None else whole_number("world_pool", world_pool, 0, 100_000),
         max_steps=whole_number("max_steps", max_steps, 1),
         render_size=whole_number("render_size", render_size, textures.SMALLEST, textures.LARGEST),

@@ -1,6 +1,5 @@
 """Terrarium as a tool."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,8 +13,9 @@ from rollyard.batch.worlds import Autoreset, Results, Worlds
 from rollyard.core.controls import Controls, Senses
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
-from rollyard.core.evaluation import Table, Trials
+from rollyard.core.evaluation import BatchPlayer, Table, Trials
 from rollyard.core.pictures import Frame
+from rollyard.core.record import Result
 from rollyard.core.step import Call, Observation, Step
 from rollyard.core.tools import Script, Tool, player
 from rollyard.core.wasted_turns import on_wasted_turn
@@ -24,17 +24,18 @@ from rollyard.envs.terrarium.commands import commands
 from rollyard.envs.terrarium.engine.batched import RESOURCES
 from rollyard.envs.terrarium.engine.reward import PARTS
 from rollyard.envs.terrarium.engine.rules import SPELL, Cause, Mode, names
+from rollyard.envs.terrarium.episode_metrics import episode_metrics
 from rollyard.envs.terrarium.evaluation import LEAD_IN, TRIAL
 from rollyard.envs.terrarium.options import Options
 from rollyard.envs.terrarium.parser import parse
 from rollyard.envs.terrarium.views import Batch, steer, taught
+from rollyard.util.machine import cores
 
 if TYPE_CHECKING:
     Probe = str
 else:
     Probe = Literal[(*names(Mode), "commands")]
 
-_MODE_NAMES = names(Mode)
 _UNDERSTOOD, _MISSED = -2, -1
 """Directives are counted in these places, after each action's ticks."""
 _IDLE = ("wait", "wait_watch", "rest")
@@ -71,10 +72,7 @@ class Terrarium(Options, Env):
             self.max_steps, self.social_directive_chance = LEAD_IN + TRIAL, 0.0
         self.max_turns = self.max_steps
         self._worlds = Worlds(self.engine(), 1, Autoreset.NEVER, threads=1)
-        motor = self.actions == "motor"
-        self._offered = {
-            name: at for at, name in enumerate(self.action_names) if not motor or at in self.intents
-        }
+        self._offered = self.offered
         _load_kernels(self.observation)
 
     def instructions(self) -> str:
@@ -95,7 +93,7 @@ class Terrarium(Options, Env):
         self._counts = [0] * (len(self.action_names) + 2)
         self._words = ""
         if self.probe:
-            self._plan(seed)
+            self._words = self._plan(self._world)
         return self._observe("")
 
     def act(self, action: str, ticks: int = 1, directive: str | None = None) -> Step:
@@ -132,34 +130,46 @@ class Terrarium(Options, Env):
         while True:
             yield Call("act", {"action": actions[taught(self._worlds).item()]})
 
+    @player
+    def two_rules(self, observation: Observation, rng: Random) -> Script:
+        """Shelters when hot or cold, and otherwise serves its lowest need."""
+        actions = self.action_names
+        while True:
+            yield Call("act", {"action": actions[taught(self._worlds, two_rules=True).item()]})
+
     def metrics(self) -> Mapping[str, float]:
         *chosen, understood, missed = self._counts
-        world, info, ticks = self._world, self._results.infos[0], sum(chosen)
-        shares = [count / ticks for count in chosen if count]
-        metrics = {
-            "survived": not world["cause"] and ticks >= self.max_steps,
-            "length": ticks,
-            "visited_count": info["visited_count"],
-            "known_world_fraction": info["known_world_fraction"],
-            "final_health": world["creature"]["health"],
-            "final_pressure": info["survival_pressure"],
-            "action_entropy": sum(-s * math.log(s) for s in shares) / math.log(len(self._offered)),
-            "commonest_action_share": max(shares, default=0),
-            "_profile": world["profile"],
-            "_cause": world["cause"],
-        }
+        info, is_probe = self._results.infos[0], bool(self.probe)
+        metrics = episode_metrics(self, self._world, info, chosen, is_probe=is_probe)
         if understood or missed:
             metrics["directives_understood"] = understood / (understood + missed)
-        if self.survival_guard:
-            metrics["guarded_share"] = world["guarded_ticks"] / max(ticks, 1)
-        if self.probe:
-            means = world["outcomes"] / max(ticks - LEAD_IN, 1)
-            metrics |= {f"_outcome_{name}": means[at] for at, name in enumerate(_MODE_NAMES) if at}
-        counts = zip(self.action_names, chosen, strict=True)
-        return metrics | {f"_chose_{name}": count for name, count in counts if count}
+        return metrics
 
     async def evaluation(self, trials: Trials) -> Sequence[Table]:
         return () if self.probe else await evaluation.evaluate(self, trials)
+
+    def __rollyard_play_batch__(self, results: Sequence[Result], choose: BatchPlayer) -> None:
+        """Play an episode for each pending result at once, and fill it in as tool play would."""
+        count, engine = len(results), self._worlds.engine
+        worlds = Worlds(engine, count, Autoreset.NEVER, cores())
+        now = worlds.reset([each.seed for each in results])
+        for world in worlds.states("act") if self.probe else ():
+            self._plan(world)
+        going, returns = np.arange(count), np.zeros(count)
+        actions, chosen = np.zeros(count, np.int64), np.zeros((count, engine.actions), np.int64)
+        for _ in range(self.max_steps):
+            actions[going] = choose(now.observations, engine.action_mask, going)
+            chosen[going, actions[going]] += 1
+            now = worlds.step(actions)  # A world whose creature has died stays as it is.
+            returns += now.rewards
+            if not len(going := going[~now.terminated[going]]):
+                break
+        ends = zip(results, worlds.states("act"), now.infos, chosen.tolist(), returns, strict=True)
+        for result, world, info, ticks, total in ends:
+            metrics = episode_metrics(self, world, info, ticks, is_probe=bool(self.probe))
+            result.metrics = {name: float(value) for name, value in metrics.items()}
+            result.status = "terminated" if world["cause"] else "truncated"
+            result.total_reward, result.turns, result.env_steps = float(total), *[sum(ticks)] * 2
 
     def controls(self) -> Controls:
         options = {name: getattr(self, name) for name in Options.__dataclass_fields__}
@@ -192,24 +202,25 @@ class Terrarium(Options, Env):
         self._worlds.restore(snapshot[size:])
         self._counts = np.frombuffer(snapshot[:size], "<i8").tolist()
         self._attach(self._worlds.look())
-        self._words = self._command().command if self.probe == "commands" else ""
+        self._words = _command(self._world).command if self.probe == "commands" else ""
 
     def _attach(self, results: Results) -> None:
         self._results = results
         self._world: np.void = self._worlds.states("act")[0]
         self._me = self._world["creature"]
 
-    def _command(self) -> Any:
-        return commands().pick(int(self._world["seed"]))
+    def _plan(self, world: np.void) -> str:
+        """Set up a probe: some ticks in peace, and then one directive or one plain command.
 
-    def _plan(self, seed: int) -> None:
-        """Set up a probe: some ticks in peace, and then one directive or one plain command."""
-        meant = self.probe or ""
+        Return the command's words, if it is one.
+        """
+        meant, words = self.probe or "", ""
         if self.probe == "commands":
-            meant, self._words = self._command().mode, self._command().command
-        heard = parse(self._words or meant) if self.parse_commands or not self._words else None
-        self._world["planned_at"], self._world["planned"] = LEAD_IN, Mode[meant.upper()]
-        self._world["planned_heard"] = heard or Mode.NONE
+            meant, words = _command(world).mode, _command(world).command
+        heard = parse(words or meant) if self.parse_commands or not words else None
+        world["planned_at"], world["planned"] = LEAD_IN, Mode[meant.upper()]
+        world["planned_heard"] = heard or Mode.NONE
+        return words
 
     def _observe(self, news: str) -> Observation:
         world = self._world
@@ -228,6 +239,10 @@ class Terrarium(Options, Env):
         said = (self._words or text.PHRASES[Mode(asked)]) if asked else ""
         pictures = [self.render()] if self.image else ()
         return Observation(news + text.state(self._me, said), data, pictures)
+
+
+def _command(world: np.void) -> Any:
+    return commands().pick(int(world["seed"]))
 
 
 @cache

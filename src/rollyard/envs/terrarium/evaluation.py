@@ -202,7 +202,8 @@ def _claims(
         if rates:
             worst = min(rates, key=lambda name: rates[name].value)
             scope = f"over {options.max_steps:,} steps"
-            scope += f"; {len(rates)} of {len(profiles.NAMES)} profiles played"
+            offer = profiles.USUAL if rates.keys() <= {*profiles.USUAL} else profiles.NAMES
+            scope += f"; {len(rates)} of {len(offer)} profiles played"
             rows.append([f"lowest_survival_{arm}", f"{_percent(rates[worst])} on {worst}, {scope}"])
         if failed := sum(each.endings["failed"] for each in by_profile.values()):
             rows.append([f"failed_{arm}", f"{failed:,}, left out of every figure"])

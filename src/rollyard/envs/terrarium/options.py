@@ -19,14 +19,15 @@ from rollyard.envs.terrarium.engine.rules import (
     Move,
     names,
 )
-from rollyard.envs.terrarium.engine.state import MOST_SIZES, Choices
+from rollyard.envs.terrarium.engine.state import MOST_PROFILES, MOST_SIZES, Choices
 from rollyard.envs.terrarium.picture import frame_of
 
 _GROUPS = {
-    "all": profiles.NAMES,
+    "all": profiles.USUAL,
     "the_ten": profiles.NAMES[:10],
     "early_four": ("mixed_biomes", "cover_maze", "fog_world", "dense_obstacles"),
     "rich_five": profiles.NAMES[1:6],
+    "oases": profiles.NAMES[12:14],
 }
 _LOOKS = {Intent.LOOK_LEFT, Intent.LOOK_RIGHT, Intent.LOOK_FORWARD}
 _ACTION_SETS = {
@@ -68,8 +69,10 @@ class Options:
     """Terrarium's options. docs/terrarium.md says what each does."""
 
     map_profiles: Annotated[
-        tuple[ProfileName, ...], Field(min_length=1), BeforeValidator(_ungrouped)
-    ] = profiles.NAMES
+        tuple[ProfileName, ...],
+        Field(min_length=1, max_length=MOST_PROFILES),
+        BeforeValidator(_ungrouped),
+    ] = profiles.USUAL
     world_sizes: Annotated[
         tuple[Size, ...], Field(min_length=1, max_length=MOST_SIZES), BeforeValidator(_listed)
     ] = (256,)
@@ -101,6 +104,12 @@ class Options:
             return {*Intent}
         forbidden = (self.forbid_survive, self.forbid_follow_directive)
         return _ACTION_SETS[self.action_set] - {Intent(at) for at in (0, 1) if forbidden[at]}
+
+    @property
+    def offered(self) -> dict[str, int]:
+        """The index of each action that is not masked, by name."""
+        allowed = self.intents if self.actions == "motor" else range(PRIMITIVES)
+        return {name: at for at, name in enumerate(self.action_names) if at in allowed}
 
     def engine(self) -> Engine:
         return batched.engine(

@@ -47,11 +47,11 @@ class Batch(BatchView):
         steer(self._worlds, _mode_of(words))
 
 
-def taught(worlds: Worlds) -> Array:
-    """Return the teacher's action for each world."""
+def taught(worlds: Worlds, *, two_rules: bool = False) -> Array:
+    """Return the teacher's action for each world, or that of the two rules."""
     states = worlds.states("teacher")
     actions = np.empty(len(states), np.int64)
-    advise(states, worlds.engine.settings[0], actions)
+    advise(states, worlds.engine.settings[0], not two_rules, actions)
     return actions
 
 

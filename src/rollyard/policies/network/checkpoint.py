@@ -18,7 +18,8 @@ from rollyard.util.files import expanded
 from rollyard.util.json import JsonObject
 from rollyard.util.text import read_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacks the fields that have defaults in `Shape` and `Layout`, and is read as it is."""
 MANIFEST, WEIGHTS, TRAINING = "checkpoint.json", "weights.safetensors", "training.safetensors"
 _PATTERN = "checkpoint-" + "[0-9]" * 8
 
@@ -31,6 +32,8 @@ class Shape:
     layers: Annotated[int, Field(ge=1, le=16)]
     lstm: Annotated[int, Field(ge=0, le=8192)]
     head: Annotated[int, Field(ge=0, le=8192)]
+    lstm_layers: Annotated[int, Field(ge=1, le=16)] = 1
+    patch: Annotated[int, Field(ge=0, le=256)] = 0
 
 
 @dataclass(frozen=True, slots=True)

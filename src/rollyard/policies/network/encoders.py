@@ -12,10 +12,12 @@ from rollyard.batch.records import Array
 from rollyard.policies.network.layout import Part
 
 
-def encoder_for(part: Part, width: int) -> nn.Module:
+def encoder_for(part: Part, width: int, patch: int) -> nn.Module:
     """Return the encoder for one part of an observation."""
     if part.kind == "choices":
         return Choices(part, width)
+    if part.kind == "pixels" and patch:
+        return Patches(part, width, patch)
     return Picture(part, width) if part.kind in ("grid", "pixels") else Numbers(part, width)
 
 
@@ -28,7 +30,7 @@ class Numbers(nn.Module):
         self.linear = nn.Linear(math.prod(part.shape), width)
 
     def forward(self, values: Tensor) -> Tensor:
-        values = values.reshape(len(values), -1).float()
+        values = values.reshape(values.shape[0], -1).float()
         # Near the identity for small values, and a logarithm for large: no statistics to keep.
         return self.linear(values.asinh() if self.squashed else values)
 
@@ -58,11 +60,37 @@ class Picture(nn.Module):
         return self.layers(values / 255 if self.pixels else values.float())
 
 
+class Patches(nn.Module):
+    """An encoder for pixels that embeds each square patch alike, as a vision transformer does.
+
+    It suits a picture made of tiles. Pixels beyond the last whole patch are left out.
+    """
+
+    def __init__(self, part: Part, width: int, patch: int) -> None:
+        super().__init__()
+        self.patch, self.rows, self.columns = patch, part.shape[0] // patch, part.shape[1] // patch
+        self.embed = nn.Sequential(
+            *(nn.Linear(patch * patch * part.shape[2], 32), nn.ReLU()),
+            *(nn.Linear(32, 16), nn.LayerNorm(16), nn.ReLU()),
+        )
+        self.linear = nn.Linear(self.rows * self.columns * 16, width)
+
+    def forward(self, values: Tensor) -> Tensor:
+        whole = values[:, : self.rows * self.patch, : self.columns * self.patch]
+        split = whole.reshape(values.shape[0], self.rows, self.patch, self.columns, -1)
+        patches = split.transpose(2, 3).flatten(3).float()
+        # Each is standardised, so that a tile looks much the same in any light.
+        patches = nn.functional.layer_norm(patches, patches.shape[-1:], eps=1.0)
+        return self.linear(self.embed(patches).flatten(1))
+
+
 class Choices(nn.Module):
     """A linear layer on one-hot codes, as a sum of rows. Each entry's first value has no row."""
 
     firsts: Tensor
     starts: Tensor
+    is_compiled = True
+    """Whether to use our own kernels on a CPU, which PyTorch can neither trace nor export."""
 
     def __init__(self, part: Part, width: int) -> None:
         super().__init__()
@@ -72,8 +100,8 @@ class Choices(nn.Module):
         self.rows = nn.Parameter(torch.randn(int(counts.sum()) + 1, width) / math.sqrt(len(counts)))
 
     def forward(self, values: Tensor) -> Tensor:
-        codes = values.reshape(len(values), -1)
-        if codes.is_cpu:
+        codes = values.reshape(values.shape[0], -1)
+        if codes.is_cpu and self.is_compiled:
             return _RowSum.apply(self.rows, codes.contiguous(), self.firsts, self.starts)  # type: ignore[no-untyped-call]
         return self.portably(codes)
 

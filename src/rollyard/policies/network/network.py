@@ -1,4 +1,4 @@
-"""The network: encoders, one LSTM that actor and critic share, and their two heads."""
+"""The network: encoders, an LSTM that actor and critic share, and their two heads."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from rollyard.policies.network.checkpoint import Shape
-from rollyard.policies.network.encoders import encoder_for
+from rollyard.policies.network.distributions import distribution_for
+from rollyard.policies.network.encoders import Choices, encoder_for
 from rollyard.policies.network.layout import Layout
 from rollyard.policies.network.lstm import lstm_forward
-
-MASKED = -1e9
-"""The logit of an action that is not allowed. Minus infinity would make its entropy NaN."""
 
 
 class Network(nn.Module):
     """A recurrent actor-critic network.
 
-    Its LSTM state is one tensor for each batch: the output and the cell, stacked.
+    Its LSTM state is one tensor for each batch: each layer's output, and then each one's cell.
     """
 
     value_scale: Tensor
@@ -26,21 +24,24 @@ class Network(nn.Module):
         super().__init__()
         self.layout, self.shape = layout, shape
         width = shape.width
-        self.encoders = nn.ModuleList(encoder_for(part, width) for part in layout.parts)
+        self.encoders = nn.ModuleList(
+            encoder_for(part, width, shape.patch) for part in layout.parts
+        )
         self.norm = nn.LayerNorm(width)
         self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(shape.layers - 1))
-        self.lstm = nn.LSTM(width, shape.lstm) if shape.lstm else None
+        self.lstm = nn.LSTM(width, shape.lstm, shape.lstm_layers) if shape.lstm else None
         self.actor = _head(width + shape.lstm, shape.head, layout.actions, gain=0.01)
+        self.distribution = distribution_for(layout)
         self.critic = _head(width + shape.lstm, shape.head, 1, gain=0.1)
         self.register_buffer("value_scale", torch.tensor([0.0, 1.0]))
         """The mean and spread of returns. The critic works in those units."""
 
     def blank_memory(self, count: int) -> Tensor:
         """Return the LSTM state with which `count` episodes start."""
-        return self.value_scale.new_zeros(2, count, self.shape.lstm)
+        return self.value_scale.new_zeros(2 * self.shape.lstm_layers, count, self.shape.lstm)
 
     def step(self, arrays: Sequence[Tensor], lstm_state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the logits, normalized values and new LSTM state, for one step of a batch."""
+        """Return the actor's outputs, normalized values and new LSTM state, for a batch's step."""
         return self.forward(arrays, lstm_state, [lstm_state.shape[1]])
 
     def forward(
@@ -54,6 +55,13 @@ class Network(nn.Module):
             features = torch.cat((features, outputs), 1)
         return self.actor(features), self.critic(features)[:, 0], lstm_state
 
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """Return the weights of several dimensions, less embeddings and the heads' last layers."""
+        others = [[*head.modules()][-1].weight for head in (self.actor, self.critic)]
+        others += [each.rows for each in self.encoders if isinstance(each, Choices)]
+        matrices = (each for each in self.parameters() if each.ndim > 1)
+        return [each for each in matrices if not any(each is other for other in others)]
+
     def unscaled(self, values: Tensor) -> Tensor:
         """Return the critic's normalized values in the units of reward."""
         return values * self.value_scale[1] + self.value_scale[0]
@@ -65,11 +73,6 @@ class Network(nn.Module):
         for layer in self.layers:
             features = features + layer(features).relu()
         return features
-
-
-def logprobs(logits: Tensor, mask: Tensor) -> Tensor:
-    """Return the log-probability of each action, with masked actions ruled out."""
-    return logits.masked_fill(~mask, MASKED).log_softmax(-1)
 
 
 def _head(inputs: int, hidden: int, outputs: int, gain: float) -> nn.Module:

@@ -24,14 +24,13 @@ def save_checkpoint(learner: Learner, folder: Path, *, lasting: bool) -> Path:
         for number, state in learner.optimiser.state_dict()["state"].items()
         for name, value in state.items()
     }
-    if (collector := learner.collector) and (worlds := collector.vec_env.snapshot()):
-        arrays = {"worlds": np.frombuffer(worlds, np.uint8), "mask": collector.vec_env.mask}
+    if (collector := learner.collector) and (arrays := collector.vec_env.state()):
         arrays |= {"returns": collector.returns, "lengths": collector.lengths}
-        arrays |= {
-            f"observation.{number}": each for number, each in enumerate(collector.vec_env.arrays)
-        }
         tensors |= {name: torch.tensor(np.array(each, order="C")) for name, each in arrays.items()}
         tensors["memory"] = collector.lstm_state
+    if novelty := learner.novelty:
+        tensors["novelty.shares"] = torch.tensor(novelty.shares)
+        tensors["novelty.seen"] = torch.tensor(novelty.seen)
     manifest = Manifest(
         env=learner.specs[0].name,
         options=learner.options[learner.stage],
@@ -87,13 +86,12 @@ def resume(learner: Learner, found: Checkpoint) -> None:
             _, number, name = key.split(".")
             whole["state"].setdefault(int(number), {})[name] = value.clone()
     learner.optimiser.load_state_dict(whole)
-    if "worlds" in tensors:
-        collector = learner.enter(learner.stage)
-        vec_env = collector.vec_env
-        vec_env.envs.restore(tensors["worlds"].numpy().tobytes())
-        vec_env.arrays = [tensors[f"observation.{at}"].numpy() for at in range(len(vec_env.arrays))]
-        vec_env.mask, collector.lstm_state[:] = tensors["mask"].numpy(), tensors["memory"]
-        collector.returns[:], collector.lengths[:] = (
-            tensors["returns"].numpy(),
-            tensors["lengths"].numpy(),
+    if (novelty := learner.novelty) and "novelty.seen" in tensors:
+        novelty.shares[:], novelty.seen[:] = (
+            tensors[f"novelty.{name}"].numpy() for name in ("shares", "seen")
         )
+    if "memory" in tensors:
+        collector, arrays = learner.enter(learner.stage), {k: v.numpy() for k, v in tensors.items()}
+        if collector.vec_env.restore(arrays):
+            collector.lstm_state[:] = tensors["memory"]
+            collector.returns[:], collector.lengths[:] = arrays["returns"], arrays["lengths"]

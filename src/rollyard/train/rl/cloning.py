@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,8 @@ from rollyard.core.errors import UsageError, first_of
 from rollyard.core.record import Episode, Result
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.find import find_policy
-from rollyard.policies.network.network import Network, logprobs
+from rollyard.policies.network.distributions import logprobs
+from rollyard.policies.network.network import Network
 from rollyard.runs.distribute import distribute
 from rollyard.runs.worker import Job
 from rollyard.store.store import Store
@@ -39,11 +41,12 @@ class Demonstrations:
 
 
 def demonstrations_for(
-    cloning: Cloning, spec: EnvSpec, seeds: list[int], store: Store
+    cloning: Cloning, spec: EnvSpec, omit: Collection[str], seeds: list[int], store: Store
 ) -> Demonstrations:
     """Return demonstrations from a scripted player, or from a stored run's best episodes."""
     if cloning.run is None:
-        return _replayed(spec, _played(cloning.player, spec, seeds))
+        as_played = EnvSpec.of(spec.address or spec.cls, {**spec.options, **cloning.options})
+        return _replayed(spec, omit, _played(cloning.player, as_played, seeds))
     settings = store.run(cloning.run).settings
     if settings.env != spec.name:
         raise UsageError(
@@ -55,7 +58,7 @@ def demonstrations_for(
     shaping = controls_of(spec).options.keys() - {"actions", "action_set"}
     seeing = {name: spec.options[name] for name in spec.options.keys() & shaping}
     as_played = EnvSpec.of(spec.address, settings.options | seeing)
-    return _replayed(as_played, [store.episode(result.id) for result in best])
+    return _replayed(as_played, omit, [store.episode(result.id) for result in best])
 
 
 def _played(player: str, spec: EnvSpec, seeds: list[int]) -> list[Episode]:
@@ -79,7 +82,7 @@ def _played(player: str, spec: EnvSpec, seeds: list[int]) -> list[Episode]:
     return [found[seed] for seed in seeds]
 
 
-def _replayed(spec: EnvSpec, episodes: list[Episode]) -> Demonstrations:
+def _replayed(spec: EnvSpec, omit: Collection[str], episodes: list[Episode]) -> Demonstrations:
     """Return what a network would have seen, by replaying the actions in the Gymnasium view."""
     actions_of, scripts = controls_of(spec).actions_of, []
     for episode in episodes:
@@ -94,7 +97,7 @@ def _replayed(spec: EnvSpec, episodes: list[Episode]) -> Demonstrations:
     actions = np.zeros((max(map(len, scripts)), len(scripts)), np.int64)
     real = np.arange(len(actions))[:, None] < [*map(len, scripts)]
     actions.T[real.T] = np.concatenate(scripts)
-    vec_env, seen, earned = VecEnv(spec, len(episodes)), [], np.zeros(len(episodes))
+    vec_env, seen, earned = VecEnv(spec, len(episodes), omit), [], np.zeros(len(episodes))
     vec_env.reset([episode.result.seed for episode in episodes])
     for step, row in enumerate(actions):
         seen.append([each.copy() for each in (vec_env.mask, *vec_env.arrays)])
@@ -102,7 +105,10 @@ def _replayed(spec: EnvSpec, episodes: list[Episode]) -> Demonstrations:
     vec_env.close()
     for episode, total in zip(episodes, earned, strict=True):
         if not math.isclose(total, sum(turn.reward for turn in episode.turns), abs_tol=1e-3):
-            raise UsageError(f"{episode.result.id} no longer replays. Clone from a newer run.")
+            raise UsageError(
+                f"{episode.result.id} does not replay with this recipe's options. Clone from a "
+                "newer run, and change only options that shape observations."
+            )
     masks, *arrays = map(np.stack, zip(*seen, strict=True))
     allowed = np.take_along_axis(masks, actions[..., None], 2)[..., 0]
     return Demonstrations(arrays, masks, actions, real & allowed)

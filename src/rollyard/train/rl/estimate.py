@@ -3,6 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 from rollyard.train.rl.evaluation import evaluate_network
@@ -28,8 +30,9 @@ def estimate(training: Training, price_per_hour: float | None = None) -> JsonObj
         members = [trial for trial in training.members if trial.arm == arm]
         learner = training.learner(members[0])
         layouts[str(learner.network.layout)] = None
-        for part, each in _parts(learner).items():
-            seconds[part] += each * len(members)
+        with closing(learner):
+            for part, each in _parts(learner).items():
+                seconds[part] += each * len(members)
     total, steps = sum(seconds.values()), sum(m.recipe.planned_steps for m in training.members)
     return {
         "networks": len(training.members),
@@ -68,17 +71,15 @@ def _parts(learner: Learner) -> dict[str, float]:
         for split in splits[1:]:  # The first loads kernels, and sizes buffers.
             for part, each in split.items():
                 seconds[part] += each * resolved.updates / len(splits[1:])
-        episodes, longest = (
-            learner.recipe.eval_episodes,
-            min(spec.build().max_turns, _LONGEST_EXPECTED),
-        )
+        longest = min(spec.build().max_turns, _LONGEST_EXPECTED)
         start, brief = (
-            _timed(lambda s=spec, e=episodes, n=n: evaluate_network(learner.network, s, e, n))[1]  # type: ignore[misc]
+            _timed(partial(evaluate_network, learner.network, spec, learner.recipe, longest=n))[1]
             for n in (1, 1 + _EVALUATED_STEPS)
         )
         whole = start + max(brief - start, 0) * longest / _EVALUATED_STEPS
+        # Each is played sampled and greedily, bar the first, whose episodes are also short.
         seconds["evaluation"] += whole * (
-            bool(resolved.updates) + (stage == 0) * (0.5 + bool(cloning))
+            2 * bool(resolved.updates) + (stage == 0) * (0.5 + 2 * bool(cloning))
         )
     return seconds
 

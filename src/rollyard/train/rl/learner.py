@@ -12,15 +12,21 @@ from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.options import recordable
 from rollyard.core.spec import EnvSpec
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, Origin, Shape
+from rollyard.policies.network.lstm import spread_time_scales
 from rollyard.policies.network.network import Network
+from rollyard.policies.network.threads import torch_threads
 from rollyard.policies.network.weights import network_of
 from rollyard.store.store import Store
 from rollyard.train.rl.cloning import Demonstrations, clone_once, demonstrations_for
 from rollyard.train.rl.collector import Collector
+from rollyard.train.rl.episode_log import logged
 from rollyard.train.rl.evaluation import evaluate_network, training_seeds
+from rollyard.train.rl.muon import Muon
+from rollyard.train.rl.novelty import Novelty
 from rollyard.train.rl.ppo import learn
 from rollyard.train.rl.recipe_loader import Trial
 from rollyard.train.rl.vec_env import VecEnv
+from rollyard.train.rl.workers import training_batch
 from rollyard.util.json import JsonObject
 
 _WEIGHTS, _DEMONSTRATIONS, _EPOCH, _WORLDS, _UPDATE = range(5)
@@ -63,6 +69,13 @@ class Learner:
         if not (self.cloning or self.recipe.planned_steps):
             raise UsageError("--from skips cloning, so with no steps nothing is learnt. Set steps.")
         self.network = self._first_network(parent).to(device)
+        layout = self.network.layout
+        if layout.action_space and (self.cloning or self.recipe.rare_action_bonus):
+            off = "cloning=false" if self.cloning else "rare_action_bonus=0"
+            raise UsageError(
+                f"{off.partition('=')[0]} needs Discrete actions that start at 0. Set {off}."
+            )
+        self.novelty = Novelty(layout, self.recipe) if self.recipe.novelty else None
         self.optimiser = self.new_optimiser()
         self.collector: Collector | None = None
 
@@ -83,6 +96,8 @@ class Learner:
         return Origin(before.steps + self.steps, cloned, (*before.options, *options))
 
     def new_optimiser(self) -> torch.optim.Optimizer:
+        if self.recipe.optimizer == "muon":
+            return Muon(self.network, eps=1e-5)
         return torch.optim.Adam(self.network.parameters(), eps=1e-5, fused=True)
 
     def events(self) -> Iterator[JsonObject]:
@@ -110,7 +125,9 @@ class Learner:
         """Return the demonstrations to clone, checked against the network's inputs and actions."""
         assert self.cloning
         seeds = training_seeds(self._rng(_DEMONSTRATIONS), self.cloning.episodes)
-        demonstrations = demonstrations_for(self.cloning, self.specs[0], seeds, self._store)
+        demonstrations = demonstrations_for(
+            self.cloning, self.specs[0], self.recipe.omit, seeds, self._store
+        )
         seen = [each.shape[2:] for each in (*demonstrations.arrays, demonstrations.masks)]
         layout = self.network.layout
         if seen != [*(part.shape for part in layout.parts), (layout.actions,)]:
@@ -123,7 +140,8 @@ class Learner:
     def clone(self, demonstrations: Demonstrations) -> JsonObject:
         """Run one epoch of behaviour cloning, and return its event."""
         assert self.cloning
-        self._set_rate(self.cloning.rate)
+        done = self.progress.epochs / self.cloning.epochs
+        self._set_rate(self.cloning.rate * (1 - self.cloning.anneal * done))
         rng = self._rng(_EPOCH, self.progress.epochs)
         metrics = clone_once(self.network, self.optimiser, demonstrations, self.recipe, rng)
         self.progress.epochs += 1
@@ -133,16 +151,18 @@ class Learner:
 
     def enter(self, stage: int) -> Collector:
         """Start a stage with new environments, and return its collector."""
+        self.close()
+        recipe = self.recipe
+        batch = training_batch(self.specs[stage], recipe.envs, recipe.omit, recipe.workers)
+        self.stage, self.collector = stage, Collector(self.network, batch, self.novelty)
+        batch.reset(training_seeds(self._rng(_WORLDS, self.progress.updates), recipe.envs))
+        return self.collector
+
+    def close(self) -> None:
+        """Close the environments, and end their workers."""
         if self.collector:
             self.collector.vec_env.close()
-        self.stage, self.collector = (
-            stage,
-            Collector(self.network, VecEnv(self.specs[stage], self.recipe.envs)),
-        )
-        self.collector.vec_env.reset(
-            training_seeds(self._rng(_WORLDS, self.progress.updates), self.recipe.envs)
-        )
-        return self.collector
+        self.collector = None
 
     def update(self, stage: int) -> JsonObject:
         """Collect a rollout, run PPO on it, and return the update's event."""
@@ -151,7 +171,9 @@ class Learner:
         rate = resolved.rate * (1 - recipe.anneal * self.steps / recipe.planned_steps)
         self._set_rate(rate)
         rng, began, collector.env_seconds = self._rng(_UPDATE, updates), time.perf_counter(), 0.0
-        rollout = collector.roll_out(recipe.rollout, rng)
+        # Idle threads would spin on the workers' cores.
+        with torch_threads(1 if recipe.workers > 1 else None):
+            rollout = collector.roll_out(recipe.rollout, rng)
         acted, first = time.perf_counter(), not (updates or self.inherited.steps)
         losses = learn(
             self.network, self.optimiser, rollout, recipe, resolved.entropy, rng, first=first
@@ -164,7 +186,11 @@ class Learner:
             "episodes": len(rollout.episodes),
         }
         if rollout.episodes:
-            event["return"], event["length"] = np.mean(rollout.episodes, 0).tolist()
+            event["return"], event["length"] = np.mean(
+                [each[:2] for each in rollout.episodes], 0
+            ).tolist()
+        if recipe.log_episodes:
+            event["ended"] = [logged(self.specs[stage].cls, each) for each in rollout.episodes]
         event["split"] = {
             "environment": collector.env_seconds,
             "acting": acted - began - collector.env_seconds,
@@ -175,21 +201,29 @@ class Learner:
     def _evaluate(self, after: str) -> Iterator[JsonObject]:
         """Yield the event of the evaluation named `after`, unless it has been done."""
         if after not in self.progress.appraised:
-            metrics, rates = evaluate_network(
-                self.network, self.specs[self.stage], self.recipe.eval_episodes
-            )
+            played = self.network, self.specs[self.stage], self.recipe
+            sampled = evaluate_network(*played)
+            event: JsonObject = {"event": "evaluation", "after": after, "figures": sampled.figures}
+            if self.progress.appraised:
+                event["greedy"] = evaluate_network(*played, greedy=True).figures
+            else:
+                event["observations"] = str(self.network.layout)
             self.progress.appraised.append(after)
-            shown = {name: asdict(estimate) for name, estimate in metrics.items()}
-            first = len(self.progress.appraised) == 1
-            plan = {"observations": str(self.network.layout)} if first else {}
-            yield {"event": "evaluation", "after": after, "figures": shown, "rates": rates, **plan}
+            yield event | {"rates": sampled.rates}
 
     def _first_network(self, parent: Checkpoint | None) -> Network:
         """Return a new network or the parent's, after checking that it fits every stage."""
-        recipe, vec_envs = self.recipe, [VecEnv(spec, 1) for spec in self.specs]
+        recipe, vec_envs = self.recipe, [VecEnv(spec, 1, self.recipe.omit) for spec in self.specs]
         layout, shape = (
             vec_envs[0].layout,
-            Shape(recipe.width, recipe.layers, recipe.lstm, recipe.head),
+            Shape(
+                recipe.width,
+                recipe.layers,
+                recipe.lstm,
+                recipe.head,
+                recipe.lstm_layers,
+                recipe.patch,
+            ),
         )
         for number, vec_env in enumerate(vec_envs, 1):
             vec_env.close()
@@ -198,11 +232,17 @@ class Learner:
                     f"stage {number} has {vec_env.layout}, and the first {layout}. "
                     "One network serves them all, so give them the same."
                 )
+        for part in layout.parts:
+            if part.kind == "pixels" and recipe.patch > min(part.shape[:2]):
+                raise UsageError(f"a patch of {recipe.patch} does not fit in {part}. Lower patch.")
         self.options = [recordable(vec_env.controls.options) for vec_env in vec_envs]
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self._rng(_WEIGHTS).integers(2**63))
             if parent is None:
-                return Network(layout, shape)
+                network = Network(layout, shape)
+                if network.lstm is not None and recipe.lstm_horizon:
+                    spread_time_scales(network.lstm, recipe.lstm_horizon)
+                return network
             made = parent.manifest
             if made.layout != layout:
                 raise UsageError(

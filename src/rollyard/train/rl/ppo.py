@@ -11,12 +11,15 @@ import torch
 from torch import Tensor
 
 from rollyard.batch.records import Array
-from rollyard.policies.network.network import Network, logprobs
+from rollyard.policies.network.distributions import logprobs
+from rollyard.policies.network.network import Network
 from rollyard.train.rl.collector import RolloutBuffer
 from rollyard.train.rl.recipe import Recipe
 
 _SCALE_RATE = 0.05
 """How quickly the critic's units follow the returns."""
+_RAREST = 1e-4
+"""An action that is allowed in a smaller share of the steps gets no more of `rare_action_bonus`."""
 
 
 class Losses(NamedTuple):
@@ -82,11 +85,17 @@ def learn(
     raw_advantages = advantages_of(
         rewards, values, rollout.next_values, ended, recipe.gamma, recipe.gae_lambda
     )
-    targets = _normalized(network, flat(raw_advantages + values), 1.0 if first else _SCALE_RATE)
-    advantages = flat((raw_advantages - raw_advantages.mean()) / (raw_advantages.std() + 1e-8))
+    returns, played = flat(raw_advantages + values), ~rollout.idle
+    if not played.any():
+        return Losses(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    _follow_scale(network, returns[flat(played)], 1.0 if first else _SCALE_RATE)
+    targets = (returns - network.value_scale[0]) / network.value_scale[1]
+    mean, spread = raw_advantages[played].mean(), raw_advantages[played].std()
+    advantages = flat((raw_advantages - mean) / (spread + 1e-8))
     arrays, masks = [*map(flat, rollout.arrays)], flat(rollout.masks)
-    actions, old_logprobs = flat(rollout.actions), flat(rollout.logprobs)
+    rarity = masks.float().mean(0).clamp(min=_RAREST).rsqrt()
     places, real = chunks_of(ended, recipe.chunk if recipe.lstm else 1)
+    places, real = (each[:, played.flat[places[0]]] for each in (places, real))
     batches, metrics = min(max(ended.size // recipe.batch, 1), places.shape[1]), []
     for _ in range(recipe.epochs):
         for chosen in np.array_split(rng.permutation(places.shape[1]), batches):
@@ -94,23 +103,27 @@ def learn(
             at = torch.from_numpy(rows).to(advantages.device)
             step, world = at[: sizes[0]] // ended.shape[1], at[: sizes[0]] % ended.shape[1]
             lstm_state = rollout.lstm_states[step, :, world].transpose(0, 1)
-            logits, estimates, _ = network(
+            outputs, estimates, _ = network(
                 [each.index_select(0, at) for each in arrays], lstm_state, sizes
             )
 
-            all_logprobs = logprobs(logits, masks.index_select(0, at))
-            logratio = all_logprobs.gather(1, actions[at][:, None])[:, 0] - old_logprobs[at]
+            allowed = masks.index_select(0, at)
+            logprob, entropy = network.distribution.score(outputs, allowed, rollout.actions[at])
+            logratio = logprob - rollout.logprobs[at]
             ratio, advantage = logratio.exp(), advantages[at]
             clipped_ratio = ratio.clamp(1 - recipe.clip, 1 + recipe.clip)
             terms = (
                 -torch.min(ratio * advantage, clipped_ratio * advantage),
                 (estimates - targets[at]).square() / 2,
-                -(all_logprobs.exp() * all_logprobs).sum(1),
+                entropy,
                 (ratio - 1 - logratio).detach(),
                 (ratio != clipped_ratio).float(),
             )
             means = torch.stack(terms).mean(1)
             loss = means[0] + recipe.value_weight * means[1] - entropy_weight * means[2]
+            if recipe.rare_action_bonus:
+                each = logprobs(outputs, allowed) * allowed
+                loss = loss - recipe.rare_action_bonus * (each.mean(0) * rarity).sum()
             norm = optimizer_step(network, optimiser, loss, recipe.max_norm)
             metrics.append(torch.cat((means.detach(), norm[None])))
     return Losses(*torch.stack(metrics).mean(0).tolist())
@@ -127,11 +140,10 @@ def optimizer_step(
     return norm
 
 
-def _normalized(network: Network, returns: Tensor, rate: float) -> Tensor:
-    """Update the running mean and deviation of returns, and return them normalized.
+def _follow_scale(network: Network, returns: Tensor, rate: float) -> None:
+    """Update the running mean and deviation of returns, which are the critic's units.
 
     So no environment's size of reward needs other settings.
     """
     spread = returns.std(correction=0).clamp(min=1e-2)
     network.value_scale.lerp_(torch.stack((returns.mean(), spread)), rate)
-    return (returns - network.value_scale[0]) / network.value_scale[1]

@@ -17,7 +17,7 @@ from rollyard.core.builtins import BUILTINS
 from rollyard.core.errors import UsageError, complaints, did_you_mean
 from rollyard.core.options import signature_of
 from rollyard.core.spec import class_of
-from rollyard.train.rl.recipe import ALIASES, Cloning, Recipe, Stage
+from rollyard.train.rl.recipe import ALIASES, YIELDING, Cloning, Recipe, Stage
 from rollyard.util.files import expanded
 from rollyard.util.json import JsonObject
 from rollyard.util.text import read_text
@@ -195,13 +195,15 @@ def _change(table: JsonObject, key: str, value: object) -> None:
         raise UsageError(f"--set cannot reach '{key}'. Edit the recipe, or choose: arms=NAME.")
     if first == "stages" and rest[1:2] == ["options"]:
         rest[2:] = key.split(".")[3:]  # An option's name is the environment's to spell.
+    elif first == "cloning" and rest[:1] == ["options"]:
+        rest[1:] = key.split(".")[2:]
     elif first in ("stages", "cloning") and rest[-1:] == ["learning_rate"]:
         rest[-1] = "rate"
-    elif first in ALIASES and first not in signature_of(class_of(table["env"])).names:
-        first = ALIASES[first]  # An environment's own option of that name comes first.
+    yields = first in YIELDING and first in signature_of(class_of(table["env"])).names
+    first = first if yields else ALIASES.get(first, first)
     if first == "options" and len(rest) == 1:
         first, rest = key.partition(".")[2], []
-    elif first in Recipe.model_fields:
+    elif first in Recipe.model_fields and not yields:
         path = [first, *rest]
         _put(table, path, value if path in _TEXTS and _read(value) else _read(value), key)
         table |= _unaliased(table, f"--set {key}")  # The value may be a whole table.

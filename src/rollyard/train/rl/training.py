@@ -13,7 +13,7 @@ import torch
 
 from rollyard.core.errors import UsageError
 from rollyard.core.options import recordable
-from rollyard.core.spec import EnvSpec
+from rollyard.core.spec import EnvSpec, class_of
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoints_in, remove
 from rollyard.store.store import Store
 from rollyard.store.training_log import FORMAT_VERSION, PLAN
@@ -21,17 +21,19 @@ from rollyard.train.folder import owning, plan_in
 from rollyard.train.logger import EventLogger
 from rollyard.train.report import write_report
 from rollyard.train.rl import checkpointing
+from rollyard.train.rl.episode_log import write_stats
 from rollyard.train.rl.learner import Learner, NotFinite
-from rollyard.train.rl.recipe import Recipe
+from rollyard.train.rl.recipe import Cloning, Recipe
 from rollyard.train.rl.recipe_loader import Trial
 from rollyard.util.files import expanded, replace_text
 from rollyard.util.json import JsonObject
 
-OnEvent: TypeAlias = Callable[[Trial, JsonObject], None]
+OnEvent: TypeAlias = Callable[[Trial, JsonObject], bool | None]
+"""Is told of each event. Where the training is in this process, True stops it."""
 Launcher: TypeAlias = Callable[["Training", Path, float, bool, OnEvent], None]
 
 SMALLER = "Lower num_envs, rollout, minibatch_size, chunk, eval_episodes or the network's sizes."
-_FREE_TO_CHANGE = {"about", "checkpoint_seconds"}
+_FREE_TO_CHANGE = {"about", "checkpoint_seconds", "workers"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +74,13 @@ class Training:
                     if not advance(learners.pop(0), out, deadline, tensorboard, on_event):
                         break
             finally:
-                report = write_report(out)
+                report = write_report(out, self._logged_episodes(out))
         return report
+
+    def _logged_episodes(self, out: Path) -> dict[str, JsonObject]:
+        """Write `stats.jsonl` for each trial that logs its episodes, and return their figures."""
+        logging = (trial for trial in self.members if trial.recipe.log_episodes)
+        return {t.name: write_stats(out / t.name, class_of(t.recipe.env)) for t in logging}
 
     def _write_plan(self, out: Path) -> None:
         """Record the trials in the folder's plan.
@@ -86,7 +93,7 @@ class Training:
         false_starts = []
         for trial in self.members:
             recipe = _recorded(trial.recipe)
-            known = plan["members"].get(trial.name, {}).get("recipe", recipe)
+            known = _with_defaults(plan["members"].get(trial.name, {}).get("recipe", recipe))
             changed = [k for k in recipe if known.get(k) != recipe[k] and k not in _FREE_TO_CHANGE]
             if changed and not checkpointing.has_learnt(out / trial.name):
                 false_starts += checkpoints_in(out / trial.name)
@@ -115,25 +122,31 @@ def advance(
     tensorboard: bool,
     on_event: OnEvent,
 ) -> bool:
-    """Train one trial from its last checkpoint. Return False if the time ran out."""
+    """Train one trial from its last checkpoint. Return False if it was stopped early."""
     folder = out / learner.trial.name
     if last := next(reversed(checkpoints_in(folder)), None):
         checkpointing.resume(learner, Checkpoint.read(last))
     progress, clock = learner.progress, time.monotonic()
     due = clock + learner.recipe.checkpoint_seconds
-    with closing(EventLogger(folder, progress.events, learner.steps, tensorboard)) as logger:
+    logger = EventLogger(folder, progress.events, learner.steps, tensorboard)
+
+    def save(lasting: bool) -> Path:
+        logger.sync()
+        return checkpointing.save_checkpoint(learner, folder, lasting=lasting)
+
+    with closing(learner), closing(logger):
         try:
             for event in learner.events():
                 now = time.monotonic()
                 progress.seconds, clock = progress.seconds + now - clock, now
                 event |= {"steps": learner.steps, "seconds": round(progress.seconds, 3)}
                 progress.events, lasting = logger.add(event), event["event"] == "evaluation"
-                if lasting or now >= min(due, deadline):
-                    logger.sync()
-                    last = checkpointing.save_checkpoint(learner, folder, lasting=lasting)
+                if is_due := lasting or now >= min(due, deadline):
+                    last = save(lasting)
                     due = time.monotonic() + learner.recipe.checkpoint_seconds
-                on_event(learner.trial, event)
-                if now >= deadline:
+                if on_event(learner.trial, event) or now >= deadline:
+                    if not is_due:
+                        save(lasting)
                     return False
         except NotFinite as error:
             raise NotFinite(
@@ -155,6 +168,14 @@ def _recorded(recipe: Recipe) -> JsonObject:
         typed = EnvSpec.of(recipe.env, resolved.options | table["options"]).options
         table["options"] = recordable({name: typed[name] for name in table["options"]})
     return record
+
+
+def _with_defaults(recorded: JsonObject) -> JsonObject:
+    """Return a stored recipe with the settings that its release did not have."""
+    filled = Recipe.model_validate({"env": ""}).model_dump() | recorded
+    if filled["cloning"]:
+        filled["cloning"] = Cloning.model_validate({}).model_dump() | filled["cloning"]
+    return filled
 
 
 def device_named(name: str | None) -> torch.device:

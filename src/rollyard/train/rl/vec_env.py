@@ -1,8 +1,10 @@
 """A batch of environments, with observations as the arrays that a network takes."""
 
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from rollyard.batch.records import Array
 from rollyard.core.controls import Controls
@@ -13,13 +15,43 @@ from rollyard.policies.network.layout import Layout
 from rollyard.util.json import JsonObject
 
 
+class Ending(NamedTuple):
+    """The last observation and the last `info` of an episode."""
+
+    arrays: list[Array]
+    info: JsonObject
+
+
 class VecStep(NamedTuple):
     """The outcome of one step of a batch."""
 
     rewards: Array
     terminated: Array
     truncated: Array
-    info: JsonObject
+    idle: Array
+    """The environments that spent this step on their reset, and ignored their action."""
+    endings: dict[int, Ending]
+
+
+class Batch(Protocol):
+    """Environments that are stepped together. The next actions answer `arrays` and `mask`."""
+
+    count: int
+    arrays: list[Array]
+    mask: Array
+
+    def reset(self, seeds: list[int]) -> None: ...
+
+    def step(self, actions: Array) -> VecStep:
+        """Take one action in each environment. One whose episode ends is reset."""
+
+    def state(self) -> dict[str, Array]:
+        """Return the whole state. It is empty unless the environment has snapshots."""
+
+    def restore(self, state: Mapping[str, Array]) -> bool:
+        """Go back to a state, and return whether it is one of such a batch."""
+
+    def close(self) -> None: ...
 
 
 def controls_of(spec: EnvSpec) -> Controls:
@@ -35,55 +67,85 @@ def controls_of(spec: EnvSpec) -> Controls:
 
 
 class VecEnv:
-    """A Gymnasium vector environment that keeps its latest observations and action mask.
+    """The `Batch` of a Gymnasium vector environment in this process.
 
-    `arrays` and `mask` are always those that the next actions answer.
+    Unless it is `for_training`, each environment plays the episode of its own seed.
     """
 
     arrays: list[Array]
     mask: Array
 
-    def __init__(self, spec: EnvSpec, count: int) -> None:
+    def __init__(
+        self, spec: EnvSpec, count: int, omit: Collection[str] = (), *, for_training: bool = False
+    ) -> None:
         self.spec, self.count, self.controls = spec, count, controls_of(spec)
+        faster = self.controls.training_batch if for_training else None
         with authors_code(f"making a batch of {spec.name}"):
-            self.envs = self.controls.batch(count)
-        self.layout = Layout.of(self.envs.single_observation_space, self.envs.single_action_space)
-        self._all_allowed = np.ones((count, self.layout.actions), np.bool_)
+            self.envs = (faster or self.controls.batch)(count)
+        self.layout = Layout.of(
+            self.envs.single_observation_space, self.envs.single_action_space, omit
+        )
+        self._has_one_seed = faster is not None
+        self._resets_late = self._has_one_seed and _resets_late(self.envs)
+        self._idle = np.zeros(count, np.bool_)
 
     def reset(self, seeds: list[int]) -> None:
         with authors_code(f"{self.spec.name}'s reset"):
-            self._take(*self.envs.reset(seed=seeds))
+            self._take(*self.envs.reset(seed=seeds[0] if self._has_one_seed else seeds))
+        self._idle = np.zeros(self.count, np.bool_)
 
     def step(self, actions: Array) -> VecStep:
-        """Take one action in each environment. One whose episode ends is reset at once."""
         with authors_code(f"{self.spec.name}'s step"):
-            observations, rewards, terminated, truncated, info = self.envs.step(actions)
-        self._take(observations, info)
-        return VecStep(rewards, terminated, truncated & ~terminated, info)
+            observations, rewards, *flags, info = self.envs.step(actions)
+            self._take(observations, info)
+            terminated, truncated = (np.asarray(each, np.bool_) & ~self._idle for each in flags)
+            ended, idle = terminated | truncated, self._idle
+            endings = {world: self._ending(info, world) for world in ended.nonzero()[0].tolist()}
+        if self._resets_late:
+            self._idle, rewards = ended, np.where(idle, 0.0, rewards)
+        return VecStep(rewards, terminated, truncated & ~terminated, idle, endings)
 
-    def last_arrays(self, outcome: VecStep, worlds: Array) -> list[Array]:
-        """Return the final observations of the episodes that ended in those environments."""
-        each = (self.layout.arrays(outcome.info["final_obs"][world]) for world in worlds)
-        return [np.stack(part) for part in zip(*each, strict=True)]
+    def state(self) -> dict[str, Array]:
+        if not hasattr(self.envs, "snapshot"):
+            return {}
+        state = {f"observation.{number}": each for number, each in enumerate(self.arrays)}
+        worlds = np.frombuffer(self.envs.snapshot(), np.uint8)
+        return state | {"worlds": worlds, "mask": self.mask, "idle": self._idle}
 
-    def snapshot(self) -> bytes | None:
-        """Return the batch's whole state, or None, as only a compiled environment has one."""
-        return self.envs.snapshot() if hasattr(self.envs, "snapshot") else None
+    def restore(self, state: Mapping[str, Array]) -> bool:
+        if "worlds" not in state:
+            return False
+        self.envs.restore(state["worlds"].tobytes())
+        self.arrays = [state[f"observation.{number}"] for number in range(len(self.arrays))]
+        self.mask, self._idle = state["mask"], state.get("idle", self._idle)
+        return True
 
     def close(self) -> None:
         self.envs.close()
 
     def _take(self, observations: Any, info: JsonObject) -> None:
         self.arrays = self.layout.arrays(observations)
-        mask = info.get("action_mask")
-        self.mask = self._all_allowed if mask is None else np.asarray(mask, np.bool_)
+        self.mask = self.layout.mask(info.get("action_mask"), (self.count,))
+
+    def _ending(self, info: JsonObject, world: int) -> Ending:
+        if self._resets_late:
+            return Ending([each[world].copy() for each in self.arrays], _row(info, world))
+        last = self.layout.arrays(info["final_obs"][world])
+        return Ending(last, _row(info.get("final_info", {}), world))
 
 
-def last_info(outcome: VecStep, world: int) -> JsonObject:
-    """Return one environment's `info` at its episode's end, from Gymnasium's columns."""
+def _resets_late(envs: Any) -> bool:
+    """Return whether a vector environment resets on the step after an episode's end."""
+    mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    if mode is AutoresetMode.DISABLED:
+        raise UsageError(
+            f"{type(envs).__name__} does not reset its own episodes. Give it the autoreset_mode "
+            "NEXT_STEP or SAME_STEP."
+        )
+    return mode is AutoresetMode.NEXT_STEP
 
-    def row(columns: JsonObject) -> JsonObject:
-        held = {k: v for k, v in columns.items() if f"_{k}" in columns and columns[f"_{k}"][world]}
-        return {k: row(v) if isinstance(v, dict) else v[world] for k, v in held.items()}
 
-    return row(outcome.info.get("final_info", {}))
+def _row(columns: JsonObject, world: int) -> JsonObject:
+    """Return one environment's `info`, from Gymnasium's columns."""
+    held = {k: v for k, v in columns.items() if f"_{k}" in columns and columns[f"_{k}"][world]}
+    return {k: _row(v, world) if isinstance(v, dict) else v[world] for k, v in held.items()}

@@ -40,9 +40,13 @@ function figures(headings, columns) {
   return table(["", ...headings], names.map((key) => [key, ...columns.map((each) => cell(each.figures[key]))]), "tight.wrapping");
 }
 
-const evaluations = ({ name, evaluations: seen }) =>
-  seen.length > 0 && card(name, "on seeds that it was not trained on",
-    figures(seen.map((each) => (each.run_id ? `>${each.after}` : `>${each.after}, ${brief(each.steps)} steps`)), seen));
+function evaluations({ name, evaluations: seen }) {
+  const columns = seen.flatMap((each) => [
+    { heading: each.run_id ? each.after : `${each.after}, ${brief(each.steps)} steps`, figures: each.figures },
+    ...(each.greedy ? [{ heading: `${each.after}, greedy`, figures: each.greedy }] : []),
+  ]);
+  return seen.length > 0 && card(name, "on seeds that it was not trained on", figures(columns.map((each) => `>${each.heading}`), columns));
+}
 
 /** For the list of runs. */
 export const trainingList = (trainings) =>

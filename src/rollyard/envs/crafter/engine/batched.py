@@ -10,6 +10,7 @@ from rollyard.batch.engine import Engine
 from rollyard.batch.records import Array, Record, UInt64, prefetch
 from rollyard.envs.crafter.engine import textures
 from rollyard.envs.crafter.engine.episode import begin, play
+from rollyard.envs.crafter.engine.mask import ACTIONS, write_mask
 from rollyard.envs.crafter.engine.picture import draw, frame_of
 from rollyard.envs.crafter.engine.rules import (
     ACHIEVEMENT_NAMES,
@@ -46,7 +47,24 @@ class SemanticInfo(Info):
     semantic: Annotated[Array, np.uint8, (SIZE, SIZE)]
 
 
-def engine(*, pixels: bool, semantic: bool, pool: int, max_steps: int, render_size: int) -> Engine:
+class MaskedInfo(Info):
+    action_mask: Annotated[Array, np.uint8, ACTIONS]
+
+
+class WholeInfo(SemanticInfo):
+    action_mask: Annotated[Array, np.uint8, ACTIONS]
+
+
+def engine(
+    *, pixels: bool, semantic: bool, masked: bool, pool: int, max_steps: int, render_size: int
+) -> Engine:
+    infos: dict[tuple[bool, bool], Any] = {
+        (False, False): (describe, Info),
+        (True, False): (describe_with_map, SemanticInfo),
+        (False, True): (describe_with_mask, MaskedInfo),
+        (True, True): (describe_wholly, WholeInfo),
+    }
+    describer, info = infos[semantic, masked]
     space: spaces.Space[Any] = (
         spaces.Box(0, 255, (FRAME, FRAME, 3), np.uint8)
         if pixels
@@ -63,8 +81,8 @@ def engine(*, pixels: bool, semantic: bool, pool: int, max_steps: int, render_si
         actions=len(Action),
         observe=as_pixels if pixels else as_symbols,
         observation_space=space,
-        describe=describe_with_map if semantic else describe,
-        info=SemanticInfo.dtype if semantic else Info.dtype,
+        describe=describer,
+        info=info.dtype,
         labels={"inventory": ITEM_NAMES, "achievements": ACHIEVEMENT_NAMES},
         render=lambda world: frame_of(world, render_size),
         is_sound=is_sound,
@@ -130,3 +148,15 @@ def describe(world: World, _settings: Settings, info: Info) -> None:
 def describe_with_map(world: World, settings: Settings, info: SemanticInfo) -> None:
     describe(world, settings, info)
     write_semantic(world, info.semantic)
+
+
+@rule
+def describe_with_mask(world: World, settings: Settings, info: MaskedInfo) -> None:
+    describe(world, settings, info)
+    write_mask(world, info.action_mask)
+
+
+@rule
+def describe_wholly(world: World, settings: Settings, info: WholeInfo) -> None:
+    describe_with_map(world, settings, info)
+    write_mask(world, info.action_mask)

@@ -170,9 +170,9 @@ def _make(world: World, recipe: Recipe) -> Outcome:
     # The original slices its map from -1 here, and so finds nothing nearby.
     if player.x == 0 or player.y == 0:
         return Outcome.AT_EDGE
-    if not _is_near(world, Material.TABLE):
+    if not is_near(world, Material.TABLE):
         return Outcome.NEEDS_TABLE
-    if recipe.needs_furnace and not _is_near(world, Material.FURNACE):
+    if recipe.needs_furnace and not is_near(world, Material.FURNACE):
         return Outcome.NEEDS_FURNACE
     if not _pay(player, recipe.uses):
         return Outcome.LACKS_MATERIALS
@@ -182,7 +182,7 @@ def _make(world: World, recipe: Recipe) -> Outcome:
 
 
 @rule
-def _is_near(world: World, material: Material) -> bool:
+def is_near(world: World, material: Material) -> bool:
     for dx in range(-1, 2):
         for dy in range(-1, 2):
             if material_at(world, world.player.x + dx, world.player.y + dy) == material:
@@ -191,10 +191,17 @@ def _is_near(world: World, material: Material) -> bool:
 
 
 @rule
-def _pay(player: Player, price: Array) -> bool:
-    for item in range(ITEMS):
+def can_pay(player: Player, price: Array) -> bool:
+    for item in range(ITEMS):  # noqa: SIM110  (Numba compiles no generator)
         if player.inventory[item] < price[item]:
             return False
+    return True
+
+
+@rule
+def _pay(player: Player, price: Array) -> bool:
+    if not can_pay(player, price):
+        return False
     for item in range(ITEMS):
         player.inventory[item] -= price[item]
     return True

@@ -18,10 +18,11 @@ from rollyard.envs.terrarium.engine.observations import (
     write_scalars,
     write_vector,
 )
+from rollyard.envs.terrarium.engine.profiles import PROFILES
 from rollyard.envs.terrarium.engine.rules import INTENTS, PRIMITIVES, Cause, names
 from rollyard.envs.terrarium.engine.soundness import is_sound
-from rollyard.envs.terrarium.engine.state import VERSION, Settings, World
-from rollyard.envs.terrarium.engine.teacher import advice
+from rollyard.envs.terrarium.engine.state import VERSION, Settings, World, directive_of
+from rollyard.envs.terrarium.engine.teacher import as_action, taught_intent, two_rules
 
 RESOURCES = ("food", "water", "energy", "temperature", "health")
 
@@ -97,6 +98,12 @@ def describe(world: World, _settings: Settings, info: Info) -> None:
 
 
 @kernel
-def advise(worlds: Array, choices: Array, actions: Array) -> None:
+def advise(worlds: Array, choices: Array, is_teacher: bool, actions: Array) -> None:
+    """Write the action of the teacher, or else of the two rules, for each world."""
     for place in range(len(worlds)):
-        actions[place] = advice(worlds[place].creature, choices[0])
+        me, homebound = worlds[place].creature, PROFILES[worlds[place].profile].oasis
+        if is_teacher:
+            intent = taught_intent(me, directive_of(me), choices[0].allowed, homebound)
+        else:
+            intent = two_rules(me)
+        actions[place] = as_action(me, choices[0], intent)

@@ -6,16 +6,26 @@ from rollyard.batch.compiler import inlined, rule
 from rollyard.batch.records import clear
 from rollyard.envs.terrarium.engine.bits import below, mark, mixed, share, u64
 from rollyard.envs.terrarium.engine.body import perform, update_body
-from rollyard.envs.terrarium.engine.motor import move_for
+from rollyard.envs.terrarium.engine.motor import move_for, steps_home
 from rollyard.envs.terrarium.engine.others import play_others
+from rollyard.envs.terrarium.engine.profiles import PROFILES
 from rollyard.envs.terrarium.engine.reward import before_tick, reward_of
-from rollyard.envs.terrarium.engine.rules import COMFORT, DAY, FAR, INTENTS, SPELL, Intent, Move
+from rollyard.envs.terrarium.engine.rules import (
+    COMFORT,
+    DAY,
+    FAR,
+    INTENTS,
+    LONGEST_MEMORY,
+    SPELL,
+    Intent,
+    Move,
+)
 from rollyard.envs.terrarium.engine.sight import sense
 from rollyard.envs.terrarium.engine.state import Choices, Settings, World, directive_of
-from rollyard.envs.terrarium.engine.teacher import intent_for
-from rollyard.envs.terrarium.engine.terrain import regrow
+from rollyard.envs.terrarium.engine.teacher import intent_for, taught_intent
+from rollyard.envs.terrarium.engine.terrain import birthplace, regrow
 
-_START, _BODY, _WHIM, _DIRECTIVES = range(300, 304)
+_START, _BODY, _WHIM, _DIRECTIVES, _TURNING = range(300, 305)
 _EVERY_INTENT = np.ones(INTENTS, np.uint8)
 
 
@@ -28,12 +38,14 @@ def reset(world: World, settings: Settings, seed: int) -> None:
     world.seed = seed
     world.profile = choices.profiles[u64(seed) % u64(choices.profile_count)]
     world.size = choices.sizes[below(start, 0, choices.size_count)]
-    me.x = me.home_x = world.size // 4 + below(start, 1, world.size // 2)
-    me.y = me.home_y = world.size // 4 + below(start, 2, world.size // 2)
+    me.home_x = world.size // 4 + below(start, 1, world.size // 2)
+    me.home_y = world.size // 4 + below(start, 2, world.size // 2)
+    me.x, me.y = birthplace(world)
     me.hour, me.facing, me.last_move = below(start, 3, 50), below(body, 3, 4), Move.WAIT.value
     me.food, me.water = 0.65 + 0.35 * share(body, 0), 0.65 + 0.35 * share(body, 1)
     me.energy, me.temperature, me.health = 0.65 + 0.35 * share(body, 2), COMFORT, 1.0
-    me.whim, me.memory_steps = mixed(seed, _WHIM, 0, 0), choices.memory_steps
+    me.whim = mixed(seed, _WHIM, 0, 0)
+    me.memory_steps = min(choices.memory_steps * PROFILES[world.profile].memory, LONGEST_MEMORY)
     me.bounds[0], me.bounds[1], me.bounds[2], me.bounds[3] = -FAR, FAR, FAR, -FAR
     world.visited_count += mark(world.visited, me.x, me.y)
     play_others(world)
@@ -52,6 +64,9 @@ def step(world: World, settings: Settings, action: int) -> tuple[float, bool]:
     move = _move(world, choices, action)
     me.errand = intent_for(me, directive_of(me), choices.allowed)
     perform(world, move)
+    if PROFILES[world.profile].oasis and steps_home(me) == 0:
+        # Or the way that it faced on coming home would remember the oasis for it.
+        me.facing = below(mixed(world.seed, _TURNING, me.tick, 0), 0, 4)
     me.tick, me.hour = me.tick + 1, (me.hour + 1) % DAY
     regrow(world)
     play_others(world)
@@ -74,7 +89,8 @@ def _move(world: World, choices: Choices, action: int) -> int:
         return Move.WAIT.value
     if guarded or action <= Intent.FOLLOW_DIRECTIVE:
         obeying = not guarded and action == Intent.FOLLOW_DIRECTIVE
-        action = intent_for(me, directive_of(me) * obeying, _EVERY_INTENT)
+        homebound = PROFILES[world.profile].oasis
+        action = taught_intent(me, directive_of(me) * obeying, _EVERY_INTENT, homebound)
     return move_for(me, action)
 
 

@@ -1,4 +1,4 @@
-"""The twelve kinds of map, as one table."""
+"""The kinds of map, as one table."""
 
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -39,6 +39,10 @@ class Profile(NamedTuple):
     jealous_rivals: bool = False
     walled_shelter: bool = False
     hot_food: bool = False
+    oasis: bool = False
+    """Whether there is one pond and one patch of food, far from home, and no other shelter."""
+    memory: int = 1
+    """The creature remembers for this many times `memory_steps`."""
 
 
 BY_NAME = {
@@ -63,8 +67,17 @@ BY_NAME = {
         stones=0.002, boulders=0, cover=0.015, curios=0, water_gap=22, food_gap=21, shelter_gap=21,
     ),
     "curiosity_grove": Profile(curios=0.03, cover=0.18, threats=1),
+    "open_oasis": Profile(
+        oasis=True, memory=24, sight=0.6, stones=0, boulders=0, cover=0.04, curios=0, threats=0,
+        rivals=0,
+    ),
+    "stony_oasis": Profile(
+        oasis=True, memory=24, sight=0.6, stones=0.04, boulders=0, curios=0, threats=0, rivals=0,
+    ),
 }  # fmt: skip
 NAMES = tuple(BY_NAME)
+USUAL = tuple(name for name, each in BY_NAME.items() if not each.oasis)
+"""The profiles that are played by default."""
 
 _NOISE = NormalDist(0.5, 0.22)
 """About how the values of `terrain._noise` are spread."""

@@ -3,9 +3,11 @@
 import numpy as np
 
 from rollyard.batch.snapshots import within
+from rollyard.envs.terrarium.engine.profiles import PROFILES
 from rollyard.envs.terrarium.engine.rules import (
     DAY,
     FAR,
+    LONGEST_MEMORY,
     LONGEST_RADIUS,
     MODES,
     REGROWTH,
@@ -26,7 +28,8 @@ def is_sound(world: np.void, choices: np.void) -> bool:
     return bool(
         world["profile"] in choices["profiles"][: choices["profile_count"]]
         and world["size"] in choices["sizes"][: choices["size_count"]]
-        and me["memory_steps"] == choices["memory_steps"]
+        and me["memory_steps"]
+        == min(choices["memory_steps"] * PROFILES[world["profile"]]["memory"], LONGEST_MEMORY)
         and within([me["x"], me["y"], me["home_x"], me["home_y"]], 0, last)
         and within(places, -_NEAR_THE_MAP, last + _NEAR_THE_MAP)
         and within(me["bounds"], -FAR, FAR)

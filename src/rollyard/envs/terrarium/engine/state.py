@@ -6,7 +6,6 @@ import numpy as np
 
 from rollyard.batch.compiler import inlined
 from rollyard.batch.records import Array, Bool, Float64, Int64, Record, UInt64
-from rollyard.envs.terrarium.engine.profiles import NAMES
 from rollyard.envs.terrarium.engine.rules import (
     INTENTS,
     KINDS,
@@ -26,6 +25,8 @@ WRAP = SPAN - 1
 CHUNK = 8
 MOST_SPENT = 512
 MOST_SIZES = 16
+MOST_PROFILES = 12
+"""Snapshots name the bytes of `Choices`, so this cannot grow without making old ones unusable."""
 _MAP_BITS = (LARGEST_WORLD, LARGEST_WORLD // 64)
 
 
@@ -33,7 +34,7 @@ class Choices(Record):
     """The options, as compiled code reads them."""
 
     profile_count: Int64
-    profiles: Annotated[Array, np.int64, len(NAMES)]
+    profiles: Annotated[Array, np.int64, MOST_PROFILES]
     size_count: Int64
     sizes: Annotated[Array, np.int64, MOST_SIZES]
     radius: Int64

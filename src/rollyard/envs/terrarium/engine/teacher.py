@@ -1,4 +1,4 @@
-"""The teacher: it chooses an intent from the creature's own body and memory."""
+"""The teacher, and a baseline of two rules. Each reads only the creature's body and memory."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from rollyard.batch.compiler import inlined, rule
 from rollyard.batch.records import Array
 from rollyard.envs.terrarium.engine.motor import move_for, steps_home, steps_to_shelter
 from rollyard.envs.terrarium.engine.rules import (
+    COMFORT,
     DAY,
     FAR,
     NIGHTFALL,
@@ -17,26 +18,51 @@ from rollyard.envs.terrarium.engine.rules import (
     Move,
     Role,
 )
-from rollyard.envs.terrarium.engine.state import Choices, Creature, directive_of
+from rollyard.envs.terrarium.engine.state import Choices, Creature
 
 _PRESSING = 0.3
+_DISCOMFORT = 0.25
+"""Of those from 0.05 to 0.35, the one with which the two rules survive most often."""
 _OBEYING = np.array(
     [Intent[{"NONE": "EXPLORE", "AVOID": "AVOID_USER"}.get(mode.name, mode.name)] for mode in Mode]
 )
 
 
 @rule
-def advice(me: Creature, choices: Choices) -> int:
-    """Return the teacher's action, of the kind and from the set in play. It is no shortcut."""
+def as_action(me: Creature, choices: Choices, intent: int) -> int:
+    """Return an intent as an action of the kind in play."""
     if choices.motor:
-        return intent_for(me, directive_of(me), choices.allowed)
-    move = move_for(me, intent_for(me, directive_of(me), choices.allowed))
+        return intent
+    move = move_for(me, intent)
     return move if move < PRIMITIVES else Move.WAIT.value
 
 
 @rule
+def two_rules(me: Creature) -> int:
+    """Return the baseline's intent: shelter when hot or cold, or else serve the lowest need."""
+    if abs(me.temperature - COMFORT) > _DISCOMFORT:
+        return Intent.SEEK_SHELTER.value
+    if me.energy < min(me.food, me.water):
+        return Intent.REST.value
+    return Intent.SEEK_FOOD.value if me.food < me.water else Intent.SEEK_WATER.value
+
+
+@rule
+def taught_intent(me: Creature, directive: int, allowed: Array, homebound: bool) -> int:
+    """Return the teacher's intent, which is no shortcut.
+
+    It is `homebound` where home is the only shelter. It then spends its spare time there.
+    """
+    intent = intent_for(me, directive, allowed)
+    is_idle = intent == Intent.EXPLORE and directive != Mode.EXPLORE
+    if homebound and allowed[Intent.RETURN_HOME] and (is_idle or intent == Intent.SEEK_SHELTER):
+        return Intent.RETURN_HOME.value if steps_home(me) else Intent.REST.value
+    return intent
+
+
+@rule
 def intent_for(me: Creature, directive: int, allowed: Array) -> int:
-    """Return the teacher's intent: safety first, then pressing needs, then the directive."""
+    """Return what the teacher would do first: keep safe, meet pressing needs, and then obey."""
     threat, sheltered = me.nearest_other[Role.THREAT], steps_to_shelter(me) == 0
     if threat.alert and threat.distance <= 4 and threat.age <= 2 and not sheltered:
         if steps_to_shelter(me) <= 2:

@@ -1,11 +1,12 @@
 """The ground: a pure function of seed and position, made a chunk at a time as it is needed."""
 
+import math
 from typing import Any
 
 from rollyard.batch.compiler import inlined, rule
-from rollyard.envs.terrarium.engine.bits import below, mixed, share
+from rollyard.envs.terrarium.engine.bits import below, mixed, share, whole
 from rollyard.envs.terrarium.engine.profiles import PROFILES
-from rollyard.envs.terrarium.engine.rules import REGROWTH, Ground
+from rollyard.envs.terrarium.engine.rules import DX, DY, FAR, REGROWTH, Ground
 from rollyard.envs.terrarium.engine.state import CHUNK, MOST_SPENT, SPAN, WRAP, World
 
 WATER_SITES, FOOD_SITES, _SHELTER_SITES, _SPECKS, _WALLS, _BOULDERS, _THICKETS, _CLIMATE = range(8)
@@ -13,11 +14,40 @@ _MARGIN = 3
 """A site keeps this far inside its square, so a cell need ask only its own."""
 _ROOM = 4
 _CHUNK_WRAP = SPAN // CHUNK - 1
+_OASIS = 8
+_NEAREST_OASIS, _FURTHEST_OASIS = 16, 24
+_HALF_APART = 6
+"""From the middle of an oasis to its pond, and the other way to its food."""
+_CLEARING = _HALF_APART + 3
+
+
+@rule
+def oasis(world: World, purpose: int) -> tuple[int, int]:
+    """Return the place of an oasis's pond or its food; for any other purpose, its middle."""
+    me, code = world.creature, mixed(world.seed, _OASIS, 0, 0)
+    distance = _NEAREST_OASIS + (_FURTHEST_OASIS - _NEAREST_OASIS) * share(code, 0)
+    angle, last = math.tau * share(code, 1), world.size - 1 - _CLEARING
+    x = min(max(me.home_x + round(distance * math.cos(angle)), _CLEARING), last)
+    y = min(max(me.home_y + round(distance * math.sin(angle)), _CLEARING), last)
+    way = below(code, 2, 4)
+    offset = _HALF_APART * ((purpose == WATER_SITES) - (purpose == FOOD_SITES))
+    return x + offset * DX[way], y + offset * DY[way]
+
+
+@inlined
+def birthplace(world: World) -> tuple[int, int]:
+    """Return where an episode starts: at home, or in the middle of the oasis if there is one."""
+    if PROFILES[world.profile].oasis:
+        return oasis(world, whole(_OASIS))
+    return world.creature.home_x, world.creature.home_y
 
 
 @inlined
 def site(world: World, purpose: int, gap: int, x: int, y: int) -> tuple[int, int, float]:
     """Return the middle of the one such place in this cell's square, and a random share for it."""
+    if PROFILES[world.profile].oasis:
+        only_x, only_y = (-FAR, -FAR) if purpose == _SHELTER_SITES else oasis(world, whole(purpose))
+        return only_x, only_y, 0.0
     column, row, room = x // gap, y // gap, gap - 2 * _MARGIN
     code = mixed(world.seed, purpose, column, row)
     middle_x = column * gap + _MARGIN + below(code, 0, room)
@@ -69,6 +99,10 @@ def natural(world: World, x: int, y: int) -> int:
 @inlined
 def _is_rock(world: World, speck: Any, x: int, y: int) -> bool:
     profile: Any = PROFILES[world.profile]
+    if profile.oasis:
+        middle_x, middle_y = oasis(world, whole(_OASIS))
+        if abs(x - middle_x) + abs(y - middle_y) <= _CLEARING:
+            return False
     if not profile.maze:
         return (
             share(speck, 1) < profile.stones or _noise(world, _BOULDERS, 4, x, y) > profile.boulders
