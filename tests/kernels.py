@@ -9,7 +9,7 @@ if __name__ == "__main__":
     crafter = rollyard.make("crafter", image=True)
     crafter.reset(0)
     crafter.controls().sense()
-    for options in ({}, {"observation": "pixels", "semantic": True}):
+    for options in ({}, {"observation": "pixels", "semantic": True}, {"action_mask": True}):
         batch = gymnasium.make_vec("rollyard/Crafter-v0", 2, **options)
         batch.reset(seed=0)
         batch.step(batch.action_space.sample())

@@ -150,7 +150,7 @@ class Fatal(Recall):
         if self.how == "exit":
             os._exit(3)
         assert self.how != "raise", "it broke"
-        return super().step(action)
+        return *super().step(action)[:4], {"unpicklable": lambda: None}
 
 
 class Needy(Env):
@@ -170,7 +170,7 @@ class Needy(Env):
 SIGNS = ("grid", "pixels", "choices", "numbers")
 AIMS = {
     "box": (spaces.Box(np.float32([[10, -np.inf]]), np.float32([[14, 3]])), ([11, 1], [14, -1])),
-    "whole box": (spaces.Box(0, 4, (1,), np.int32), ([1], [3])),
+    "whole box": (spaces.Box(0, 4, (1,), np.uint16), ([1], [3])),
     "choices": (spaces.MultiDiscrete([2, 4], start=[5, -1]), ([5, 2], [6, 0])),
     "flags": (spaces.MultiBinary((2, 2)), ([[1, 0], [0, 0]], [[0, 1], [0, 1]])),
     "from five": (spaces.Discrete(3, start=5), (5, 7)),

@@ -1,11 +1,13 @@
 """Any Gymnasium environment, played through one tool: `gym:CartPole-v1`."""
 
 import json
+import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, Space
 
 import rollyard.gym  # noqa: F401  (registers rollyard's own ids)
 from rollyard.core.controls import Controls, Senses
@@ -30,6 +32,8 @@ class Gym(Env):
     def __init__(self, id: str, wrappers: Wrappers = (), **options: Any) -> None:
         self.maker = GymMaker(id, options, wrappers)
         self.id, self.inner = id, self.maker.single()
+        # An instance that is only looked at is never told to close.
+        self._close = weakref.finalize(self, self.inner.close)
         limit = self.inner.spec and self.inner.spec.max_episode_steps
         self.max_turns = limit or UNLIMITED_TURNS
         self.tool = step_tool(self.inner.action_space)
@@ -61,7 +65,8 @@ class Gym(Env):
     def controls(self) -> Controls:
         space, maker = self.inner.action_space, self.maker
         is_numbered = isinstance(space, Discrete) and not space.start
-        calls = [*map(_call_for, range(getattr(space, "n", 0)))] if is_numbered else _call_for
+        call_for = _CallFor(space)
+        calls = [*map(call_for, range(getattr(space, "n", 0)))] if is_numbered else call_for
         wrappers = {"wrappers": maker.wrappers} if maker.wrappers else {}
         return Controls(
             batch=maker.batch,
@@ -76,10 +81,16 @@ class Gym(Env):
         return None if frame is None else np.asarray(frame, np.uint8)
 
     def close(self) -> None:
-        self.inner.close()
+        self._close()
 
 
-def _call_for(action: Any) -> Call:
-    """Return the call for a member of the action space. The tool takes an array flat."""
-    given = np.asarray(action)
-    return Call("step", {"action": given.ravel().tolist() if given.ndim else given.item()})
+@dataclass(frozen=True)
+class _CallFor:
+    """A function from a member of the action space to its call, which takes an array flat."""
+
+    space: Space[Any]
+    """A network checks that it was made for this."""
+
+    def __call__(self, action: Any) -> Call:
+        given = np.asarray(action)
+        return Call("step", {"action": given.ravel().tolist() if given.ndim else given.item()})

@@ -49,7 +49,8 @@ class GymMaker:
     def has_vector_like(self, env: gymnasium.Env[Any, Any]) -> bool:
         """Return whether a registered `vector_entry_point` can stand for this environment.
 
-        It cannot with wrappers, or if it lacks one of the options, or has other spaces.
+        It cannot with wrappers; nor if it lacks one of the options, has other spaces, or does not
+        say when it resets its episodes.
         """
         if self.wrappers or not ((spec := self._spec()) and spec.vector_entry_point):
             return False
@@ -57,7 +58,9 @@ class GymMaker:
             vector = self.vector(1)
             vector.close()
             spaces = vector.single_observation_space, vector.single_action_space
-            return spaces == (env.observation_space, env.action_space)
+            mode = AutoresetMode(vector.metadata.get("autoreset_mode", AutoresetMode.DISABLED))
+            resets = mode is not AutoresetMode.DISABLED
+            return resets and spaces == (env.observation_space, env.action_space)
         return False
 
     def vector(self, count: int) -> VectorEnv[Any, Any, Any]:
@@ -104,10 +107,20 @@ def _wrapped(env: gymnasium.Env[Any, Any], wrapper: str | dict[str, Any]) -> Any
         raise UsageError('a wrapper has no name. Write it as {name = "CLASS", ARGUMENT = VALUE}.')
     cls = _wrapper_class(name)
     try:
+        for key, parameter in inspect.signature(cls).parameters.items():
+            if isinstance(arguments.get(key), list):
+                arguments[key] = _as_annotated(arguments[key], str(parameter.annotation))
         return cls(env, **arguments)
     except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
         own = ", ".join([*inspect.signature(cls).parameters][1:]) or "none"
         raise UsageError(f"{name} cannot wrap it: {error}. Its arguments: {own}.") from None
+
+
+def _as_annotated(given: list[Any], annotation: str) -> Any:
+    """Return a list as the tuple or the array that a parameter takes, as TOML has neither."""
+    if "tuple" in annotation.lower():
+        return tuple(given)
+    return np.array(given, np.float32) if "ndarray" in annotation.lower() else given
 
 
 def _wrapper_class(name: str) -> Any:

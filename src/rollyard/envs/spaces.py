@@ -72,7 +72,7 @@ def _action_type(space: spaces.Space[Any]) -> tuple[type, tuple[tuple[float, flo
         case _:
             raise UsageError(
                 f"actions from {type(space).__name__} cannot be offered as a tool. "
-                "Wrap the environment in an Env of your own."
+                "Add a wrapper that takes one array, or write an Env of your own."
             )
     limits = tuple(zip(np.ravel(low).tolist(), np.ravel(high).tolist(), strict=True))
     return type(limits[0][0]), limits, isinstance(space, spaces.Discrete)

@@ -107,7 +107,7 @@ def spec_for(
     from rollyard.policies.network.checkpoint import Checkpoint
 
     made = Checkpoint.find(policy).manifest
-    return EnvSpec.of(env, made.options | dict(options), split) if made.env == spec.name else spec
+    return EnvSpec.of(env, made.options | dict(options), split) if made.is_for(spec.name) else spec
 
 
 def _is_checkpoint(name: str, players: Iterable[str] = ()) -> bool:

@@ -1,7 +1,9 @@
 """The ASGI application."""
 
+import json
 import logging
 import os
+import shlex
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -15,6 +17,7 @@ from starlette.exceptions import HTTPException
 
 from rollyard.core.env import Env, Isolation
 from rollyard.core.errors import RollyardError, UsageError
+from rollyard.core.policy import Policy
 from rollyard.core.version import __version__
 from rollyard.policies.find import Role, network_policy
 from rollyard.rollout.judge import Judge
@@ -64,7 +67,7 @@ def create_app(
         tool_timeout,
         judge,
         {
-            name.lower(): network_policy(os.fspath(path))
+            name.lower(): _offered(os.fspath(path), options or {})
             for name, path in (checkpoints or {}).items()
         },
     )
@@ -132,3 +135,12 @@ def _declare_key(app: FastAPI) -> None:
         return schema | {"security": [{"key": []}]}
 
     app.openapi = with_key  # type: ignore[method-assign]
+
+
+def _offered(path: str, options: Mapping[str, object]) -> Policy:
+    """Return a checkpoint's policy. No caller can set its wrappers, so the server must have."""
+    policy: Any = network_policy(path)
+    if (wrappers := policy.manifest.options.get("wrappers")) and "wrappers" not in options:
+        setting = shlex.quote(f"wrappers={json.dumps(wrappers)}")
+        raise UsageError(f"{path} was trained with wrappers. Give them too: --set {setting}")
+    return policy

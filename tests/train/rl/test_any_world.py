@@ -10,12 +10,12 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollyard import Fault, UsageError, evaluate
+from rollyard import Fault, UsageError, create_app, evaluate, make
 from rollyard.policies.network.layout import Layout
 from tests.models.real_model import Later
 from tests.support import ROOT
 from tests.train.support import BRIEF, TINY, final, own, train, training, weights
-from tests.train.worlds import AIMS
+from tests.train.worlds import AIMS, Late
 
 torch = Later("torch")
 AIMING = {"envs": 32, "rollout": 4, "batch": 64, "rate": 1e-2, "width": 16, "lstm": 0, "entropy": 0}
@@ -108,9 +108,26 @@ def test_wrappers_go_with_the_checkpoint():
     stacked = '{name = "FrameStackObservation", stack_size = 3}, "gymnasium.wrappers:ClipAction"'
     Path("r.toml").write_text(f'env = "gym:Pendulum-v1"\n[options]\nwrappers = [{stacked}]')
     train("r.toml", **TINY, steps=64, **{"options.max_episode_steps": 5})
-    assert evaluate("gym:Pendulum-v1", "out", seeds=[0]).turns == 5
+    assert evaluate("gym:gymnasium:Pendulum-v1", "out", seeds=[0]).turns == 5
     with pytest.raises(UsageError, match="3×3 numbers, with actions of 1 numbers"):
         evaluate("gym:Pendulum-v1", "out", seeds=[0], options={"wrappers": []})
+    unclipped = {"wrappers": [{"name": "FrameStackObservation", "stack_size": 3}]}
+    with pytest.raises(UsageError, match="made for other observations or actions"):
+        evaluate("gym:Pendulum-v1", "out", seeds=[0], options=unclipped)
+    with pytest.raises(UsageError, match="trained with wrappers"):
+        create_app("gym:Pendulum-v1", checkpoints={"mine": "out"}, keys=["k" * 16])
+
+
+def test_a_wrapper_gets_the_tuple_that_toml_cannot_write():
+    wrappers = [{"name": "ReshapeObservation", "shape": [3, 1]}]
+    assert make("gym:Pendulum-v1", wrappers=wrappers).inner.observation_space.shape == (3, 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*AutoresetMode")
+def test_a_vector_that_does_not_say_when_it_resets_is_passed_over(monkeypatch):
+    assert make(own("Late")).controls().training_batch
+    monkeypatch.setattr(Late, "metadata", {})
+    assert make(own("Late")).controls().training_batch is None
 
 
 def test_workers_change_no_weight_resume_exactly_and_are_ended():
@@ -121,6 +138,11 @@ def test_workers_change_no_weight_resume_exactly_and_are_ended():
     assert train("crafter", "shared", **shared)["finished"]
     assert weights("shared") == weights("alone")
     assert {*psutil.Process().children()} <= {*before}
+
+
+def test_what_a_workers_environment_prints_or_puts_in_its_info_does_no_harm():
+    options = {"options.trainer": os.getpid(), "options.how": "well"}
+    assert train(own("Fatal"), **TINY | options, steps=64, workers=2)["finished"]
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_loaded_network_is_exported_and_acts_as_each_other_form_of_it_does(nam
         torch.testing.assert_close(exported(tensors, state), found)
         arrays = [each[1] for each in policy.network.layout.arrays(seen)]
         assert policy.single_step(arrays, single) == pytest.approx(outputs[1].tolist(), abs=1e-5)
-        assert actions.detach().numpy() in envs.action_space
+        assert actions.numpy() in envs.action_space
         state = after.detach()
 
 
@@ -105,6 +105,11 @@ def test_muon_makes_the_singular_values_alike():
     torch.testing.assert_close(
         left.T @ orthogonalised(matrix) @ right.T, torch.eye(6), atol=0.35, rtol=0
     )
+
+
+def test_muon_clones_with_a_critic_that_gets_no_gradient():
+    small = {"cloning.episodes": 2, "cloning.epochs": 2, "cloning.options.max_steps": 12}
+    assert train("terrarium_recall", **BRIEF | small)["finished"]
 
 
 def test_novelty_pays_once_an_episode_and_only_for_what_is_rare():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -61,6 +62,10 @@ class Manifest:
     origin: Origin
     progress: JsonObject = field(default_factory=dict)
     sha256: dict[str, str] = field(default_factory=dict)
+
+    def is_for(self, env: str) -> bool:
+        """Return whether it was trained in that environment, whichever module registers it."""
+        return len({re.sub(r"^gym:.*:", "gym:", name) for name in (env, self.env)}) == 1
 
 
 _MANIFEST = TypeAdapter(Manifest)

@@ -34,6 +34,7 @@ class Part:
 
     def __str__(self) -> str:
         told = f"{'×'.join(map(str, self.shape)) or 1} {self.kind.removeprefix('large_')}"
+        told += f" in {_dotted(self.path)}" * bool(self.path)
         if self.kind not in ("grid", "pixels"):
             return told
         last = self.kind == "pixels" or self.channels_last
@@ -83,7 +84,11 @@ class ActionSpace:
         return [int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True)]
 
     def __str__(self) -> str:
-        return f"actions of {'×'.join(map(str, self.shape)) or 1} {self.kind}"
+        low, high = (
+            ", ".join(f"{each:.3g}" for each in (bounds if len({*bounds}) > 1 else bounds[:1]))
+            for bounds in (self.low, self.high)
+        )
+        return f"actions of {'×'.join(map(str, self.shape)) or 1} {self.kind} from {low} to {high}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ from rollyard.core.evaluation import BatchPlayer
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Call, Step
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint
+from rollyard.policies.network.layout import ActionSpace
 from rollyard.policies.network.single_step import SingleStep
 from rollyard.policies.network.weights import network_of
 from rollyard.util.json import JsonObject
@@ -119,8 +120,11 @@ class _NetworkPlayer:
 
     def _check(self, senses: Senses) -> None:
         """Raise an error if the network was made for other observations or actions."""
-        made, count = self._policy.manifest, None if callable(senses.calls) else len(senses.calls)
-        if not made.layout.fits(senses.observation, count):
+        made, calls = self._policy.manifest, senses.calls
+        fits = made.layout.fits(senses.observation, None if callable(calls) else len(calls))
+        if (space := getattr(calls, "space", None)) is not None:
+            fits &= ActionSpace.of(space) == made.layout.action_space
+        if not fits:
             options = ", ".join(f"{name}={value}" for name, value in made.options.items())
             raise UsageError(
                 f"{self._policy.name} was made for other observations or actions: {made.layout}. "

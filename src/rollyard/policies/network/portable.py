@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rollyard.core.errors import UsageError
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint
 from rollyard.policies.network.distributions import MASKED
 from rollyard.policies.network.encoders import Choices
@@ -48,7 +49,13 @@ class PortableNetwork(nn.Module):
             return given if is_one else torch.tensor(np.array(given), device=state.device)
 
         arrays = [tensor(reduce(getitem, part.path, observations)) for part in network.layout.parts]
+        for part, array in zip(network.layout.parts, arrays, strict=True):
+            if array.shape != (state.shape[1], *part.shape):
+                raise UsageError(
+                    f"the state is of {state.shape[1]} episodes, so give a batch of that many "
+                    f"observations of {part}, not an array of shape {(*array.shape,)}."
+                )
         outputs, values, state = network.step(arrays, state)
         allowed = torch.ones_like(outputs, dtype=torch.bool) if mask is None else tensor(mask) != 0
-        actions = network.distribution.for_env(network.distribution.mode(outputs, allowed))
+        actions = network.distribution.for_env(network.distribution.mode(outputs.detach(), allowed))
         return actions, outputs.masked_fill(~allowed, MASKED), network.unscaled(values), state

@@ -44,6 +44,10 @@ def train_network(
         from rollyard.train.rl.training import SMALLER, Training, device_named
     if not ((max_minutes or 0) >= 0 and (threads is None or threads >= 1)):
         raise UsageError("max_minutes must be 0 or more, and threads 1 or more.")
+    if not (isinstance(recipe, str | os.PathLike) and isinstance(settings or {}, Mapping)):
+        raise UsageError(
+            "give the name of a recipe, a file or an environment, and a dict of settings."
+        )
     name, raised = os.fspath(recipe), []
 
     def tell(trial: Trial, event: JsonObject) -> bool:

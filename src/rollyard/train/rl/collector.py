@@ -117,7 +117,7 @@ class Collector:
         mask, *arrays = as_tensors([vec_env.mask, *vec_env.arrays], self.lstm_state.device)
         outputs, values, self.lstm_state = self.network.step(arrays, self.lstm_state)
         actions = distribution.sample(outputs, mask, rng)
-        given, began = distribution.for_env(actions).cpu().numpy().copy(), time.perf_counter()
+        given, began = distribution.for_env(actions).cpu().numpy(), time.perf_counter()
         outcome = vec_env.step(given)
         self.env_seconds += time.perf_counter() - began
         self.returns += outcome.rewards

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rollyard.core.env import Env
 from rollyard.core.record import Result
-from rollyard.store.training_log import read_events
+from rollyard.core.spec import class_of
+from rollyard.store.training_log import read_events, read_plan
 from rollyard.train.rl.collector import Finished
 from rollyard.train.rl.evaluation import summary
 from rollyard.util.files import replace_text
@@ -25,7 +26,17 @@ def logged(cls: type[Env], episode: Finished) -> JsonObject:
     return {"length": episode.length, "reward": round(episode.total_reward, 6), **unlocked}
 
 
-def write_stats(folder: Path, cls: type[Env]) -> JsonObject:
+def write_all_stats(out: Path) -> dict[str, JsonObject]:
+    """Write `stats.jsonl` for each trial that logs its episodes, and return their figures."""
+    recipes = {name: member["recipe"] for name, member in read_plan(out)["members"].items()}
+    return {
+        name: _write_stats(out / Path(name).name, class_of(recipe["env"]))
+        for name, recipe in recipes.items()
+        if recipe.get("log_episodes")
+    }
+
+
+def _write_stats(folder: Path, cls: type[Env]) -> JsonObject:
     """Write a trial's `stats.jsonl`, and return the figures of all its episodes."""
     lines = [line for event in read_events(folder) for line in event.get("ended", ())]
     if not lines:

@@ -232,9 +232,11 @@ class Learner:
                     f"stage {number} has {vec_env.layout}, and the first {layout}. "
                     "One network serves them all, so give them the same."
                 )
-        for part in layout.parts:
-            if part.kind == "pixels" and recipe.patch > min(part.shape[:2]):
-                raise UsageError(f"a patch of {recipe.patch} does not fit in {part}. Lower patch.")
+        sides = [min(part.shape[:2]) for part in layout.parts if part.kind == "pixels"]
+        if recipe.patch > min(sides, default=0):
+            raise UsageError(
+                f"a patch of {recipe.patch} pixels does not fit in {layout}. Lower patch."
+            )
         self.options = [recordable(vec_env.controls.options) for vec_env in vec_envs]
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self._rng(_WEIGHTS).integers(2**63))

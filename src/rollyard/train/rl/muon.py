@@ -30,7 +30,8 @@ class Muon(torch.optim.Adam):
     def step(self, closure: Any = None) -> Any:
         for matrix in self._matrices:
             gradient, matrix.grad = matrix.grad, None  # So that Adam passes it over.
-            assert gradient is not None
+            if gradient is None:  # As for the critic, in cloning.
+                continue
             if not (state := self.state[matrix]):
                 state |= {"step": matrix.new_zeros(()), "momentum": torch.zeros_like(matrix)}
             momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)

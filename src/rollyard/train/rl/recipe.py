@@ -45,7 +45,7 @@ def _numbers(given: object) -> object:
 def _names(given: object) -> object:
     """Return names that are written like `a,b` as a list."""
     if not isinstance(given, str | int):
-        return given
+        return [] if given is None else given
     return [each.strip() for each in str(given).split(",") if each.strip()]
 
 

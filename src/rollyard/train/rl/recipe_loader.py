@@ -56,7 +56,8 @@ def members_of(name: str, changes: Mapping[str, object]) -> list[Trial]:
     table, changes = _load(name, Path(), 0), dict(changes)
     arms = _checked(table, name).arms
     if (wanted := changes.pop("arms", None)) is not None:
-        chosen = [each.strip() for each in str(wanted).split(",")]
+        listed = wanted if isinstance(wanted, list) else str(wanted).split(",")
+        chosen = [str(each).strip() for each in listed]
         for each in {*chosen} - arms.keys():
             raise UsageError(f"{name} has no arm '{each}'. Its arms: {', '.join(arms) or 'none'}.")
         arms = {each: arms[each] for each in chosen}

@@ -13,7 +13,7 @@ import torch
 
 from rollyard.core.errors import UsageError
 from rollyard.core.options import recordable
-from rollyard.core.spec import EnvSpec, class_of
+from rollyard.core.spec import EnvSpec
 from rollyard.policies.network.checkpoint import WEIGHTS, Checkpoint, checkpoints_in, remove
 from rollyard.store.store import Store
 from rollyard.store.training_log import FORMAT_VERSION, PLAN
@@ -21,7 +21,7 @@ from rollyard.train.folder import owning, plan_in
 from rollyard.train.logger import EventLogger
 from rollyard.train.report import write_report
 from rollyard.train.rl import checkpointing
-from rollyard.train.rl.episode_log import write_stats
+from rollyard.train.rl.episode_log import write_all_stats
 from rollyard.train.rl.learner import Learner, NotFinite
 from rollyard.train.rl.recipe import Cloning, Recipe
 from rollyard.train.rl.recipe_loader import Trial
@@ -74,13 +74,8 @@ class Training:
                     if not advance(learners.pop(0), out, deadline, tensorboard, on_event):
                         break
             finally:
-                report = write_report(out, self._logged_episodes(out))
+                report = write_report(out, write_all_stats(out))
         return report
-
-    def _logged_episodes(self, out: Path) -> dict[str, JsonObject]:
-        """Write `stats.jsonl` for each trial that logs its episodes, and return their figures."""
-        logging = (trial for trial in self.members if trial.recipe.log_episodes)
-        return {t.name: write_stats(out / t.name, class_of(t.recipe.env)) for t in logging}
 
     def _write_plan(self, out: Path) -> None:
         """Record the trials in the folder's plan.

@@ -14,6 +14,8 @@ from rollyard.core.spec import EnvSpec
 from rollyard.policies.network.layout import Layout
 from rollyard.util.json import JsonObject
 
+_KEPT_IN_TRAINING = {"achievements", "_achievements"}
+
 
 class Ending(NamedTuple):
     """The last observation and the last `info` of an episode."""
@@ -85,7 +87,7 @@ class VecEnv:
         self.layout = Layout.of(
             self.envs.single_observation_space, self.envs.single_action_space, omit
         )
-        self._has_one_seed = faster is not None
+        self._for_training, self._has_one_seed = for_training, faster is not None
         self._resets_late = self._has_one_seed and _resets_late(self.envs)
         self._idle = np.zeros(count, np.bool_)
 
@@ -95,6 +97,9 @@ class VecEnv:
         self._idle = np.zeros(self.count, np.bool_)
 
     def step(self, actions: Array) -> VecStep:
+        actions = actions.astype(self.envs.single_action_space.dtype)
+        if actions.dtype.kind == "f" and np.isnan(actions).any():
+            raise UsageError(f"the network's action is NaN. Check {self.spec.name}'s observations.")
         with authors_code(f"{self.spec.name}'s step"):
             observations, rewards, *flags, info = self.envs.step(actions)
             self._take(observations, info)
@@ -129,9 +134,17 @@ class VecEnv:
 
     def _ending(self, info: JsonObject, world: int) -> Ending:
         if self._resets_late:
-            return Ending([each[world].copy() for each in self.arrays], _row(info, world))
-        last = self.layout.arrays(info["final_obs"][world])
-        return Ending(last, _row(info.get("final_info", {}), world))
+            last, columns = [each[world].copy() for each in self.arrays], info
+        elif "final_obs" in info:
+            last, columns = self.layout.arrays(info["final_obs"][world]), info.get("final_info", {})
+        else:
+            raise UsageError(
+                f"{self.spec.name} resets on the same step, and its info has no final_obs. Add "
+                "the last observation of each episode that ends, or reset on the next step."
+            )
+        if self._for_training:  # It needs no more, and the rest may not pickle for a worker.
+            columns = {key: columns[key] for key in columns.keys() & _KEPT_IN_TRAINING}
+        return Ending(last, _row(columns, world))
 
 
 def _resets_late(envs: Any) -> bool:

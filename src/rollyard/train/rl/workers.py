@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import pairwise
 from typing import IO, Any
 
@@ -39,17 +39,18 @@ class SharedBatch:
         self._shares = [slice(*each) for each in pairwise(bounds)]
         self._prefixes = [f"share.{number}.of.{workers}." for number in range(workers)]
         first, *rest = (each.stop - each.start for each in self._shares)
-        self._workers = [_Worker(spec, size, omit) for size in rest]
-        self._own = VecEnv(spec, first, omit, for_training=True)
-        try:
-            for worker in self._workers:
-                worker.receive()
-        except UsageError as error:
-            self.close()
-            raise UsageError(
-                f"a worker cannot make {spec.name}: {error} It must be able to import it, as "
-                "from gym:MODULE:ID. Or set workers=1."
-            ) from None
+        with ExitStack() as stack:
+            self._workers = [stack.enter_context(closing(_Worker(spec, n, omit))) for n in rest]
+            self._own = stack.enter_context(closing(VecEnv(spec, first, omit, for_training=True)))
+            try:
+                for worker in self._workers:
+                    worker.receive()
+            except UsageError as error:
+                raise UsageError(
+                    f"a worker cannot make {spec.name}: {error} It must be able to import it, as "
+                    "from gym:MODULE:ID. Or set workers=1."
+                ) from None
+            self._stack = stack.pop_all()
 
     def reset(self, seeds: list[int]) -> None:
         self._call("reset", ((seeds[share],) for share in self._shares))
@@ -76,9 +77,7 @@ class SharedBatch:
         return all(self._call("restore", states))
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.close()
-        self._own.close()
+        self._stack.close()
 
     def _call(self, method: str, arguments: Iterable[tuple[object, ...]]) -> list[Any]:
         """Call a method of every share at once, and return the results in order."""

@@ -6,7 +6,7 @@ from rollyard.batch.compiler import inlined, rule
 from rollyard.batch.records import clear
 from rollyard.envs.terrarium.engine.bits import below, mark, mixed, share, u64
 from rollyard.envs.terrarium.engine.body import perform, update_body
-from rollyard.envs.terrarium.engine.motor import move_for, steps_home
+from rollyard.envs.terrarium.engine.motor import move_for
 from rollyard.envs.terrarium.engine.others import play_others
 from rollyard.envs.terrarium.engine.profiles import PROFILES
 from rollyard.envs.terrarium.engine.reward import before_tick, reward_of
@@ -25,7 +25,7 @@ from rollyard.envs.terrarium.engine.state import Choices, Settings, World, direc
 from rollyard.envs.terrarium.engine.teacher import intent_for, taught_intent
 from rollyard.envs.terrarium.engine.terrain import birthplace, regrow
 
-_START, _BODY, _WHIM, _DIRECTIVES, _TURNING = range(300, 305)
+_START, _BODY, _WHIM, _DIRECTIVES = range(300, 304)
 _EVERY_INTENT = np.ones(INTENTS, np.uint8)
 
 
@@ -64,9 +64,6 @@ def step(world: World, settings: Settings, action: int) -> tuple[float, bool]:
     move = _move(world, choices, action)
     me.errand = intent_for(me, directive_of(me), choices.allowed)
     perform(world, move)
-    if PROFILES[world.profile].oasis and steps_home(me) == 0:
-        # Or the way that it faced on coming home would remember the oasis for it.
-        me.facing = below(mixed(world.seed, _TURNING, me.tick, 0), 0, 4)
     me.tick, me.hour = me.tick + 1, (me.hour + 1) % DAY
     regrow(world)
     play_others(world)

@@ -15,7 +15,7 @@ _MARGIN = 3
 _ROOM = 4
 _CHUNK_WRAP = SPAN // CHUNK - 1
 _OASIS = 8
-_NEAREST_OASIS, _FURTHEST_OASIS = 16, 24
+_NEAREST_OASIS, _FURTHEST_OASIS = 20, 28
 _HALF_APART = 6
 """From the middle of an oasis to its pond, and the other way to its food."""
 _CLEARING = _HALF_APART + 3
