@@ -46,3 +46,17 @@ def test_water_and_food_are_both_seen_at_the_start_and_never_from_each_other(siz
             assert not seen[there, column(f"{other}_known")].any()
             met += there.sum()
     assert met > 50
+
+
+def test_a_night_at_home_leaves_nothing_of_the_day_in_the_body():
+    envs = gymnasium.make_vec("rollyard/Terrarium-v0", 40, map_profiles="oases", actions="primitive")
+    envs.reset(seed=0)
+    body = [at for at in range(VECTOR.index("directive_approach_user")) if "hour" not in VECTOR[at]]
+    states, rng = set(), np.random.default_rng(0)
+    for _ in range(400):
+        whim = rng.random(40) < 0.05
+        seen = envs.step(np.where(whim, rng.integers(9, size=40), envs.teacher()))[0]
+        columns = [VECTOR.index(name) for name in ("night", "home_at_hand", "food", "water")]
+        night, at_home, food, water = seen[:, columns].T
+        states |= {*map(tuple, seen[(night * food * water > 0) & (at_home == 1)][:, body])}
+    assert len(states) == 1

@@ -1,18 +1,20 @@
 """What a move does, and what a tick costs."""
 
 from rollyard.batch.compiler import inlined, rule
-from rollyard.envs.terrarium.engine.bits import below, mark, mixed, share
+from rollyard.envs.terrarium.engine.bits import mark
 from rollyard.envs.terrarium.engine.profiles import PROFILES
 from rollyard.envs.terrarium.engine.rules import (
     COMFORT,
     DRAIN,
     DX,
     DY,
+    ENOUGH,
     HEALING,
     HUNGER,
     KIND_OF,
     MEAL,
     NIGHTFALL,
+    ON_WAKING,
     RESTORING,
     RICH_MEAL,
     SATED,
@@ -28,9 +30,6 @@ from rollyard.envs.terrarium.engine.rules import (
 )
 from rollyard.envs.terrarium.engine.state import Creature, World
 from rollyard.envs.terrarium.engine.terrain import ground_at, spend
-
-_PACES, _TURNING = 400, 401
-_PACE_TICKS = 25
 
 
 @rule
@@ -75,13 +74,11 @@ def _take(world: World, move: int) -> None:
 def update_body(world: World) -> None:
     """Run the needs down, warm or chill the body, and drain health for each unmet need."""
     me = world.creature
-    hunger, thirst, warming, healing = _paces(world)
-    me.food, me.water = max(me.food - hunger * HUNGER, 0.0), max(me.water - thirst * THIRST, 0.0)
-    if PROFILES[world.profile].oasis and me.x == me.home_x and me.y == me.home_y:
-        # Or its facing, or a level of energy that it chose, would remember the oasis overnight.
-        me.facing = below(mixed(world.seed, _TURNING, me.tick, 0), 0, 4)
-        me.energy += RESTORING * (me.last_move != Move.REST)
+    me.food, me.water = max(me.food - HUNGER, 0.0), max(me.water - THIRST, 0.0)
     me.energy = min(max(me.energy - TIRING_AWAKE, 0.0), 1.0)
+    is_home = me.x == me.home_x and me.y == me.home_y
+    if PROFILES[world.profile].oasis and is_home and me.hour >= NIGHTFALL:
+        _sleep(me)
     kind, air, pace = KIND_OF[ground_at(world, me.x, me.y)], COMFORT, 0.04
     if kind == Ground.SHELTER:
         pace = 0.1
@@ -89,26 +86,26 @@ def update_body(world: World) -> None:
         air -= PROFILES[world.profile].chill
     elif kind == Ground.HOT:
         air += 0.9
-    me.temperature = min(max(me.temperature + warming * pace * (air - me.temperature), 0.0), 1.0)
+    me.temperature = min(max(me.temperature + pace * (air - me.temperature), 0.0), 1.0)
     cold, hot, before = me.temperature < TOO_COLD, me.temperature > TOO_HOT, me.health
     for need, unmet in enumerate((me.food == 0, me.water == 0, me.energy == 0, cold, hot)):
         if unmet:
             hurt(world, DRAIN, Cause.HUNGER.value + need)
     if 0 < before == me.health:
-        me.health = min(me.health + healing * HEALING, 1.0)
+        me.health = min(me.health + HEALING, 1.0)
 
 
 @inlined
-def _paces(world: World) -> tuple[float, float, float, float]:
-    """Return how fast hunger, thirst, temperature and healing go, as multiples of the usual.
+def _sleep(me: Creature) -> None:
+    """Leave the body in one state, if it came home with enough food and water for the night.
 
-    About an oasis they are uneven. A level that moves in known steps is a clock, and by choosing
-    the hour at which it is filled, a policy with no memory could keep a number in it.
+    Otherwise a policy with no memory could keep the oasis's place in the way that it faces, or
+    in the digits of a level that it fills at a chosen hour.
     """
-    if not PROFILES[world.profile].oasis:
-        return 1.0, 1.0, 1.0, 1.0
-    code = mixed(world.seed, _PACES, world.creature.tick // _PACE_TICKS, 0)
-    return 0.5 + share(code, 0), 0.5 + share(code, 1), 0.5 + share(code, 2), 0.5 + share(code, 3)
+    me.food, me.water = ON_WAKING * (me.food >= ENOUGH), ON_WAKING * (me.water >= ENOUGH)
+    me.energy, me.temperature, me.facing, me.last_move = 1.0, COMFORT, 0, Move.REST.value
+    if me.health and me.food and me.water:
+        me.health = 1.0
 
 
 @inlined

@@ -69,11 +69,11 @@ BY_NAME = {
     "curiosity_grove": Profile(curios=0.03, cover=0.18, threats=1),
     "open_oasis": Profile(
         oasis=True, memory=24, sight=0.6, stones=0, boulders=0, cover=0.04, curios=0, threats=0,
-        rivals=0, chill=0.8,
+        rivals=0, chill=0.8, leash=999,
     ),
     "stony_oasis": Profile(
         oasis=True, memory=24, sight=0.6, stones=0.04, boulders=0, curios=0, threats=0, rivals=0,
-        chill=0.8,
+        chill=0.8, leash=999,
     ),
 }  # fmt: skip
 NAMES = tuple(BY_NAME)

@@ -153,6 +153,8 @@ DRAIN, HEALING = 0.012, 0.002
 """Health lost in a tick to each unmet need, and regained when there is none."""
 BITE, NIP = 0.12, 0.03
 REGROWTH = 180
+ENOUGH, ON_WAKING = 0.1, 0.25
+"""Where there is an oasis: the food and water that a night at home takes, and what it leaves."""
 
 
 def names(members: type[IntEnum]) -> tuple[str, ...]:

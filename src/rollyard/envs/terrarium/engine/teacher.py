@@ -8,6 +8,7 @@ from rollyard.envs.terrarium.engine.motor import move_for, steps_home, steps_to_
 from rollyard.envs.terrarium.engine.rules import (
     COMFORT,
     DAY,
+    ENOUGH,
     FAR,
     NIGHTFALL,
     PRIMITIVES,
@@ -51,10 +52,15 @@ def two_rules(me: Creature) -> int:
 def taught_intent(me: Creature, directive: int, allowed: Array, homebound: bool) -> int:
     """Return the teacher's intent, which is no shortcut.
 
-    It is `homebound` where home is the only shelter. It then spends its spare time there.
+    It is `homebound` where home is the only shelter. It then stays there whenever it has enough
+    food and water for the night.
     """
     intent = intent_for(me, directive, allowed)
     is_idle = intent == Intent.EXPLORE and directive != Mode.EXPLORE
+    if (intent == Intent.SEEK_FOOD or intent == Intent.SEEK_WATER) and not directive:
+        sought = Ground.FOOD.value if intent == Intent.SEEK_FOOD else Ground.WATER.value
+        at_dusk = min(me.food, me.water) - max(NIGHTFALL - me.hour, 0) * THIRST
+        is_idle = at_dusk > 2 * ENOUGH and me.nearest[sought].distance > 1
     if homebound and allowed[Intent.RETURN_HOME] and (is_idle or intent == Intent.SEEK_SHELTER):
         return Intent.RETURN_HOME.value if steps_home(me) else Intent.REST.value
     return intent
