@@ -1,11 +1,11 @@
 """A policy with no state of its own for Terrarium's `oases`, and its survival over 1,200 steps.
 
-It keeps the oasis's place in the last digits of its energy. In 3,000ths, a tick costs 3, a move
-10 more, and a rest or a tick at home gives 120. The creature moves at every hour but a fixed few,
-so the hour tells what it has spent, and the remainder modulo 120 is a code that it sets at birth:
-30 bearings from home, by the four ways that the pond can lie from the oasis's middle.
+It keeps the oasis's place in its bedtime. A tick at home by night resets the body, but not the
+clock. So the creature waits outside, steps in at the one hour that stands for its oasis, and leaves
+at once. Its food then tells the ticks since that hour, until the same hour of the next night.
 
-Full energy would erase the code. So by night it steps in and out of home, just enough to be warm.
+Bedtimes name the bearing from home, and the four ways that the pond can lie from the middle. The
+cold takes much of its health, which the next tick at home gives back.
 """
 
 import gymnasium
@@ -14,21 +14,15 @@ from numpy.typing import NDArray
 
 import rollyard.gym  # noqa: F401
 from rollyard.envs.terrarium.engine.observations import VECTOR
-from rollyard.envs.terrarium.engine.rules import DAY, DX, DY, Move
+from rollyard.envs.terrarium.engine.rules import DAY, DX, DY, ENOUGH, HUNGER, THIRST, Move
 
-STEPS = 1200
-PROFILES = ("open_oasis", "stony_oasis")
-BEARINGS, RADIUS, HALF_APART = 30, 24, 6
-FULL, CODES = 3000, 120
-PAUSES = np.isin(np.arange(DAY), range(30, 126, 3))
-"""The 32 hours for eating and drinking. With 168 moves, a day costs a multiple of `CODES`."""
-COSTS = np.where(PAUSES, 3, 13)
-SPENT = COSTS.cumsum() - COSTS
+STEPS, PROFILES = 1200, ("open_oasis", "stony_oasis")
+BEARINGS, RADIUS, HALF_APART, CIRCLE, JOURNEY = 13, 24, 6, 3, 70
+EARLIEST = DAY - 4 * BEARINGS
 WAYS = DX + 1j * DY
 """Places and steps are complex numbers: east, plus i times south."""
 COMPASS = ("north", "east", "south", "west")
-Readings = dict[str, NDArray[np.float64]]
-Offsets = NDArray[np.complex128]
+Readings, Offsets = dict[str, NDArray[np.float64]], NDArray[np.complex128]
 
 
 def offset_of(seen: Readings, thing: str) -> tuple[Offsets, NDArray[np.float64]]:
@@ -37,12 +31,6 @@ def offset_of(seen: Readings, thing: str) -> tuple[Offsets, NDArray[np.float64]]
     steps = np.rint(6 / np.where(known, seen[f"{thing}_nearness"], 1) - 6)
     offset = (seen[f"{thing}_east"] + 1j * seen[f"{thing}_south"]) * steps
     return offset.round(), np.where(known, steps, np.inf)
-
-
-def code_at_middle(to_home: Offsets, to_water: Offsets) -> NDArray[np.int64]:
-    """Return the oasis's code, for a creature that stands in its middle."""
-    bearing = np.rint(np.angle(-to_home) / (2 * np.pi) * BEARINGS).astype(int) % BEARINGS
-    return 4 * bearing + (to_water[:, None] * WAYS.conj()).real.argmax(1)
 
 
 def step_along(
@@ -59,44 +47,57 @@ def step_along(
 def act(observations: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.int64]:
     """Return a primitive action for each row of observations, from that row and chance alone."""
     seen = dict(zip(VECTOR, observations.astype(float).T, strict=True))
-    food, water, energy = seen["food"], seen["water"], seen["energy"]
-    turn = np.arctan2(seen["hour_sine"], seen["hour_cosine"]) / (2 * np.pi)
-    hour = np.rint(turn * DAY).astype(int) % DAY
+    food, water, spent = seen["food"], seen["water"], 3000 * (1 - seen["energy"])
+    hour = np.rint(np.arctan2(seen["hour_sine"], seen["hour_cosine"]) / (2 * np.pi) * DAY) % DAY
+    facing = np.stack([seen[f"facing_{way}"] for way in COMPASS], 1) @ WAYS
     to_home, home_steps = offset_of(seen, "home")
     to_water, water_steps = offset_of(seen, "water")
     to_food, food_steps = offset_of(seen, "food")
-    code = (np.rint(FULL * energy).astype(int) + SPENT[hour]) % CODES
 
-    # Energy starts at a random level, and is a whole number of 3,000ths once it has been filled.
-    # The hour of filling sets the code's last digit, and each wait after that adds ten.
-    newborn = abs(FULL * energy - np.rint(FULL * energy)) > 2e-4
-    at_middle = (abs(to_water) == 5) & (water_steps == 5) & (food_steps <= 5)
-    wanted = code_at_middle(to_home, to_water)
-    may_fill = at_middle & (SPENT[(hour + 1) % DAY] % 10 == wanted % 10)
-    writing = at_middle & (energy > 0.975) & (code != wanted)
+    # Until its first sleep, water is no whole number of ticks. The newborn walks straight to the
+    # pond, reads its bedtime from there, and rests until `JOURNEY` ticks before it.
+    newborn = abs(water / THIRST - np.rint(water / THIRST)) > 2e-5
+    way = (to_water[:, None] * WAYS.conj()).real.argmax(1)
+    angle = np.angle(to_water - (HALF_APART - 1) * WAYS[way] - to_home)
+    bedtime = EARLIEST + BEARINGS * way + np.rint(angle / (2 * np.pi) * BEARINGS) % BEARINGS
+    # On that journey energy is the clock: in 3,000ths, a move costs 13 and a wait 3.
+    walking = (abs(spent - np.rint(spent)) < 2e-4) & (spent > 12)
+    walked = (np.rint(spent) + 10 * (9 * np.rint(spent) % 13)) / 13
+    # After that food is the clock: it is 0.25 on waking, and the day's one meal adds 0.5.
+    fasting = (food <= 0.25) & (water <= 0.25)
+    awake = np.rint((np.where(fasting, 0.25, 0.75) - food) / HUNGER)
+    left = np.select([~newborn, walking], [DAY - awake, JOURNEY - walked], bedtime - hour)
 
-    homeward = (hour + 1.15 * home_steps > 152) & (hour + 0.3 * home_steps < DAY)
-    thirsty = water < np.where((water_steps <= 1) | (hour > 85), 0.7, 0.25)
-    for_food = (food < 0.75) & ~thirsty & ((hour < 85) | (food < water - 0.25))
-    middle = to_home + RADIUS * np.exp(2j * np.pi * (code // 4) / BEARINGS)
-    guess = middle + np.where(for_food, -HALF_APART, HALF_APART) * WAYS[code % 4]
-    # The code is good to a few cells, so near the guess the creature circles it.
-    search = np.where(abs(guess) < 3, 3 * np.exp(1j * (np.angle(guess) + 1.6)), guess)
-    in_sight = np.where(for_food, food_steps, water_steps) < np.inf
-    offset = np.select([homeward, ~in_sight, for_food], [to_home, search, to_food], to_water)
-    cold, tired = seen["temperature"] < -0.48, energy < 0.8 - 0.014 * (DAY - hour)
-    may_enter = (energy < 0.96) & (cold | tired)
-    shunned = (to_home[:, None] == WAYS) & ~may_enter[:, None]
-
-    rules = (
-        (newborn & ((energy < 0.96) | may_fill), Move.REST),
-        (newborn | writing | (energy == 1), Move.WAIT),
-        (~PAUSES[hour], step_along(seen, offset, shunned, rng)),
-        ((water_steps <= 1) & (water < 0.9), Move.DRINK),
-        ((food_steps <= 1) & (food < 0.9), Move.EAT),
-        (energy < 0.2, Move.REST),
+    side, bearing = np.divmod((hour + left - EARLIEST).astype(int) % DAY, BEARINGS)
+    middle = to_home + RADIUS * np.exp(2j * np.pi * bearing / BEARINGS)
+    guess = middle + np.where(fasting, -HALF_APART, HALF_APART) * WAYS[side % 4]
+    # The guess is good to a few cells, so near it the creature circles.
+    circling = guess + CIRCLE * np.exp(1j * (np.angle(-guess) + 0.9))
+    search = np.where(abs(guess) < CIRCLE + 2, circling, guess)
+    # A newborn that lacks food for the day first walks away from the pond, eats and turns round.
+    short = newborn & ~walking & (food - (DAY - hour) * HUNGER < ENOUGH)
+    hungry = np.where(newborn, short, fasting)
+    turning = ~short & (food_steps < np.inf) & ((to_food * facing.conj()).real >= 0)
+    at_pond, sees_pond = water_steps <= 1, water_steps < np.inf
+    ready = walking | (at_pond & (left <= JOURNEY) & (spent == 0))
+    homeward = np.where(newborn, ready, (left <= JOURNEY) & (water - left * THIRST > ENOUGH))
+    goals = (
+        (homeward, to_home),
+        (newborn & ~sees_pond, np.where(turning, -facing, facing)),
+        (newborn, np.where(short, -1, 1) * WAYS[way]),
+        (hungry & (food_steps < np.inf), to_food),
+        (~hungry & sees_pond, to_water),
     )
-    return np.select(*zip(*rules, strict=True), Move.WAIT)
+    shunned = (to_home[:, None] == WAYS) & (left > 1)[:, None]
+    move = step_along(seen, np.select(*zip(*goals, strict=True), search), shunned, rng)
+    rules = (
+        (homeward & (home_steps <= 2) & ((left - home_steps) % 2 == 1) & (left > 0), Move.WAIT),
+        (homeward, move),
+        (hungry & (food_steps <= 1), Move.EAT),
+        (hungry | ~at_pond, move),
+        ((water < 0.8) & (~newborn | (left > JOURNEY + 1)), Move.DRINK),
+    )
+    return np.select(*zip(*rules, strict=True), Move.REST)
 
 
 def survival(first_seed: int = 0, worlds: int = 1000) -> dict[str, float]:
