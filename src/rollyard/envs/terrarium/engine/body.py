@@ -35,6 +35,8 @@ from rollyard.envs.terrarium.engine.terrain import ground_at, spend
 @rule
 def perform(world: World, move: int) -> None:
     me = world.creature
+    if _is_asleep(world):
+        move = Move.REST.value
     me.last_move = move
     if move <= Move.MOVE_WEST:
         me.facing = move
@@ -76,8 +78,7 @@ def update_body(world: World) -> None:
     me = world.creature
     me.food, me.water = max(me.food - HUNGER, 0.0), max(me.water - THIRST, 0.0)
     me.energy = min(max(me.energy - TIRING_AWAKE, 0.0), 1.0)
-    is_home = me.x == me.home_x and me.y == me.home_y
-    if PROFILES[world.profile].oasis and is_home and me.hour >= NIGHTFALL:
+    if _is_asleep(world):
         _sleep(me)
     kind, air, pace = KIND_OF[ground_at(world, me.x, me.y)], COMFORT, 0.04
     if kind == Ground.SHELTER:
@@ -96,11 +97,19 @@ def update_body(world: World) -> None:
 
 
 @inlined
+def _is_asleep(world: World) -> bool:
+    """Return whether it is at home by night, where there is an oasis. It then stays until dawn."""
+    me = world.creature
+    is_home = me.x == me.home_x and me.y == me.home_y
+    return PROFILES[world.profile].oasis and is_home and me.hour >= NIGHTFALL
+
+
+@inlined
 def _sleep(me: Creature) -> None:
     """Leave the body in one state, if it came home with enough food and water for the night.
 
-    Otherwise a policy with no memory could keep the oasis's place in the way that it faces, or
-    in the digits of a level that it fills at a chosen hour.
+    Otherwise a policy with no memory could keep the oasis's place in the way that it faces, in
+    the digits of a level, or in the hour at which it gets up.
     """
     me.food, me.water = ON_WAKING * (me.food >= ENOUGH), ON_WAKING * (me.water >= ENOUGH)
     me.energy, me.temperature, me.facing, me.last_move = 1.0, COMFORT, 0, Move.REST.value
