@@ -1,28 +1,48 @@
 """A policy with no state of its own for Terrarium's `oases`, and its survival over 1,200 steps.
 
-It keeps the oasis's place in its bedtime. A tick at home by night resets the body, but not the
-clock. So the creature waits outside, steps in at the one hour that stands for its oasis, and leaves
-at once. Its food then tells the ticks since that hour, until the same hour of the next night.
+Sleep leaves nothing in the body, so each dawn starts a blind search, which hunger and thirst end
+after about 110 ticks. The creature walks one route by the hour, round as much of home as that
+allows. Having found pond or food, it sweeps nearby for the other, and then goes home. The sweep
+is timed by a need that had run out, or else by its energy, which it first rests to the full.
 
-Bedtimes name the bearing from home, and the four ways that the pond can lie from the middle. The
-cold takes much of its health, which the next tick at home gives back.
+It leaves nothing to chance, so a search that works on one day works on the next.
 """
+
+from itertools import pairwise
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
 import rollyard.gym  # noqa: F401
+from rollyard.envs.terrarium.engine import rules
 from rollyard.envs.terrarium.engine.observations import VECTOR
-from rollyard.envs.terrarium.engine.rules import DAY, DX, DY, ENOUGH, HUNGER, THIRST, Move
+from rollyard.envs.terrarium.engine.rules import DAY, DX, DY, HUNGER, ON_WAKING, THIRST, Move
 
 STEPS, PROFILES = 1200, ("open_oasis", "stony_oasis")
-BEARINGS, RADIUS, HALF_APART, CIRCLE, JOURNEY = 13, 24, 6, 3, 70
-EARLIEST = DAY - 4 * BEARINGS
-WAYS = DX + 1j * DY
+COMPASS, WAYS = ("north", "east", "south", "west"), DX + 1j * DY
 """Places and steps are complex numbers: east, plus i times south."""
-COMPASS = ("north", "east", "south", "west")
-Readings, Offsets = dict[str, NDArray[np.float64]], NDArray[np.complex128]
+LEAD, SUPPLIED, EARLIEST_FIND = 2, 190, 8
+"""The steps that it aims ahead, the hour until which needs must last, and a bound on any find."""
+SIP_TICKS, MEAL_TICKS = round(rules.SIP / THIRST), round(rules.RICH_MEAL / HUNGER)
+DRY_HOUR, EMPTY_HOUR = round(ON_WAKING / THIRST) - 1, round(ON_WAKING / HUNGER) - 1
+WOBBLE = 0.2 * np.random.default_rng(0).random((DAY, len(WAYS)))
+"""A fixed liking for each way at each hour, which frees the creature from among rocks."""
+Readings = dict[str, NDArray[np.float64]]
+Offsets, Counts = NDArray[np.complex128], NDArray[np.int64]
+
+
+def path_through(*corners: complex) -> Offsets:
+    """Return the place on a path at each tick of a day, at a step a tick."""
+    legs = [abs((end - start).real) + abs((end - start).imag) for start, end in pairwise(corners)]
+    return np.interp(np.arange(DAY + LEAD), np.cumsum([0, *legs]), np.array(corners, complex))
+
+
+ROUTE = path_through(0, 18 - 1j, 17 + 10j, 13 + 18j, -4 + 18j, -19 + 15j, -17 - 27j)
+FROM_FOOD, FROM_POND = (
+    np.diff(path_through(0, out, out + 10j, 2 + 10j, 2 - 10j, -2 - 10j, -2 + 30j)) for out in (9, 7)
+)
+"""The steps of each sweep: away from home along the longer axis, plus i times along the shorter."""
 
 
 def offset_of(seen: Readings, thing: str) -> tuple[Offsets, NDArray[np.float64]]:
@@ -33,71 +53,59 @@ def offset_of(seen: Readings, thing: str) -> tuple[Offsets, NDArray[np.float64]]
     return offset.round(), np.where(known, steps, np.inf)
 
 
-def step_along(
-    seen: Readings, offset: Offsets, shunned: NDArray[np.bool_], rng: np.random.Generator
-) -> NDArray[np.int64]:
-    """Return a move along the offset. Until it is close it avoids turning back, to round rocks."""
-    blocked = shunned + np.stack([seen[f"blocked_{way}"] for way in COMPASS], 1)
+def sweep(start: Counts, hour: Counts, from_pond: NDArray[np.bool_]) -> Offsets:
+    """Return the next step of a sweep that began at this hour, and so at that part of the route."""
+    place, ticks = ROUTE[start.clip(1, DAY)], (hour - start).clip(0, DAY)
+    axis = WAYS[(place[:, None] * WAYS.conj()).real.argmax(1)]
+    step = np.where(from_pond, FROM_POND[ticks], FROM_FOOD[ticks])
+    return axis * np.where((place / axis).imag < 0, step.conj(), step)
+
+
+def step_along(seen: Readings, offset: Offsets, hour: Counts) -> Counts:
+    """Return a move along the offset. If that is long it avoids turning back, to round rocks."""
+    blocked = np.stack([seen[f"blocked_{way}"] for way in COMPASS], 1)
     behind = np.roll(np.stack([seen[f"facing_{way}"] for way in COMPASS], 1), 2, 1)
     length = np.maximum(abs(offset), 1)[:, None]
-    gain = (offset[:, None] * WAYS.conj()).real / length - 1.5 * behind * (length > 2)
-    return (gain + 0.4 * rng.random(gain.shape) - 9 * blocked).argmax(1)
+    gain = (offset[:, None] * WAYS.conj()).real / length - 1.5 * behind * (length > 1.5)
+    return (gain + WOBBLE[hour] - 9 * blocked).argmax(1)
 
 
-def act(observations: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.int64]:
-    """Return a primitive action for each row of observations, from that row and chance alone."""
+def act(observations: NDArray[np.float32], rng: np.random.Generator) -> Counts:
+    """Return a primitive action for each row of observations, from that row alone."""
     seen = dict(zip(VECTOR, observations.astype(float).T, strict=True))
-    food, water, spent = seen["food"], seen["water"], 3000 * (1 - seen["energy"])
-    hour = np.rint(np.arctan2(seen["hour_sine"], seen["hour_cosine"]) / (2 * np.pi) * DAY) % DAY
-    facing = np.stack([seen[f"facing_{way}"] for way in COMPASS], 1) @ WAYS
+    turn = np.arctan2(seen["hour_sine"], seen["hour_cosine"]) / (2 * np.pi)
+    hour = np.rint(turn * DAY).astype(int) % DAY
     to_home, home_steps = offset_of(seen, "home")
     to_water, water_steps = offset_of(seen, "water")
     to_food, food_steps = offset_of(seen, "food")
+    fed_until = np.rint(hour + seen["food"] / HUNGER)
+    watered_until = np.rint(hour + seen["water"] / THIRST)
+    hungry, thirsty = fed_until < SUPPLIED, watered_until < SUPPLIED
 
-    # Until its first sleep, water is no whole number of ticks. The newborn walks straight to the
-    # pond, reads its bedtime from there, and rests until `JOURNEY` ticks before it.
-    newborn = abs(water / THIRST - np.rint(water / THIRST)) > 2e-5
-    way = (to_water[:, None] * WAYS.conj()).real.argmax(1)
-    angle = np.angle(to_water - (HALF_APART - 1) * WAYS[way] - to_home)
-    bedtime = EARLIEST + BEARINGS * way + np.rint(angle / (2 * np.pi) * BEARINGS) % BEARINGS
-    # On that journey energy is the clock: in 3,000ths, a move costs 13 and a wait 3.
-    walking = (abs(spent - np.rint(spent)) < 2e-4) & (spent > 12)
-    walked = (np.rint(spent) + 10 * (9 * np.rint(spent) % 13)) / 13
-    # After that food is the clock: it is 0.25 on waking, and the day's one meal adds 0.5.
-    fasting = (food <= 0.25) & (water <= 0.25)
-    awake = np.rint((np.where(fasting, 0.25, 0.75) - food) / HUNGER)
-    left = np.select([~newborn, walking], [DAY - awake, JOURNEY - walked], bedtime - hour)
+    # A need that had run out tells the hour at which it was met. Energy tells the steps since rest.
+    sips, ticks_dry = np.divmod(watered_until - DRY_HOUR, SIP_TICKS)
+    ran_out = np.where(hungry, ticks_dry, fed_until - MEAL_TICKS - EMPTY_HOUR) > 0
+    met = np.where(hungry, DRY_HOUR + ticks_dry + sips, fed_until - MEAL_TICKS + 1)
+    walked = (1 - seen["energy"]) / (rules.TIRING_MOVE + rules.TIRING_AWAKE)
+    start = np.rint(np.where(ran_out, met, hour - walked)).astype(int)
+    unrested = (start < EARLIEST_FIND) | ((seen["resting"] > 0) & (walked > 0))
 
-    side, bearing = np.divmod((hour + left - EARLIEST).astype(int) % DAY, BEARINGS)
-    middle = to_home + RADIUS * np.exp(2j * np.pi * bearing / BEARINGS)
-    guess = middle + np.where(fasting, -HALF_APART, HALF_APART) * WAYS[side % 4]
-    # The guess is good to a few cells, so near it the creature circles.
-    circling = guess + CIRCLE * np.exp(1j * (np.angle(-guess) + 0.9))
-    search = np.where(abs(guess) < CIRCLE + 2, circling, guess)
-    # A newborn that lacks food for the day first walks away from the pond, eats and turns round.
-    short = newborn & ~walking & (food - (DAY - hour) * HUNGER < ENOUGH)
-    hungry = np.where(newborn, short, fasting)
-    turning = ~short & (food_steps < np.inf) & ((to_food * facing.conj()).real >= 0)
-    at_pond, sees_pond = water_steps <= 1, water_steps < np.inf
-    ready = walking | (at_pond & (left <= JOURNEY) & (spent == 0))
-    homeward = np.where(newborn, ready, (left <= JOURNEY) & (water - left * THIRST > ENOUGH))
+    to_drink, to_eat = thirsty & (water_steps < np.inf), hungry & (food_steps < np.inf)
     goals = (
-        (homeward, to_home),
-        (newborn & ~sees_pond, np.where(turning, -facing, facing)),
-        (newborn, np.where(short, -1, 1) * WAYS[way]),
-        (hungry & (food_steps < np.inf), to_food),
-        (~hungry & sees_pond, to_water),
+        (to_drink, to_water / water_steps.clip(1)),
+        (to_eat, to_food / food_steps.clip(1)),
+        (hungry & thirsty, ROUTE[hour + LEAD] + to_home),
+        (hungry | thirsty, sweep(start, hour, hungry)),
     )
-    shunned = (to_home[:, None] == WAYS) & (left > 1)[:, None]
-    move = step_along(seen, np.select(*zip(*goals, strict=True), search), shunned, rng)
-    rules = (
-        (homeward & (home_steps <= 2) & ((left - home_steps) % 2 == 1) & (left > 0), Move.WAIT),
-        (homeward, move),
+    move = step_along(seen, np.select(*zip(*goals, strict=True), to_home), hour)
+    choices = (
+        (thirsty & (water_steps <= 1), Move.DRINK),
         (hungry & (food_steps <= 1), Move.EAT),
-        (hungry | ~at_pond, move),
-        ((water < 0.8) & (~newborn | (left > JOURNEY + 1)), Move.DRINK),
+        (to_drink | to_eat, move),
+        ((hungry != thirsty) & ~ran_out & unrested, Move.REST),
+        (~hungry & ~thirsty & (home_steps == 0), Move.REST),
     )
-    return np.select(*zip(*rules, strict=True), Move.REST)
+    return np.select(*zip(*choices, strict=True), move)
 
 
 def survival(first_seed: int = 0, worlds: int = 1000) -> dict[str, float]:
