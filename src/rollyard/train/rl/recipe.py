@@ -115,7 +115,7 @@ class Recipe(_Table):
     rate: Rate = Field(3e-4, description="The learning rate.")
     anneal: bool = Field(False, description="Lower the rate in a line, to 0 at the last step.")
     entropy: Weight = Field(0.01, description="The weight of the entropy bonus.")
-    rare_action_bonus: Weight = Field(0, description="Keeps seldom allowed actions in play.")
+    rare_action_bonus: Weight = Field(0, description="Keeps unlikely actions in play.")
     novelty: Weight = Field(0, description="The bonus for a value that few episodes reach.")
     novelty_entries: Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(_numbers)] = (
         Field([], description="The places in the observation whose values count.")
