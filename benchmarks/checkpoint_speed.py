@@ -39,12 +39,16 @@ def main() -> None:
             network, brief = f"{folder}/network", ("--set=steps=700000", "--set=eval_episodes=2")
             run(folder, RELEASE, "train", "terrarium", "--out", network, *brief)
         playing = "eval", "terrarium", "--policy", network
-        for variables in (RELEASE, {}):  # Compiles the kernels.
-            run(folder, variables, *playing, "--count", 1, "--no-trials")
-        (old, before), (new, now) = (run(folder, each, *playing) for each in (RELEASE, {}))
+        # These compile the kernels. The release has none that only its trials use.
+        run(folder, RELEASE, *playing, "--count", 1, "--no-trials")
+        run(folder, {}, *playing, "--count", 1)
+        (first, now), (old, before), (last, _) = (
+            run(folder, v, *playing) for v in ({}, RELEASE, {})
+        )
+    new = (first + last) / 2
     same = [a == b for a, b in zip(findings(before), findings(now), strict=True)]
     print(f"{now['turns']:,} stored turns; {sum(same)} of {len(same)} findings are the same")
-    print(f"0.1.0: {old:.1f} s; now: {new:.1f} s; {old / new:.1f}× as fast (at least 5)")
+    print(f"0.1.0: {old:.1f} s; now: {first:.1f} and {last:.1f} s; {old / new:.1f}× (at least 5)")
 
 
 if __name__ == "__main__":

@@ -13,10 +13,10 @@ ROUNDS = 3
 
 
 class SlowPole(CartPoleEnv):
-    """CartPole, with about two milliseconds of plain Python in each step."""
+    """CartPole, with about five milliseconds of plain Python in each step."""
 
     def step(self, action):
-        sum(each * each for each in range(30_000))
+        sum(each * each for each in range(100_000))
         return super().step(action)
 
 
@@ -25,9 +25,9 @@ if "SlowPole-v0" not in gymnasium.registry:
 
 
 def rate(workers: int) -> float:
-    """Return the steps a second of whole updates, after the first, with the default settings."""
+    """Return the steps a second of whole updates, after the first."""
     events: list[dict] = []
-    settings = {"workers": workers, "steps": 3 * 2048, "eval_episodes": 2}
+    settings = {"workers": workers, "rollout": 32, "steps": 3 * 512, "eval_episodes": 2}
     with tempfile.TemporaryDirectory() as folder:
         name, out = f"gym:{Path(__file__).stem}:SlowPole-v0", Path(folder, "out")
         rollyard.train_network(name, settings, out=out, store=folder, on_event=events.append)

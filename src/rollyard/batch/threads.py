@@ -38,7 +38,11 @@ class WorkSharing:
 
     def run(self, work: Callable[..., None], *arguments: Any) -> None:
         """Call `work(parts, thread, *arguments)` on each thread. It must `claim` and `finish`."""
-        parts, pool = self._parts.copy(), _pool(os.getpid())
+        parts = self._parts.copy()
+        if len(parts) == 1:
+            work(parts, 0, *arguments)
+            return
+        pool = _pool(os.getpid())
         others = [pool.submit(work, parts, thread, *arguments) for thread in range(1, len(parts))]
         work(parts, 0, *arguments)
         if parts[0, _FINISHED] < self._count:

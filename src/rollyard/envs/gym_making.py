@@ -102,7 +102,7 @@ class _OneOfVector(gymnasium.Env[Any, Any]):
 
 
 def _wrapped(env: gymnasium.Env[Any, Any], wrapper: str | dict[str, Any]) -> Any:
-    arguments = {"name": wrapper} if isinstance(wrapper, str) else dict(wrapper)
+    arguments: dict[str, Any] = {"name": wrapper} if isinstance(wrapper, str) else dict(wrapper)
     if not isinstance(name := arguments.pop("name", None), str):
         raise UsageError('a wrapper has no name. Write it as {name = "CLASS", ARGUMENT = VALUE}.')
     cls = _wrapper_class(name)

@@ -49,7 +49,9 @@ def test_water_and_food_are_both_seen_at_the_start_and_never_from_each_other(siz
 
 
 def test_a_night_at_home_leaves_nothing_of_the_day_in_the_body():
-    envs = gymnasium.make_vec("rollyard/Terrarium-v0", 40, map_profiles="oases", actions="primitive")
+    envs = gymnasium.make_vec(
+        "rollyard/Terrarium-v0", 40, map_profiles="oases", actions="primitive"
+    )
     envs.reset(seed=0)
     body = [at for at in range(VECTOR.index("directive_approach_user")) if "hour" not in VECTOR[at]]
     states, rng = set(), np.random.default_rng(0)

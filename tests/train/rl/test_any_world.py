@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollyard import Fault, UsageError, create_app, evaluate, make
+from rollyard.policies.find import network_policy
 from rollyard.policies.network.layout import Layout
 from tests.models.real_model import Later
 from tests.support import ROOT
@@ -73,9 +74,11 @@ def test_each_kind_of_action_is_learnt_and_played(actions, store):
     start, last = report["members"][0]["evaluations"]
     assert start["figures"]["return"]["value"] < -0.4
     assert last["greedy"]["return"]["value"] > -0.15
-    played = evaluate(own("Aim"), "out", seeds="0-19", run_id="r")
+    sampled = evaluate(own("Aim"), "out", seeds="0-19", run_id="r")
+    options = sampled.run.settings.options
+    greedy = evaluate(own("Aim"), network_policy("out").greedy(), seeds="0-19", options=options)
     assert not any(each.failure or each.unusable for each in store.results("r"))
-    assert played.mean_return == pytest.approx(final(report), abs=0.25)
+    assert -0.15 < greedy.mean_return >= sampled.mean_return
 
 
 def test_an_entry_that_cannot_be_read_says_how_to_leave_it_out():

@@ -108,7 +108,7 @@ def test_muon_makes_the_singular_values_alike():
 
 
 def test_muon_clones_with_a_critic_that_gets_no_gradient():
-    small = {"cloning.episodes": 2, "cloning.epochs": 2, "cloning.options.max_steps": 12}
+    small = {"cloning.episodes": 2, "cloning.epochs": 2}
     assert train("terrarium_recall", **BRIEF | small)["finished"]
 
 

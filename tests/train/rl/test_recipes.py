@@ -211,6 +211,6 @@ def test_a_grids_channels_are_found_at_either_end(shape, channels, where):
     from rollyard.policies.network.layout import Layout
 
     layout = Layout.of(spaces.Box(0, 1, shape), spaces.Discrete(2))
-    encoder = encoder_for(layout.parts[0], 8)
+    encoder = encoder_for(layout.parts[0], 8, patch=0)
     assert (encoder.layers[0].in_channels, f"channels {where}" in str(layout)) == (channels, True)
     assert encoder(torch.zeros(2, *shape)).shape == (2, 8)

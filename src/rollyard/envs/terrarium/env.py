@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import add
 from random import Random
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -105,17 +106,17 @@ class Terrarium(Options, Env):
         elif directive is not None:
             news = "That directive was not understood.\n"
             self._counts[_MISSED] += 1
-        chosen, parts, played = np.array([self._offered[action]]), np.zeros(len(PARTS)), 0
+        chosen, parts, played = np.array([self._offered[action]]), [0.0] * len(PARTS), 0
         while played < ticks:
             results = self._results = self._worlds.step(chosen)
-            parts += world["parts"]
+            parts = [*map(add, parts, world["parts"].tolist())]
             played += 1
             if (dead := results.terminated.item()) | (late := results.truncated.item()):
                 break
         self._counts[self._offered[action]] += played
         if dead:
             news += f"You died: {Cause(world['cause']).name.lower()}.\n"
-        named = dict(zip(PARTS, parts.tolist(), strict=True))
+        named = dict(zip(PARTS, parts, strict=True))
         seen = self._observe(news)
         return Step(seen, sum(named.values()), dead, truncated=late, parts=named, env_steps=played)
 

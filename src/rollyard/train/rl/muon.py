@@ -46,7 +46,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     a, b, c = _COEFFICIENTS
-    matrix = matrix / (matrix.norm() + 1e-12)
+    # A dead unit's momentum decays to subnormal numbers, with which a CPU is many times slower.
+    matrix = torch.nn.functional.hardshrink(matrix / (matrix.norm() + 1e-12), 1e-12)
     for _ in range(_ITERATIONS):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)

@@ -189,7 +189,7 @@ def _merged(under: JsonObject, over: JsonObject) -> JsonObject:
 def _change(table: JsonObject, key: str, value: object) -> None:
     """Apply one `--set` to a table.
 
-    A key that is not the recipe's is an option of the environment, in every stage.
+    A key that is not the recipe's is an option of the environment, in every stage and in cloning.
     """
     first, *rest = key.lower().replace("-", "_").split(".")
     if first == "arms":
@@ -218,8 +218,9 @@ def _change(table: JsonObject, key: str, value: object) -> None:
         own = f" An option for Gymnasium is options.{key}." * known.takes_any
         raise UsageError(f"there is no setting or option '{key}'.{hint}{own}")
     table.setdefault("options", {})[first] = value
-    for stage in table.get("stages") or ():
-        stage.get("options", {}).pop(first, None)
+    for part in (*(table.get("stages") or ()), table.get("cloning")):
+        if isinstance(part, dict) and isinstance(part.get("options"), dict):
+            part["options"].pop(first, None)
 
 
 def _check_form(table: JsonObject, name: str) -> None:
