@@ -16,7 +16,7 @@ from rollyard.policies.network.layout import Layout
 from tests.models.real_model import Later
 from tests.support import ROOT
 from tests.train.support import BRIEF, TINY, final, own, train, training, weights
-from tests.train.worlds import AIMS, Late
+from tests.train.worlds import AIMS, Counting, Late
 
 torch = Later("torch")
 AIMING = {"envs": 32, "rollout": 4, "batch": 64, "rate": 1e-2, "width": 16, "lstm": 0, "entropy": 0}
@@ -156,3 +156,9 @@ def test_a_workers_failure_is_told(how, error, told):
     options = {"options.trainer": os.getpid(), "options.how": how}
     with pytest.raises(error, match=told):
         train(own("Fatal"), **TINY | options, workers=2)
+
+
+def test_an_observation_that_is_not_a_number_fails_its_episode(monkeypatch):
+    train(own("Counting"), **TINY, steps=64)
+    monkeypatch.setattr(Counting, "_seen", lambda self: (np.float32([np.nan]), {}))
+    assert evaluate(own("Counting"), "out", seeds=[0], parallel=1).failed == 1

@@ -133,6 +133,8 @@ class Layout:
         with suppress(ValueError, TypeError):
             if (mask := np.asarray(given, np.bool_)).shape == shape:
                 return mask
+            if mask.shape == (self.actions,):  # One for the whole batch.
+                return np.broadcast_to(mask, shape)
         raise UsageError(
             f"the action_mask is not one flat array of {self.actions} flags. Give a flag for each "
             "action, or for each choice of each entry in turn."

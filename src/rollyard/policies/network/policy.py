@@ -14,7 +14,7 @@ import torch
 from rollyard.batch.compiler import kernel
 from rollyard.batch.records import Array
 from rollyard.core.controls import Senses
-from rollyard.core.errors import UsageError
+from rollyard.core.errors import Fault, UsageError
 from rollyard.core.evaluation import BatchPlayer
 from rollyard.core.policy import Decision, Player, Policy, Seat
 from rollyard.core.step import Call, Step
@@ -107,16 +107,17 @@ class _NetworkPlayer:
         layout, greedy = network.layout, self._policy.is_greedy
         outputs = self._policy.single_step(layout.arrays(senses.observation), self._lstm_state)
         mask = layout.mask(senses.mask, ())
+        if not math.isfinite(outputs.sum()):
+            raise Fault(
+                "policy_error", "the network's output is not finite. Check the observation."
+            )
         if not callable(senses.calls):
-            return senses.calls[
-                _chosen(outputs, mask, _LIKELIEST if greedy else self._rng.random())
-            ]
-        spread, given = (
-            network.distribution,
-            (torch.tensor(outputs[None]), torch.tensor(mask[None])),
-        )
-        drawn = spread.mode(*given) if greedy else spread.sample(*given, self._noise)
-        return senses.calls(spread.for_env(drawn)[0].numpy())
+            draw = _LIKELIEST if greedy else self._rng.random()
+            return senses.calls[_chosen(outputs, mask, draw)]
+        distribution = network.distribution
+        given = torch.tensor(outputs[None]), torch.tensor(mask[None])
+        drawn = distribution.mode(*given) if greedy else distribution.sample(*given, self._noise)
+        return senses.calls(distribution.for_env(drawn)[0].numpy())
 
     def _check(self, senses: Senses) -> None:
         """Raise an error if the network was made for other observations or actions."""

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 
 import numpy as np
 import torch
@@ -186,9 +186,8 @@ class Learner:
             "episodes": len(rollout.episodes),
         }
         if rollout.episodes:
-            event["return"], event["length"] = np.mean(
-                [each[:2] for each in rollout.episodes], 0
-            ).tolist()
+            ended = [(each.total_reward, each.length) for each in rollout.episodes]
+            event["return"], event["length"] = np.mean(ended, 0).tolist()
         if recipe.log_episodes:
             event["ended"] = [logged(self.specs[stage].cls, each) for each in rollout.episodes]
         event["split"] = {
@@ -214,17 +213,8 @@ class Learner:
     def _first_network(self, parent: Checkpoint | None) -> Network:
         """Return a new network or the parent's, after checking that it fits every stage."""
         recipe, vec_envs = self.recipe, [VecEnv(spec, 1, self.recipe.omit) for spec in self.specs]
-        layout, shape = (
-            vec_envs[0].layout,
-            Shape(
-                recipe.width,
-                recipe.layers,
-                recipe.lstm,
-                recipe.head,
-                recipe.lstm_layers,
-                recipe.patch,
-            ),
-        )
+        layout = vec_envs[0].layout
+        shape = Shape(**{each.name: getattr(recipe, each.name) for each in fields(Shape)})
         for number, vec_env in enumerate(vec_envs, 1):
             vec_env.close()
             if vec_env.layout != layout:
