@@ -59,6 +59,8 @@ SLOW = [
     *("rollout/test_workspaces", "envs/harbor/", "audit/test_verifiers", "sandbox/test_workspace"),
     *("rollout/test_multi_agent", "envs/adapters/"),
     *("serve/test_real_clients", "store/test_migrations", "models/test_dialects"),
+    *("models/test_limiter", "models/test_client", "policies/test_steered"),
+    "released/test_promises",
 ]
 """How the paths of slow tests begin, the slowest first. `--quick` leaves them out.
 
