@@ -79,19 +79,19 @@ class RunProgress:
     def add_trials(self, count: int) -> None:
         """Count further episodes of the environment's own evaluation."""
         self._trials += count
-        if self._console.is_terminal:
-            self._bar.update(self._task, description=self._state())
-        else:
-            self._print_if_due()
+        self._show()
 
     def _tick(self) -> None:
         """Show the cost and any wait, which change while no episode ends."""
         self._waiting = waiting_for()
+        self._show()
+        asyncio.get_running_loop().call_later(_TICK, self._tick)
+
+    def _show(self) -> None:
         if self._console.is_terminal:
             self._bar.update(self._task, description=self._state())
         else:
             self._print_if_due()
-        asyncio.get_running_loop().call_later(_TICK, self._tick)
 
     def _print_if_due(self) -> None:
         if time.monotonic() > self._next_line and (state := self._state()) != self._printed:

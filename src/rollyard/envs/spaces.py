@@ -13,6 +13,7 @@ from rollyard.core.errors import UsageError
 from rollyard.core.pictures import Picture
 from rollyard.core.step import Observation, Step
 from rollyard.core.tools import Tool
+from rollyard.util.space_bounds import bounds_of
 
 
 def step_tool(space: spaces.Space[Any]) -> Tool:
@@ -58,22 +59,12 @@ def _step_tool(bounds: tuple[type, tuple[tuple[float, float], ...], bool]) -> To
 
 def _action_type(space: spaces.Space[Any]) -> tuple[type, tuple[tuple[float, float], ...], bool]:
     """Return the kind of number, the limits of each, and whether an action is a single number."""
-    low: Any
-    high: Any
-    match space:
-        case spaces.Discrete():
-            low, high = space.start, space.start + space.n - 1
-        case spaces.MultiDiscrete():
-            low, high = space.start, space.start + space.nvec - 1
-        case spaces.MultiBinary():
-            low, high = np.zeros(space.shape, int), np.ones(space.shape, int)
-        case spaces.Box():
-            low, high = space.low, space.high
-        case _:
-            raise UsageError(
-                f"actions from {type(space).__name__} cannot be offered as a tool. "
-                "Add a wrapper that takes one array, or write an Env of your own."
-            )
+    if (bounds := bounds_of(space)) is None:
+        raise UsageError(
+            f"actions from {type(space).__name__} cannot be offered as a tool. "
+            "Add a wrapper that takes one array, or write an Env of your own."
+        )
+    low, high = bounds
     limits = tuple(zip(np.ravel(low).tolist(), np.ravel(high).tolist(), strict=True))
     return type(limits[0][0]), limits, isinstance(space, spaces.Discrete)
 

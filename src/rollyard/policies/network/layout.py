@@ -12,6 +12,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from rollyard.core.errors import UsageError, did_you_mean
+from rollyard.util.space_bounds import bounds_of
 
 LARGEST = float(np.finfo(np.float32).max)
 """Stands for an infinite bound, which JSON lacks."""
@@ -54,25 +55,14 @@ class ActionSpace:
     @staticmethod
     def of(space: Space[Any]) -> "ActionSpace":
         """Return the description of a Gymnasium space, or raise an error if it is no array's."""
-        low: Any
-        high: Any
-        match space:
-            case spaces.Discrete():
-                low, high = space.start, space.start + space.n - 1
-            case spaces.MultiDiscrete():
-                low, high = space.start, space.start + space.nvec - 1
-            case spaces.MultiBinary():
-                low, high = np.zeros(space.shape), np.ones(space.shape)
-            case spaces.Box():
-                low, high = space.low, space.high
-            case _:
-                raise UsageError(
-                    f"a network cannot choose actions from {type(space).__name__}. Wrap the "
-                    "environment so that it takes Discrete, MultiDiscrete, MultiBinary or Box."
-                )
+        if (bounds := bounds_of(space)) is None:
+            raise UsageError(
+                f"a network cannot choose actions from {type(space).__name__}. Wrap the "
+                "environment so that it takes Discrete, MultiDiscrete, MultiBinary or Box."
+            )
         given: Any = np.dtype(space.dtype).name
         dtype: Any = given if given in get_args(ActionSpace.__annotations__["dtype"]) else "int64"
-        low, high = (np.ravel(each).astype(float).clip(-LARGEST, LARGEST) for each in (low, high))
+        low, high = (np.ravel(each).astype(float).clip(-LARGEST, LARGEST) for each in bounds)
         kind: Any = "numbers" if isinstance(space, spaces.Box) else "choices"
         return ActionSpace(kind, space.shape or (), dtype, (*low.tolist(),), (*high.tolist(),))
 

@@ -60,7 +60,7 @@ def train_network(
     training = Training(
         name=name,
         members=members_of(name, settings or {}),
-        store=store if isinstance(store, Store) else Store(store),
+        store=Store.of(store),
         device=device_named(device),
         parent=Checkpoint.find(start_from) if start_from else None,
     )
