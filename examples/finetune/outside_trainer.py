@@ -7,6 +7,7 @@ is the part that vLLM replaces.
 """
 
 import argparse
+import inspect
 import json
 import os
 import re
@@ -161,19 +162,21 @@ class StandIn(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         ends = model.generation_config.eos_token_id
         self.ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        renamed = "cache" in inspect.signature(model.forward).parameters  # By later transformers.
+        self.cache_name = "cache" if renamed else "past_key_values"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     @torch.no_grad()
     def sample(self, prompt, max_tokens):
-        call, unread, cache = ModelCall(prompt, [], []), prompt, None
+        call, unread, cache = ModelCall(prompt, [], []), prompt, {}
         while len(call.reply) < max_tokens and not self.ends.intersection(call.reply[-1:]):
             tokens = torch.tensor([unread], device=self.model.device)
-            output = self.model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
+            output = self.model(tokens, use_cache=True, logits_to_keep=1, **cache)
             logprobs = output.logits[0, -1].log_softmax(-1)
             token = torch.multinomial(logprobs.exp(), 1).item()
             call.reply.append(token)
             call.logprobs.append(logprobs[token].item())
-            unread, cache = [token], output.past_key_values
+            unread, cache = [token], {self.cache_name: output[self.cache_name]}
         return call
 
     def complete(self, request):
