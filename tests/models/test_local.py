@@ -16,7 +16,7 @@ from rollyard.policies.language import LanguagePolicy
 from tests.models.real_model import Later, one_thread  # noqa: F401
 
 torch, transformers, tokenizers = map(Later, ("torch", "transformers", "tokenizers"))
-generation = Later("rollyard.models.local.generation")
+generation, batch = (Later(f"rollyard.models.local.{name}") for name in ("generation", "batch"))
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 PLAIN = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant: "
@@ -30,6 +30,12 @@ READABLE = WITH_TOOLS.replace(
     "calls with {{ c.function.arguments.number }}", "{{ c.function | tojson }}"
 )
 NO_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('No.') }}{% endif %}" + PLAIN
+SETTINGS = {
+    "mistral": {"sliding_window": 16},
+    "qwen3": {"head_dim": 8, "num_key_value_heads": 1},
+    "gemma3_text": {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]},
+    "lfm2": {"layer_types": ["conv", "full_attention"]},
+}
 BRIEFING = EnvPrompt("Find it.", (ToolSchema("guess", "Try.", {"properties": {}}),), False, 5)
 
 
@@ -50,9 +56,8 @@ def tiny_model(folder, template=PLAIN, kind="llama"):
         intermediate_size=32,
         num_hidden_layers=2,
         num_attention_heads=2,
-        num_key_value_heads=2,
         max_position_embeddings=400,
-        sliding_window=16 if kind == "mistral" else None,
+        **{"num_key_value_heads": 2} | SETTINGS.get(kind, {}),
         initializer_range=0.3,
         bos_token_id=256,
         eos_token_id=256,
@@ -114,7 +119,7 @@ MIXED = [request("Hello. " * (1 + 4 * n), seed=n, max_tokens=20 - 3 * n) for n i
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "mistral"])
 def test_the_batch_does_not_change_a_reply(tmp_path, monkeypatch, batches, kind):
-    monkeypatch.setitem(generation.PREFILL_TOKENS, "cpu", 100)
+    monkeypatch.setitem(batch.PREFILL_TOKENS, "cpu", 100)
     answers = ask(tiny_model(tmp_path, kind=kind), MIXED, *[[each] for each in MIXED])
     assert batches == [5, 1, 1, 1, 1, 1]
     assert answers[:5] == answers[5:]
@@ -139,6 +144,7 @@ def test_tokens_and_logprobs_agree_with_transformers_itself(tiny):
         ({"temperature": 0.5}, [36 / 46, 9 / 46, 1 / 46]),
         ({"top_p": 0.7}, [2 / 3, 1 / 3, 0]),
         ({"top_k": 1}, [1, 0, 0]),
+        ({"min_p": 0.4}, [2 / 3, 1 / 3, 0]),
     ],
 )
 def test_draws_follow_the_distribution(setting, shares):
@@ -146,7 +152,7 @@ def test_draws_follow_the_distribution(setting, shares):
     row = generation.Row([0], 1, **neutral | setting)
     draws = torch.Generator().manual_seed(0)
     for _ in range(3000):
-        generation._sample(row, torch.tensor([0.6, 0.3, 0.1]).log(), draws)
+        row.sample(torch.tensor([0.6, 0.3, 0.1]).log(), draws)
     assert [row.tokens.count(n) / 3000 for n in range(3)] == pytest.approx(shares, abs=0.03)
 
 
@@ -192,6 +198,8 @@ def test_a_cancelled_request_stops_before_the_next_layer(tiny, monkeypatch):
     real = generation.Generator._forward
 
     def forward(self, *arguments):
+        if arguments[-1] is None:  # The model is being probed.
+            return real(self, *arguments)
         began.set()
         cancelled.wait()
         passes.append(real(self, *arguments))

@@ -15,6 +15,7 @@ from rollyard.cli.flags import (
     JudgeKeyFlag,
     JudgeUrlFlag,
     MinReturnFlag,
+    RoleFlag,
     SetFlag,
     StoreFlag,
     ToolStyleFlag,
@@ -23,6 +24,7 @@ from rollyard.cli.flags import (
     judge_of,
     open_store,
     pairs,
+    role_policies,
     set_options,
 )
 
@@ -76,7 +78,14 @@ def grpo(
     options: SetFlag = None,
     split: Annotated[str | None, flag("The tasks to train on. [default: train, if there]")] = None,
     seeds: Annotated[str | None, flag("Such as 0-99. [default: each task, or 0-9999]")] = None,
+    signal_from: Annotated[
+        str | None, flag("Train on the tasks whose returns differ in this run.", metavar="RUN")
+    ] = None,
     max_turns: Annotated[int | None, flag("Truncate episodes after this many turns.")] = None,
+    roles: RoleFlag = None,
+    program: Annotated[
+        str | None, flag("An agent program that plays, on the trained model.", metavar="COMMAND")
+    ] = None,
     steps: Annotated[int | None, flag("Updates to make. [default: 100]")] = None,
     max_length: MaxLength = None,
     tool_style: ToolStyleFlag = None,
@@ -93,8 +102,9 @@ def grpo(
     as_json: JsonFlag = False,
 ) -> None:
     """Learn from reward, on groups of episodes from the same seed. The same command resumes."""
-    playing = {"split": split, "seeds": seeds, "max_turns": max_turns}
-    _run("grpo", locals(), env, options=set_options(options), **playing)
+    playing = {"split": split, "seeds": seeds, "signal_from": signal_from, "max_turns": max_turns}
+    players = {"roles": role_policies(roles), "program": program}
+    _run("grpo", locals(), env, options=set_options(options), **playing, **players)
 
 
 def _run(kind: str, flags: dict[str, Any], source: str, **own: object) -> None:

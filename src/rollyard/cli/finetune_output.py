@@ -1,6 +1,9 @@
 """A fine-tuning's progress and its report, for people and as JSON."""
 
 import shlex
+from statistics import fmean
+
+from rich.table import Table
 
 from rollyard.cli.output import console, number, one_line, print_json, table, with_interval
 from rollyard.cli.step_bar import StepBar
@@ -21,6 +24,13 @@ _PROBLEMS = {
     "crashed": "crashed a tool",
     "lost": "lost to faults",
 }
+_SHARES = {
+    "unusable": "unusable",
+    "cut_off": "cut off",
+    "equal_groups": "no signal",
+    "same_calls": "same calls",
+}
+_MOST_ROWS = 10
 
 
 class FinetuneProgress(StepBar):
@@ -30,6 +40,8 @@ class FinetuneProgress(StepBar):
         if event["event"] == "evaluation":
             figures = (f"{name} {number(each['value'])}" for name, each in event["figures"].items())
             self.say(f"held out, {event['after']}: {', '.join(figures)}")
+            if "warning" in event:
+                self.say(f"warning: {event['warning']}")
         elif event["event"] == "update":
             shown = (
                 f"{name} {number(event[name])}" for name in ("loss", "return") if name in event
@@ -49,6 +61,9 @@ def print_finetuning(report: JsonObject, as_json: bool) -> None:
         if report.get(name) or (name in report and name in _COUNTS):
             facts.add_row(words, f"{report[name]:,}")
     out.print(facts)
+    if updates := [each for each in report.get("updates", ()) if "same_calls" in each]:
+        out.print()
+        out.print(_steps_table(updates))
     if report["evaluations"]:
         rows = table(">step", "held-out return", ">usable", "run")
         for each in report["evaluations"]:
@@ -57,6 +72,19 @@ def print_finetuning(report: JsonObject, as_json: bool) -> None:
             rows.add_row(f"{each['steps']:,}", *(cell or "-" for cell in cells), each["run_id"])
         out.print()
         out.print(rows)
+    for each in [each for each in report["evaluations"] if "warning" in each][:1]:
+        out.print(one_line(f"Warning at {each['after']}: {each['warning']}"), soft_wrap=True)
     episodes = f"Its episodes are run {report['run_id']}. " if "run_id" in report else ""
     policy = shlex.quote(f"hf:{report['model']}")
     out.print(one_line(f"{episodes}To play it, give: --policy {policy}"), soft_wrap=True)
+
+
+def _steps_table(updates: list[JsonObject]) -> Table:
+    """Return GRPO's metrics, as means over spans of steps."""
+    rows = table(">steps", ">return", *(f">{words}" for words in _SHARES.values()))
+    size = -(-len(updates) // _MOST_ROWS)
+    for span in (updates[at : at + size] for at in range(0, len(updates), size)):
+        steps = "-".join(dict.fromkeys(f"{each['steps']:,}" for each in (span[0], span[-1])))
+        shares = (f"{fmean(each[name] for each in span):.0%}" for name in _SHARES)
+        rows.add_row(steps, number(fmean(each["return"] for each in span)), *shares)
+    return rows

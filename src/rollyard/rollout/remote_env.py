@@ -1,22 +1,26 @@
 """An episode's environment in a session on a rollyard server, while its policy stays here."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from rollyard.core.ask import Answerer
 from rollyard.core.errors import FatalFault, Fault, UsageError
-from rollyard.core.policy import EnvPrompt, ToolSchema
+from rollyard.core.model import Exchange
+from rollyard.core.policy import Decision, EnvPrompt, ToolSchema
 from rollyard.core.step import Call, Observation, Step
 from rollyard.models.pool import ModelPool
 from rollyard.rollout.env_runner import Closing, Opening
+from rollyard.rollout.session import Session
 from rollyard.taskapp.client import AsyncClient, TaskAppError
 from rollyard.util.json import JsonObject
 
 _AGENTS_FAULT = ("unknown_tool", "bad_arguments")
+_STEP_ARGUMENTS = ("reward", "done", "truncated", "parts", "achievements", "env_steps")
 
 
 class RemoteEnvRunner:
-    """An `EnvRunner` whose environment is on a server. Its last step holds the final reward."""
+    """An `EnvRunner` whose environment is on a server."""
 
     answerer: Answerer
 
@@ -44,10 +48,30 @@ class RemoteEnvRunner:
     async def reply(self, text: str) -> Step:
         return await self._step({"reply": text})
 
+    async def turn(self, decision: Decision) -> tuple[list[Step], JsonObject]:
+        """Play a whole turn, and return its steps and the server's `info`."""
+        calls = [{"tool": each.tool, "arguments": each.arguments} for each in decision.calls]
+        given = {
+            "calls": calls,
+            "reply": decision.reply,
+            "unusable": decision.unusable or "no_call",
+        }
+        try:
+            outcome = await self._client._to_env(self._env, "turn", env_id=self._id, **given)
+        except TaskAppError as error:
+            raise _as_local(error) from None
+        steps = []
+        for each in outcome["steps"]:
+            seen = _observation(each["observation"])
+            steps.append(Step(seen, **{name: each[name] for name in _STEP_ARGUMENTS}))
+            steps[-1].refused = each["refused"]
+            self._earned += each["reward"]
+        return steps, outcome["info"]
+
     async def finish(self) -> Closing:
         ending, self._id = await self._client.terminate(self._env, self._id), ""
         if ending["return"] is None:
-            raise Fault(ending["ending"], "the server could not score the episode.")
+            raise Fault("scoring_failed", f"the server failed the episode: {ending.get('failure')}")
         return Closing(ending["return"] - self._earned, ending["metrics"], None)
 
     async def interrupt(self) -> None:
@@ -62,10 +86,8 @@ class RemoteEnvRunner:
         try:
             outcome = await self._client.step(self._env, self._id, action)
         except TaskAppError as error:
-            if error.cause == "bad_input":
-                raise FatalFault(error.cause, str(error)) from None
             if error.cause not in _AGENTS_FAULT:
-                raise
+                raise _as_local(error) from None
             outcome = {"observation": {"text": f"Error: {error.error['message']}"}} | error.error
         info = outcome["info"]
         step = Step(
@@ -86,6 +108,40 @@ class RemoteEnvRunner:
 
     inspect_env = waste_turn = bequeath = script = restart_script = _unsupported
     sense = render = snapshot = restore = give_back = _unsupported
+
+
+class RemoteSession(Session):
+    """A session whose turns the server plays whole, so that each counts as it would here."""
+
+    runner: RemoteEnvRunner
+
+    async def step(
+        self,
+        decision: Decision,
+        recorded: Iterable[Exchange] | None = None,
+        stored: Sequence[Step] = (),
+    ) -> list[Step]:
+        if decision.stop:
+            return await super().step(decision)
+        self._trace.add(decision)
+        self.result.turns += 1
+        steps, info = await self.runner.turn(decision)
+        self._count_unusable(decision, steps)
+        for step in steps:
+            self._count(step)
+        if "ending" in info:
+            self.end(info["status"], info["ending"])
+        return steps
+
+
+def _as_local(error: TaskAppError) -> Fault:
+    """Return a server's error as the fault that it would be here.
+
+    One in scoring comes in answer to the model's last call, and must not pass for a crash of it.
+    """
+    if error.cause == "bad_input":
+        return FatalFault(error.cause, str(error))
+    return Fault("scoring_failed", str(error)) if error.error.get("in_scoring") else error
 
 
 def _observation(seen: JsonObject) -> Observation:

@@ -163,8 +163,7 @@ class Session:
                     break
         if not decision.calls and decision.reply is not None:
             steps.append(await self.runner.reply(decision.reply))
-        if cause := _why_unusable(decision, steps):
-            self.result.unusable[cause] = self.result.unusable.get(cause, 0) + 1
+        cause = self._count_unusable(decision, steps)
         wasted = self._plays_wasted_turns and all(step.refused for step in steps)
         if wasted and (played := await self.runner.waste_turn()):
             steps[-1:] = [_in_place_of(steps[-1] if steps else None, played, cause)]
@@ -349,6 +348,12 @@ class Session:
             raise Fault("unrecorded", f"the record has no answer of the {ask.role}.")
         self.record(exchange)
         return text_of(exchange)
+
+    def _count_unusable(self, decision: Decision, steps: list[Step]) -> str | None:
+        """Count a turn if it was unusable, and return the cause."""
+        if cause := _why_unusable(decision, steps):
+            self.result.unusable[cause] = self.result.unusable.get(cause, 0) + 1
+        return cause
 
     def _count(self, step: Step) -> None:
         """Record a step, and end the episode if the step or the step limit says so."""

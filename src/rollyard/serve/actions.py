@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rollyard.core.agent_view import LEFT
 from rollyard.core.errors import did_you_mean
 from rollyard.core.named_actions import bare_calls, named_actions
 from rollyard.core.pictures import data_url
@@ -11,6 +12,7 @@ from rollyard.core.step import Call, Observation
 from rollyard.mcp.reply_tool import decision_for, tools_of
 from rollyard.models.json_repair import arguments_from
 from rollyard.serve.errors import ApiError
+from rollyard.taskapp.messages import TurnRequest
 from rollyard.util.json import JsonObject
 
 MOST_CALLS = 256
@@ -33,6 +35,17 @@ def read_action(briefing: EnvPrompt, action: Any) -> Decision:
         case _:
             made = [_call(briefing, action)]
     return decision_for(briefing, made[0]) if len(made) == 1 else Decision(made)
+
+
+def read_turn(briefing: EnvPrompt, turn: TurnRequest) -> Decision:
+    """Return the decision of a whole reply, which unlike an action may be of no use."""
+    if len(turn.calls) > MOST_CALLS:
+        raise ApiError(422, "invalid_request", f"a turn has at most {MOST_CALLS} calls.")
+    if turn.calls:
+        return Decision([Call(each.tool, each.arguments) for each in turn.calls])
+    if turn.reply is not None and briefing.replies:
+        return Decision(reply=turn.reply)
+    return Decision(unusable="no_call" if turn.unusable == LEFT else turn.unusable)
 
 
 def observation_json(observation: Observation) -> JsonObject:

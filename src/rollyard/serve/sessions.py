@@ -237,10 +237,11 @@ class ClientSession:
                     await asyncio.sleep(0.005)
         finally:
             self.result, self.touched = session.result, time.monotonic()
+            was_played = session.result.failure is None
             if session.over:
                 await self._finish(session, keep=True)
         if session.result.failure:
-            raise ApiError.of_failed(session.result)
+            raise ApiError.of_failed(session.result, **{"in_scoring": True} if was_played else {})
         return value
 
     async def _leave(self, ending: str) -> None:
@@ -257,7 +258,8 @@ class ClientSession:
         self._session = None
         if fault := self._chats.fault:
             session.fail(Fault(fault.cause, f"the agent gave up after its model failed: {fault}"))
-        policy = f"outside:{self._model}" if self._model else "outside"
+        model = self._model or (self.gateway and self.gateway.model)
+        policy = f"outside:{model}" if model else "outside"
         run = served_run(self._episode_config, self.run_id, policy, {}) if keep else None
         try:
             played, self.episode_id = await self._host.finish(session, run, sync=self._syncs)

@@ -16,7 +16,10 @@ FORMAT_VERSION = 1
 PLAN, EVENTS, LOCK = "training.json", "events.jsonl", ".lock"
 
 _MOST_POINTS = 200
-_CURVES = ("return", "length", "entropy", "value_loss", "kl", "loss", "accuracy", "equal_groups")
+_CURVES = (
+    *("return", "length", "entropy", "value_loss", "kl", "loss", "accuracy"),
+    *("equal_groups", "unusable", "cut_off", "same_calls"),
+)
 
 
 def read_plan(folder: Path) -> JsonObject:
@@ -68,7 +71,7 @@ def _member(folder: Path, name: str, about: JsonObject) -> JsonObject:
     last: JsonObject = {"steps": 0, "seconds": 0.0}
     for last in read_events(folder / Path(name).name):
         if last["event"] == "evaluation":
-            kept = ("after", "steps", "figures", "greedy")
+            kept = ("after", "steps", "figures", "greedy", "run_id", "warning")
             evaluations.append({key: last[key] for key in kept if key in last})
         elif last["event"] == "update":
             for curve in last.keys() & _CURVES:

@@ -126,6 +126,19 @@ class StepRequest(SessionRequest):
     action: Any = Field(description="An action's name, a tool call, a list of them, or a reply.")
 
 
+class TurnCall(Message):
+    tool: str
+    arguments: JsonObject = {}
+
+
+class TurnRequest(SessionRequest):
+    """One reply of a model: its calls, or else its plain answer, or else why it had neither."""
+
+    calls: list[TurnCall] = []
+    reply: str | None = None
+    unusable: str = Field(default="no_call", pattern="^[a-z_]{1,32}$")
+
+
 class RestoreRequest(SessionRequest):
     snapshot_id: Name | None = Field(default=None, description="By default, the latest.")
 

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from ipaddress import ip_address
+from pathlib import Path
 
 _MANY_FILES = 65_536
 
@@ -34,3 +35,13 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def free_memory() -> int:
+    """Return the bytes of memory that this process could still use."""
+    import psutil
+
+    free: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # A container may have a lower limit.
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free

@@ -6,36 +6,29 @@ end. Here each row has its own generator, and leaves the batch when it is done.
 
 import inspect
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from rollyard.core.errors import ContextOverflow, Fault, UsageError
+from rollyard.models.local.batch import Batch, SharingBatch
+from rollyard.models.local.batch_cache import states_in
 from rollyard.models.local.loading import LoadedModel
+from rollyard.models.local.prefix_cache import PrefixCache, States
+from rollyard.models.local.row import Row
 from rollyard.util.json import JsonObject
+from rollyard.util.machine import free_memory
 
 MAX_TOKENS = 512
 """The length of a reply, unless the request says otherwise."""
-BATCH_TOKENS = {"cpu": 16_384, "cuda": 131_072}
+BATCH_TOKENS = {"cpu": 32_768, "cuda": 131_072}
 """Rows × the longest that a row may grow. It is halved whenever a GPU's memory runs out."""
-PREFILL_TOKENS = {"cpu": 2_048, "cuda": 16_384}
-
-
-@dataclass(slots=True, eq=False)
-class Row:
-    """One request, and what has been sampled for it so far."""
-
-    prompt: list[int]
-    max_tokens: int
-    temperature: float
-    top_p: float
-    top_k: int
-    wants_logprobs: bool
-    seed: int
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
+MEMORY_SHARE = 0.25
+"""Of the free memory: the most for a batch's keys and values, and again for the prefix cache."""
+_ENTRIES_A_REQUEST, _FEWEST_ENTRIES = 4, 32
+"""What bounds the prefix cache's entries, so that ended episodes do not fill its memory."""
 
 
 class _Abandoned(Exception):
@@ -43,7 +36,10 @@ class _Abandoned(Exception):
 
 
 class Generator:
-    """Samples replies from a loaded model, in batches that fit its memory."""
+    """Samples replies from a loaded model, in batches that fit its memory.
+
+    It keeps the keys and values of what it has read, so the weights must not change meanwhile.
+    """
 
     def __init__(self, weights: LoadedModel) -> None:
         self.weights, self._model, name = weights, weights.model, weights.name
@@ -54,6 +50,17 @@ class Generator:
         if self._cache_name not in self._inputs:
             raise UsageError(f"hf: cannot run '{name}', as it keeps no key-value cache. Serve it.")
         self._batch_tokens = BATCH_TOKENS.get(self._device, BATCH_TOKENS["cpu"])
+        self._like, self._prefixes = self._probe(), PrefixCache(0, _FEWEST_ENTRIES)
+        if self._like:
+            free = torch.cuda.mem_get_info()[0] if self._device == "cuda" else free_memory()
+            fitting = int(MEMORY_SHARE * free) // sum(each.nbytes for each in self._like)
+            self._prefixes.max_tokens = fitting
+            self._batch_tokens = min(self._batch_tokens, fitting)
+
+    @property
+    def reuses_prefixes(self) -> bool:
+        """Whether a token's states depend on the tokens before it alone, and can be kept."""
+        return self._like is not None
 
     def prepare(self, request: JsonObject) -> Row:
         """Tokenize a request. Raises `ContextOverflow` if it leaves no room for a reply."""
@@ -82,6 +89,8 @@ class Generator:
     def batch(self, waiting: Iterable[Row]) -> list[Row]:
         """Return the row that has waited longest, and as many of the nearest in length as fit."""
         first, *others = waiting
+        entries = _ENTRIES_A_REQUEST * (1 + len(others))
+        self._prefixes.max_entries = max(self._prefixes.max_entries, entries)
         rows, prompt, reply = [first], len(first.prompt), first.max_tokens
         for row in sorted(others, key=lambda row: abs(len(row.prompt) - len(first.prompt))):
             prompt, reply = max(prompt, len(row.prompt)), max(reply, row.max_tokens)
@@ -107,10 +116,13 @@ class Generator:
         except _Abandoned:
             return
         except torch.OutOfMemoryError:
-            if len(rows) == 1:
+            if self._prefixes.size:
+                self._prefixes.shrink()
+            elif len(rows) > 1:
+                self._batch_tokens //= 2
+            else:
                 remedy = "Use --history, a lower --max-tokens, or a smaller model."
                 raise Fault("out_of_memory", f"{self._name} ran out of memory. {remedy}") from None
-            self._batch_tokens //= 2
         finally:
             for hook in hooks:
                 hook.remove()
@@ -121,41 +133,33 @@ class Generator:
 
     @torch.inference_mode()
     def _decode(self, rows: list[Row], wanted: Callable[[Row], bool]) -> Iterator[Row]:
-        """Prefill the left-padded prompts in chunks, and then sample a token at a time."""
-        device = self._device
-        draws = {row: torch.Generator(device).manual_seed(row.seed) for row in rows}
-        width = max(len(row.prompt) for row in rows)
-        tokens = torch.zeros((len(rows), width), dtype=torch.long, device=device)
-        mask = torch.zeros_like(tokens)
-        for index, row in enumerate(rows):
+        """Read the prompts, and then sample a token at a time."""
+        given = rows, self._forward, self._device
+        batch = SharingBatch(*given, self._prefixes, self._like) if self._like else Batch(*given)
+        draws = {row: torch.Generator(self._device).manual_seed(row.seed) for row in rows}
+        for row in rows:
             row.tokens, row.logprobs = [], []
-            tokens[index, -len(row.prompt) :] = torch.tensor(row.prompt)
-            mask[index, -len(row.prompt) :] = 1
-
-        cache: Any = None
-        stride = max(1, PREFILL_TOKENS.get(device, PREFILL_TOKENS["cpu"]) // len(rows))
-        for end in range(stride, width + stride, stride):
-            logits, cache = self._forward(tokens[:, end - stride : end], mask[:, :end], cache)
-
+        logits = batch.prefill()
         while True:
-            going = []
-            for index, row in enumerate(rows):
-                if not wanted(row):
-                    continue
-                _sample(row, logits[index], draws[row])
-                if row.tokens[-1] in self.weights.ends or len(row.tokens) >= row.max_tokens:
-                    yield row
-                else:
-                    going.append(index)
+            going = defaultdict(list)
+            for index, sequence in enumerate(batch.sequences):
+                for row in filter(wanted, sequence):
+                    row.sample(logits[index], draws[row])
+                    if row.tokens[-1] in self.weights.ends or len(row.tokens) >= row.max_tokens:
+                        batch.remember(index, row)
+                        yield row
+                    else:
+                        going[index, row.tokens[-1]].append(row)
             if not going:
                 return
-            if len(going) < len(rows):
-                kept = torch.tensor(going, device=device)
-                rows, mask = [rows[index] for index in going], mask[kept]
-                cache.reorder_cache(kept)
-            tokens = torch.tensor([row.tokens[-1:] for row in rows], device=device)
-            mask = torch.cat([mask, torch.ones_like(tokens)], dim=1)
-            logits, cache = self._forward(tokens, mask, cache)
+            logits = batch.decode([(index, same) for (index, _), same in going.items()])
+
+    @torch.inference_mode()
+    def _probe(self) -> States | None:
+        """Return the states of one token, or None if this model's cannot be reused."""
+        one = torch.ones((1, 1), dtype=torch.long, device=self._device)
+        cache = self._forward(one - 1, one, None)[1]
+        return states_in(cache, self._model) if "position_ids" in self._inputs else None
 
     def _forward(
         self, tokens: torch.Tensor, mask: torch.Tensor, cache: Any
@@ -169,24 +173,3 @@ class Generator:
             **{name: value for name, value in optional.items() if name in self._inputs},
         )
         return output.logits[:, -1].float(), getattr(output, self._cache_name)
-
-
-def _sample(row: Row, logits: torch.Tensor, draws: torch.Generator) -> None:
-    """Append one token to the row, drawn with its temperature, top-k and top-p."""
-    scores = logits
-    if row.temperature > 1e-5:
-        scores = logits / row.temperature
-        if 0 < row.top_k < len(scores):
-            scores = scores.masked_fill(scores < scores.topk(row.top_k).values[-1], -torch.inf)
-        if row.top_p < 1:
-            ranked = scores.sort(descending=True).values
-            last = (ranked.softmax(0).cumsum(0) < row.top_p).sum().clamp(max=len(ranked) - 1)
-            scores = scores.masked_fill(scores < ranked[last], -torch.inf)
-        # Gumbel noise is tied to each token, so rounding that varies with the batch can change the
-        # draw only when the best two all but tie.
-        uniform = torch.rand(scores.shape, generator=draws, device=scores.device)
-        scores = scores - (-uniform.log()).log()
-    token = int(scores.argmax())
-    row.tokens.append(token)
-    if row.wants_logprobs:
-        row.logprobs.append(float(logits[token] - logits.logsumexp(0)))

@@ -18,8 +18,9 @@ from rollyard.models.settings import ModelSettings
 from rollyard.util.json import JsonObject
 
 if TYPE_CHECKING:
-    from rollyard.models.local.generation import Generator, Row
+    from rollyard.models.local.generation import Generator
     from rollyard.models.local.loading import LoadedModel
+    from rollyard.models.local.row import Row
     from rollyard.models.local.template import Template
 
 T = TypeVar("T")

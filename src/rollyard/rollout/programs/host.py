@@ -49,13 +49,16 @@ class ProgramHost:
         self._reaper = Reaper(self._server.mark)
         self._opening: asyncio.Task[None] | None = None
 
-    async def play(self, session: Session, name: str) -> None:
-        """Play an episode of the environment of that name. A fault is kept in its result."""
+    async def play(self, session: Session, name: str, model: LocalModel | None = None) -> None:
+        """Play an episode of the environment of that name. A fault is kept in its result.
+
+        `model` takes the place of the policy's, for this episode.
+        """
         self._opening = self._opening or asyncio.create_task(self._server.open())
         await asyncio.shield(self._opening)
         limits, result = session.limits, session.result
         gateway = Gateway(
-            self._model,
+            model or self._model,
             self._policy.model_settings,
             native=self._policy.native,
             needs_usage=bool(limits and limits.max_episode_tokens),

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from rollyard.core.step import Observation
 from rollyard.models.endpoints import endpoint_for
-from rollyard.serve.actions import observation_json, read_action
+from rollyard.serve.actions import observation_json, read_action, read_turn
 from rollyard.serve.errors import ApiError
 from rollyard.serve.gateway import SessionGateway
 from rollyard.serve.policy_choice import CALLERS_FLAGS, model_settings
@@ -26,12 +26,14 @@ from rollyard.taskapp.messages import (
     RolloutResponse,
     SessionRequest,
     StepRequest,
+    TurnRequest,
 )
 from rollyard.util.fairness import yield_to_loop
 from rollyard.util.json import JsonObject
 
 _LONG_ROLLOUT = 100
 """The reply to one of more ops than this is put together off the event loop."""
+_STEP_FIELDS = ("reward", "done", "truncated", "parts", "achievements", "env_steps", "refused")
 
 router = APIRouter(tags=["task app"])
 
@@ -103,6 +105,20 @@ async def step(name: str, body: StepRequest, service: Served, run_id: RunId = No
         message = outcome.last.observation.text.removeprefix("Error: ")
         raise ApiError(422, str(outcome.last.refused), message, **facts)
     return Json(facts)
+
+
+@router.post("/env/{name}/turn")
+async def turn(name: str, body: TurnRequest, service: Served, run_id: RunId = None) -> Json:
+    """Play a model's whole reply as one turn, and return a step for each of its calls."""
+    client_session = _session(service, name, body, run_id)
+    outcome = await client_session.act(read_turn(client_session.briefing, body))
+    steps = [
+        {"observation": _shown(client_session, step.observation)}
+        | {field: getattr(step, field) for field in _STEP_FIELDS}
+        for step in outcome.steps
+    ]
+    facts = {"reward": outcome.reward, "done": outcome.done, "info": outcome.info}
+    return Json({"steps": steps, **facts})
 
 
 @router.post("/env/{name}/snapshot")

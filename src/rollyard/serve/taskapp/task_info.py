@@ -66,6 +66,7 @@ def task_info(service: Service, env: EnvInfo, seed: int | None = None) -> JsonOb
         "capabilities": {
             "supports_rollout": True,
             "supports_env_lifecycle": not service.stateless,
+            "supports_turns": not service.stateless,
             "requires_api_key_header": True,
             "rollyard": __version__,
         },

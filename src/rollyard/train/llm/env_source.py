@@ -2,25 +2,30 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError
-from rollyard.core.record import Run
+from rollyard.core.policy import Policy
+from rollyard.core.record import Result, Run
 from rollyard.core.seeds import Seeds
-from rollyard.core.spec import EnvSpec
+from rollyard.models.local.model import LocalModel
+from rollyard.models.pool import ModelPool
+from rollyard.policies.find import Role, find_roles, spec_for
+from rollyard.policies.random import RandomPolicy
 from rollyard.rollout.env_info import inspect_env
 from rollyard.rollout.env_pool import EnvPool
-from rollyard.rollout.env_runner import EnvRunner
 from rollyard.rollout.judge import Judge
-from rollyard.rollout.remote_env import RemoteEnvRunner
+from rollyard.rollout.multi_agent_session import Seating, new_session
+from rollyard.rollout.remote_env import RemoteEnvRunner, RemoteSession
 from rollyard.rollout.scoring import Scorer, no_use_for_judge
+from rollyard.rollout.session import Session
 from rollyard.runs.remote import RemoteExecutor, RemoteJob
 from rollyard.taskapp.client import AsyncClient
 
-NewRunner: TypeAlias = Callable[[], EnvRunner]
+NewSession: TypeAlias = Callable[[Result, Seating | None, int | None], Session]
+"""Makes an episode, from its pending result, its seating and its limit on turns."""
 
 TRAINING_SPLIT = "train"
 USUAL_SEEDS = 10_000
@@ -31,13 +36,16 @@ USUAL_SEEDS = 10_000
 class EnvSource:
     """The environment that a trainer plays, local or served.
 
-    `run` has no id or policy yet. `open` holds what a batch of episodes needs, for one loop.
+    `run` has no id or policy yet. `open` holds what a batch of episodes needs, for one loop. With
+    several agents, the trained model has the `seats`, and the `opponents` have the others.
     """
 
     run: Run
     tasks: int | None
-    open: Callable[[], AbstractAsyncContextManager[NewRunner]]
+    open: Callable[[], AbstractAsyncContextManager[NewSession]]
     scorer: Scorer | None = None
+    seats: tuple[str, ...] = ()
+    opponents: Mapping[str, Policy] = field(default_factory=dict)
 
     def seeds(self, given: str | Iterable[int] | None) -> Seeds:
         """Return the given seeds, or by default one for each task."""
@@ -45,34 +53,43 @@ class EnvSource:
 
 
 async def local(
-    env: str | type[Env], options: Mapping[str, object], split: str | None, judge: Judge | None
+    env: str | type[Env],
+    options: Mapping[str, object],
+    split: str | None,
+    judge: Judge | None,
+    roles: Mapping[str, Role] = {},
 ) -> EnvSource:
     """Return a source that plays on this machine, by default on the `train` split if any."""
-    found = await inspect_env(EnvSpec.of(env, options, split))
-    if found.briefings:
-        raise UsageError(
-            f"{found.spec.name} has several agents. To train one, fill the other seats with "
-            "`rollyard serve --role`, and give --base-url."
-        )
+    found = await inspect_env(spec_for(env, options, split, None, roles))
     if split is None and found.tasks and TRAINING_SPLIT in found.tasks.splits:
-        return await local(env, options, TRAINING_SPLIT, judge)
-    scorer = Scorer.of(found.spec.cls, judge)
+        return await local(env, options, TRAINING_SPLIT, judge, roles)
+    scorer, given = Scorer.of(found.spec.cls, judge), find_roles(roles, found.spec)
     if judge and not (scorer and scorer.judge):
         raise no_use_for_judge(found.spec)
+    seats = tuple(each for each in found.briefings if each not in given)
+    if found.briefings and not seats:
+        raise UsageError("--role fills every seat, so none is left to train. Leave one out.")
+    opponents = {name: policy for name, policy in given.items() if name in found.briefings}
+    found = found.with_roles(RandomPolicy(), given)  # Each batch names the trained seats' policy.
 
     @asynccontextmanager
-    async def opened() -> AsyncIterator[NewRunner]:
-        env_pool = EnvPool()
+    async def opened() -> AsyncIterator[NewSession]:
+        env_pool = EnvPool(models=ModelPool(found.roles.asked))
         try:
-            yield partial(env_pool.new, found.spec)
+            for policy in opponents.values():
+                await policy.open()
+            yield lambda *episode: new_session(env_pool.new(found.spec), *episode)
         finally:
             await env_pool.close()
+            for policy in opponents.values():
+                # A local model needs no event loop, and would be loaded again for each batch.
+                if not isinstance(getattr(policy, "model", None), LocalModel):
+                    await policy.close()
             if judge:
                 await judge.close()
 
-    return EnvSource(
-        found.run("", {}, None), len(found.tasks) if found.tasks else None, opened, scorer
-    )
+    tasks = len(found.tasks) if found.tasks else None
+    return EnvSource(found.run("", {}, None), tasks, opened, scorer, seats, opponents)
 
 
 async def served(
@@ -89,10 +106,16 @@ async def served(
             RemoteJob(env=env, options=options, split=split), client
         ).open()
 
+    def session(pending: Result, seating: Seating | None, max_turns: int | None) -> Session:
+        config = {**options, "split": split, "max_turns": max_turns}
+        # A server of release 0.1.0 takes only one call at a time.
+        kind = RemoteSession if info["capabilities"].get("supports_turns") else Session
+        return kind(RemoteEnvRunner(client, info, config), pending, max_turns)
+
     @asynccontextmanager
-    async def opened() -> AsyncIterator[NewRunner]:
+    async def opened() -> AsyncIterator[NewSession]:
         async with client:
-            yield partial(RemoteEnvRunner, client, info, {**options, "split": split})
+            yield session
 
     # The server has the exact record. What is kept here has the tokens, and cannot be replayed.
     return EnvSource(replace(outline.run, env_address=""), outline.count, opened)

@@ -1,53 +1,59 @@
 """Groups of episodes from the same seed, as a `GRPOTrainer` takes them."""
 
-import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import cycle, islice
+from dataclasses import dataclass, field
 from typing import Any
 
 from datasets import Dataset
 
-from rollyard.core.errors import Fault, UsageError, first_of
-from rollyard.core.record import Episode, Result, Run
+from rollyard.core.errors import Fault, UsageError
+from rollyard.core.model import POLICY
+from rollyard.core.record import Episode
 from rollyard.core.seeds import Seeds
 from rollyard.exports.tokens import token_samples
-from rollyard.rollout.finalize import finalize
-from rollyard.rollout.session import Session, run_episode
+from rollyard.rollout.programs.program import Program
 from rollyard.runs.plan import check_counts
-from rollyard.runs.worker import OnResult
 from rollyard.store.store import Store
-from rollyard.store.stored_episode import StoredEpisode
-from rollyard.train.llm import env_source
-from rollyard.train.llm.group_rewards import ATTEMPTS, GroupStats, lost, ranked
-from rollyard.train.llm.sampling import Sampled, Sampler
+from rollyard.train.llm.batch_player import Assignment, BatchPlayer
+from rollyard.train.llm.env_source import EnvSource
+from rollyard.train.llm.group_rewards import lost, ranked
+from rollyard.train.llm.group_stats import GroupStats
+from rollyard.train.llm.sampler import Sampler
 from rollyard.util.aio import run_blocking
 from rollyard.util.json import JsonObject
 
 _FEWEST_ROWS = 256
 """TRL drops a last batch that is not full, which with few seeds would be the only one."""
+_PROGRAM_PATIENCE = 2.0
+"""Seconds that programs wait for a slow one, as their own clocks run meanwhile."""
 
 
 @dataclass
 class Groups:
     """The source of GRPO's rollouts, which plays each batch's episodes and stores them."""
 
-    source: env_source.EnvSource
+    source: EnvSource
     store: Store
     run_id: str
     max_turns: int | None
     max_length: int | None
     tool_style: str
+    program: Program | None = None
     stats: GroupStats = field(default_factory=GroupStats)
+    branches: list[list[JsonObject]] = field(default_factory=list)
+    """For each episode of the last batch, its rows after the first. Only a program's has any."""
 
     def __post_init__(self) -> None:
         check_counts(max_turns=self.max_turns, max_length=self.max_length)
 
     def inputs(self, seeds: Seeds) -> dict[str, Any]:
         """Return the arguments that make a `GRPOTrainer` train on these seeds."""
-        rows = islice(cycle(seeds), len(seeds) * -(-_FEWEST_ROWS // len(seeds)))
+        seats = self.source.seats
+        endings = [f" as {seat}" for seat in seats] if len(seats) > 1 else [""]
+        prompts = [f"seed {seed}{ending}" for seed in seeds for ending in endings]
+        prompts *= -(-_FEWEST_ROWS // len(prompts))
         return {
-            "train_dataset": Dataset.from_dict({"prompt": [f"seed {seed}" for seed in rows]}),
+            "train_dataset": Dataset.from_dict({"prompt": prompts}),
             "rollout_func": self.roll_out,
             "reward_funcs": episode_return,
         }
@@ -55,79 +61,49 @@ class Groups:
     def roll_out(self, prompts: Sequence[str], trainer: Any) -> JsonObject:
         """Play an episode for each prompt, and return TRL's columns of tokens and rewards.
 
-        TRL gives each seed once for each episode of its group.
+        TRL gives each prompt once for each episode of its group.
         """
         if trainer.accelerator.num_processes > 1:
-            raise UsageError("rollyard's episodes need a trainer of one process. Launch just one.")
-        episodes = run_blocking(self._play_all([*map(_seed_in, prompts)], trainer))
+            raise UsageError(
+                "rollyard's episodes need a trainer of one process. Launch just one, or train "
+                "through `rollyard serve`."
+            )
+        episodes = run_blocking(self._play([*map(self._assignment, prompts)], trainer))
         if all(map(lost, episodes)) and (failure := episodes[0].result.failure):
             raise Fault(failure.cause, f"each episode of a batch failed: {failure.message}")
         size = trainer.num_generations if trainer.model.training else trainer.num_generations_eval
         groups = [ranked(episodes[at : at + size]) for at in range(0, len(episodes), size)]
         self.stats.add(episodes, groups)
-        rows = [_row(episode, trainer.eos_token_ids[0]) for episode in episodes]
-        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        rows = [_rows(episode, trainer.eos_token_ids[0]) for episode in episodes]
+        self.branches = [each[1:] for each in rows]
+        columns = {name: [each[0][name] for each in rows] for name in rows[0][0]}
         return columns | {
             "logprobs": columns["logprobs"] if trainer.use_vllm else None,
             "episode_return": [reward for group in groups for reward in group],
             "episode_id": [episode.result.id for episode in episodes],
         }
 
-    async def _play_all(self, seeds: list[int], trainer: Any) -> list[Episode]:
-        """Play and store a batch at once, with retries. Return each seed's last attempt."""
-        sampler = Sampler(trainer, len(seeds), self.tool_style, self.max_length)
-        shown, attempts = Sampled(sampler, 0), list[StoredEpisode]()
-        settings = replace(
-            self.source.run.settings,
-            policy=shown.name,
-            policy_settings=shown.settings() | {"history": None, "training": "grpo"},
-            max_turns=self.max_turns,
-        )
-        run = replace(self.source.run, id=self.run_id, settings=settings)
-
-        async def on_result(played: StoredEpisode) -> None:
-            attempts.append(played)
-
-        async def slot(number: int, new_runner: env_source.NewRunner) -> StoredEpisode:
-            with sampler.slot():
-                for attempt in range(1, ATTEMPTS + 1):
-                    pending = Result(
-                        run_id=run.id, seed=seeds[number], repeat=number, attempt=attempt
-                    )
-                    session = Session(new_runner(), pending, self.max_turns)
-                    played = await self._play(session, Sampled(sampler, number), run, on_result)
-                    if not (played.result.failure and lost(played.episode())):
-                        break
-            return played
-
-        async def watch() -> None:
-            await sampler.broken
-
-        try:
-            async with self.source.open() as new_runner, asyncio.TaskGroup() as group:
-                watching = group.create_task(watch())
-                slots = [group.create_task(slot(at, new_runner)) for at in range(len(seeds))]
-                await asyncio.wait(slots)
-                watching.cancel()
-        except BaseExceptionGroup as errors:
-            raise first_of(errors) from None
-        self.store.add(attempts)
+    async def _play(self, assignments: list[Assignment], trainer: Any) -> list[Episode]:
+        patience = _PROGRAM_PATIENCE if self.program else None
+        sampler = Sampler(trainer, len(assignments), self.tool_style, self.max_length, patience)
+        player = BatchPlayer(self.source, sampler, self.run_id, self.max_turns, self.program)
+        played = await player.play(assignments)
+        self.store.add(player.attempts)
         self.store.close()
-        return [each.result().episode() for each in slots]
+        return [each.episode() for each in played]
 
-    async def _play(
-        self, session: Session, policy: Sampled, run: Run, on_result: OnResult
-    ) -> StoredEpisode:
-        """Play and score one episode. Raise an error that every episode would meet."""
-        try:
-            await run_episode(session, policy)
-        finally:
-            played = await finalize(session, self.source.scorer, on_result, run)
-        if played.fatal:
-            raise played.fatal
-        if (failure := played.result.failure) and failure.cause == "prompt_too_long":
-            raise UsageError(f"{policy.overflow} Lower max_completion_length, or raise the limit.")
-        return played
+    def _assignment(self, prompt: object) -> Assignment:
+        """Return the seed and the seat in a prompt such as `seed 17` or `seed 17 as first`."""
+        number, _, seat = str(prompt).removeprefix("seed ").partition(" as ")
+        seats = self.source.seats
+        if not (isinstance(prompt, str) and number.isdecimal()):
+            raise UsageError(
+                f"{str(prompt)[:60]!r} names no seed. A row's prompt must be like 'seed 17'."
+            )
+        if seat and seat not in seats:
+            known = f"Choose from: {', '.join(seats)}." if seats else "Name only the seed."
+            raise UsageError(f"{prompt[:60]!r} names no seat that is trained. {known}")
+        return Assignment(int(number), seat or next(iter(seats), None))
 
 
 def episode_return(episode_return: list[float | None], **others: object) -> list[float | None]:
@@ -138,15 +114,17 @@ def episode_return(episode_return: list[float | None], **others: object) -> list
     return episode_return
 
 
-def _row(episode: Episode, end: int) -> JsonObject:
-    """Return an episode's tokens, mask and logprobs.
+def _rows(episode: Episode, end: int) -> list[JsonObject]:
+    """Return the tokens, mask and logprobs of each of an episode's branches.
 
     They are read from the record, so that the store holds what was trained on.
     """
-    samples = [*token_samples(episode, "policy")]
-    if not samples or lost(episode):
-        return {"prompt_ids": [end], "completion_ids": [end], "env_mask": [0], "logprobs": [0.0]}
-    [sample] = samples
+    samples = [] if lost(episode) else [*token_samples(episode, POLICY)]
+    empty = {"prompt_ids": [end], "completion_ids": [end], "env_mask": [0], "logprobs": [0.0]}
+    return [*map(_row, samples)] or [empty]
+
+
+def _row(sample: JsonObject) -> JsonObject:
     first = sample["mask"].index(1)
     return {
         "prompt_ids": sample["input_ids"][:first],
@@ -154,10 +132,3 @@ def _row(episode: Episode, end: int) -> JsonObject:
         "env_mask": sample["mask"][first:],
         "logprobs": sample["logprobs"] and sample["logprobs"][first:],
     }
-
-
-def _seed_in(prompt: object) -> int:
-    """Return the seed in a prompt such as `seed 17`."""
-    if isinstance(prompt, str) and (number := prompt.removeprefix("seed ")).isdecimal():
-        return int(number)
-    raise UsageError(f"{str(prompt)[:60]!r} names no seed. A row's prompt must be like 'seed 17'.")

@@ -3,17 +3,25 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 
-from trl import GRPOConfig, GRPOTrainer
+from trl import GRPOConfig
 
 from rollyard.core.errors import UsageError
-from rollyard.core.spec import EnvSpec
+from rollyard.core.record import Settings
+from rollyard.core.seeds import Seeds
+from rollyard.policies.find import spec_for
+from rollyard.rollout.programs.program import described
+from rollyard.store.store import Store
 from rollyard.store.training_log import read_events
 from rollyard.train.llm import env_source, model_io
-from rollyard.train.llm.group_rewards import GroupStats
+from rollyard.train.llm.branch_trainer import BranchTrainer, check_branches
+from rollyard.train.llm.group_stats import GroupStats
 from rollyard.train.llm.groups import Groups
 from rollyard.train.llm.heldout import HeldOut
+from rollyard.train.llm.sampler import check_sampling
 from rollyard.train.llm.settings import Request, refusals
+from rollyard.train.llm.tree_trainer import TreeTrainer
 from rollyard.train.llm.tuning import OnEvent, Tuning
 from rollyard.util.aio import run_blocking
 from rollyard.util.json import JsonObject
@@ -28,50 +36,78 @@ def finetune(
     options: Mapping[str, object],
     split: str | None,
     seeds: str | None,
+    signal_from: str | None,
     max_turns: int | None,
+    roles: Mapping[str, str],
+    program: str | None,
     on_event: OnEvent,
 ) -> JsonObject:
     """Train a model with GRPO in an environment, or resume, and return the report."""
-    source = run_blocking(env_source.local(env, options, split, request.judge))
-    played, chosen = source.run.settings, source.seeds(seeds)
-    described = {name: getattr(played, name) for name in ("env", "options", "split", "data_hash")}
-    with Tuning.open(
-        request, "grpo", described | {"seeds": seeds, "max_turns": max_turns}
-    ) as tuning:
-        args = request.config(
-            GRPOConfig,
-            tuning.folder,
-            learning_rate=1e-6 if request.lora is None else 5e-5,
-            max_steps=USUAL_STEPS,
-            per_device_train_batch_size=2,
-            gradient_accumulation_steps=8,
-            max_completion_length=256,
-        )
-        if args.max_steps <= 0:
-            raise UsageError("grpo counts steps, and not epochs. Give --steps.")
-        held_out, adapter = None, request.adapter()
+    if signal_from and seeds:
+        raise UsageError("--signal-from chooses the seeds, so leave out --seeds.")
+    split = split or (signal_from and request.store.run(signal_from).settings.split)
+    source = run_blocking(env_source.local(env, options, split, request.judge, roles))
+    played = source.run.settings
+    seeds = _signal_seeds(request.store, signal_from, played) if signal_from else seeds
+    recipe = {name: getattr(played, name) for name in ("env", "options", "split", "data_hash")}
+    recipe |= {"seeds": seeds, "max_turns": max_turns, "roles": played.roles or None}
+    recipe["program"] = None if program is None else described(program)
+    chosen = source.seeds(seeds)
+    with Tuning.open(request, "grpo", recipe) as tuning:
+        args, adapter, held_out = _config(request, tuning.folder), request.adapter(), None
+        if program:
+            check_branches(args)
         if request.evaluates:
             template = {"chat_template_kwargs": args.chat_template_kwargs or {}}
             sampling = {"max_tokens": args.max_completion_length, "extra_body": template}
-            spec = EnvSpec.of(env, options, played.split)
-            held_out = HeldOut.of(request, spec, chosen, max_turns, **sampling)
+            spec = spec_for(env, options, played.split, None, roles)
+            held_out = HeldOut.of(request, spec, chosen, max_turns, roles, program, **sampling)
         weights = model_io.load(request.model, args, whole=adapter is None)
-        groups = Groups(
-            source, request.store, tuning.run_id, max_turns, request.max_length, request.tool_style
-        )
+        limits = max_turns, request.max_length
+        groups = Groups(source, request.store, tuning.run_id, *limits, request.tool_style, program)
+        trainer_of = partial(BranchTrainer, groups) if program else TreeTrainer
         with refusals("TRL"):
-            trainer = GRPOTrainer(
-                weights.model,
-                args=args,
-                processing_class=weights.tokenizer,
-                peft_config=adapter,
-                **groups.inputs(chosen),
-            )
+            trainer = trainer_of(weights, args=args, peft_config=adapter, **groups.inputs(chosen))
         report = tuning.train(trainer, weights, partial(_metrics, groups.stats), held_out, on_event)
-        counts = Counter[str]()
-        for event in read_events(tuning.folder):
-            counts.update(event.get("counts", {}))
-    return report | {"run_id": tuning.run_id, **counts}
+        updates = [each for each in read_events(tuning.folder) if each["event"] == "update"]
+    counts = Counter[str]()
+    for each in updates:
+        counts.update(each["counts"])
+    return report | {"run_id": tuning.run_id, **counts, "updates": updates}
+
+
+def _config(request: Request, folder: Path) -> GRPOConfig:
+    args = request.config(
+        GRPOConfig,
+        folder,
+        learning_rate=1e-6 if request.lora is None else 5e-5,
+        max_steps=USUAL_STEPS,
+        per_device_train_batch_size=2,
+        gradient_accumulation_steps=8,
+        max_completion_length=256,
+    )
+    if args.max_steps <= 0:
+        raise UsageError("grpo counts steps, and not epochs. Give --steps.")
+    check_sampling(args)
+    return args
+
+
+def _signal_seeds(store: Store, run_id: str, played: Settings) -> str:
+    """Return the seeds of the tasks whose returns differ in a run, as `show --by-task` has them."""
+    report = store.report(run_id)
+    names = {"env": "environment", "split": "split", "data_hash": "set of tasks"}
+    for name, words in names.items():
+        if getattr(report.run.settings, name) != getattr(played, name):
+            raise UsageError(
+                f"run '{run_id}' is of another {words}, where its seeds mean other tasks. Give a "
+                "run of those that are to be trained on."
+            )
+    if seeds := [seed for task in report.by_task() if task.signal for seed in task.seeds]:
+        return str(Seeds.of(seeds))
+    raise UsageError(
+        f"no task of run '{run_id}' had returns that differ. Play each more than once, with "
+        "--repeats; and if they still do not, begin with `finetune sft`."
+    )
 
 
 def _metrics(stats: GroupStats, logs: JsonObject) -> JsonObject:

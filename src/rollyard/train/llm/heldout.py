@@ -1,17 +1,20 @@
 """Evaluating a model during fine-tuning, on tasks or seeds that it does not train on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 
 from rollyard.core.errors import UsageError
+from rollyard.core.policy import Policy
 from rollyard.core.record import Estimate
 from rollyard.core.seeds import Seeds
 from rollyard.core.spec import EnvSpec
 from rollyard.models.local.loading import LoadedModel
 from rollyard.models.open import open_model
 from rollyard.models.settings import ModelSettings
+from rollyard.policies.find import find_roles, language_model
 from rollyard.policies.language import LanguagePolicy
 from rollyard.rollout.env_info import inspect_env
+from rollyard.rollout.programs.program import Program
 from rollyard.runs.evaluate import run_eval
 from rollyard.runs.local import LocalExecutor
 from rollyard.runs.plan import Plan
@@ -32,6 +35,8 @@ class HeldOut:
     spec: EnvSpec
     seeds: Seeds
     max_turns: int | None
+    roles: Mapping[str, Policy]
+    program: Program | None
     settings: JsonObject
 
     @staticmethod
@@ -40,13 +45,21 @@ class HeldOut:
         spec: EnvSpec,
         trained: Iterable[int],
         max_turns: int | None,
+        roles: Mapping[str, str] = {},
+        program: Program | None = None,
         **settings: object,
     ) -> "HeldOut":
         """Return the evaluation that a request asks for, after checking that it is held out.
 
-        `trained` are seeds of `spec`. `settings` are the policy's.
+        `trained` are seeds of `spec`. `settings` are the policy's. It plays the first seat that
+        `roles` leaves, and the model that it started from plays any others, as a game against
+        itself would show no gain.
         """
-        count, tasks = request.eval_count or USUAL_COUNT, run_blocking(inspect_env(spec)).tasks
+        found, count = run_blocking(inspect_env(spec)), request.eval_count or USUAL_COUNT
+        tasks, settings = found.tasks, {"tool_style": request.tool_style, **settings}
+        given = find_roles(roles, spec)
+        if others := [seat for seat in found.briefings if seat not in given][1:]:
+            given |= dict.fromkeys(others, language_model(f"hf:{request.model}", **settings))
         held = replace(spec, split=request.eval_split)
         apart = run_blocking(inspect_env(held)).tasks
         if tasks and apart:
@@ -63,15 +76,15 @@ class HeldOut:
             seeds = range(FIRST_SEED, FIRST_SEED + count)
             if any(seed in seeds for seed in trained):
                 raise UsageError(f"seeds from {FIRST_SEED:,} on are held out. Train on lower ones.")
-        return HeldOut(request, held, Seeds.of(seeds), max_turns, settings)
+        return HeldOut(request, held, Seeds.of(seeds), max_turns, given, program, settings)
 
     def metrics(self, weights: LoadedModel, run_id: str) -> JsonObject:
         """Run the evaluation, and return its metrics."""
-        style = {"tool_style": self.request.tool_style}
-        given = {"provider": "hf", "model": weights.name, **style, **self.settings}
+        given = {"provider": "hf", "model": weights.name, **self.settings}
         settings = ModelSettings.model_validate(given)
         policy = LanguagePolicy(settings, open_model(settings, weights=weights))
-        executor = LocalExecutor(Job(self.spec, policy, self.max_turns), self.request.judge)
+        job = Job(self.spec, policy, self.max_turns, program=self.program, given_roles=self.roles)
+        executor = LocalExecutor(job, self.request.judge)
         plan, training = Plan(seeds=self.seeds, run_id=run_id), weights.model.training
         weights.model.eval()
         try:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from rollyard.core.env import Env
 from rollyard.core.errors import UsageError, needing
 from rollyard.core.run_ids import new_run_id
+from rollyard.policies.find import Role
 from rollyard.rollout.judge import Judge
 from rollyard.runs.plan import Plan
 from rollyard.store.store import Store
@@ -25,6 +26,7 @@ def grpo_inputs(
     max_length: int | None = None,
     tool_style: Literal["auto", "native", "prompt"] = "auto",
     judge: Judge | None = None,
+    roles: Mapping[str, Role] | None = None,
     base_url: str | None = None,
     api_key: str | None = None,
     run_id: str | None = None,
@@ -37,9 +39,11 @@ def grpo_inputs(
     Plan(run_id=run_id)  # Checks the name.
     kept = Store.of(store)
     if base_url is None:
-        source = run_blocking(env_source.local(env, options or {}, split, judge))
-    elif judge or not isinstance(env, str):
-        raise UsageError("with base_url, name the environment, and give any judge to its server.")
+        source = run_blocking(env_source.local(env, options or {}, split, judge, roles or {}))
+    elif judge or roles or not isinstance(env, str):
+        raise UsageError(
+            "with base_url, name the environment, and give any judge or role to its server."
+        )
     else:
         client = AsyncClient(base_url, api_key, store=kept.folder)
         source = run_blocking(env_source.served(env, options or {}, split, client))

@@ -1,15 +1,14 @@
 """Loading the model that is to be trained, and writing it out when it has been."""
 
 import shutil
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
 from rollyard.core.errors import UsageError
 from rollyard.models.local.loading import LoadedModel, parameters_of
+from rollyard.util.machine import free_memory
 
 SMALLER = (
     "Lower --max-length or --trl per_device_train_batch_size, keep LoRA on, or use a smaller model."
@@ -28,7 +27,7 @@ def load(name: str, args: Any, *, whole: bool) -> LoadedModel:
     """
     options, args.model_init_kwargs = args.model_init_kwargs or {}, None
     if not (torch.cuda.is_available() or options):
-        needed, free = parameters_of(name) * (4 + _GRADIENT_AND_MOMENTS * whole), _free_memory()
+        needed, free = parameters_of(name) * (4 + _GRADIENT_AND_MOMENTS * whole), free_memory()
         if needed > free:
             raise UsageError(
                 f"training {name} needs over {needed / 1e9:,.1f} GB of memory, and "
@@ -56,11 +55,3 @@ def publish(model: Any, tokenizer: Any, out: Path) -> None:
     for file in sorted(draft.iterdir(), key=lambda each: each.name == CONFIG):
         file.replace(out / file.name)
     draft.rmdir()
-
-
-def _free_memory() -> int:
-    """Return the bytes of memory that this process could still use."""
-    free: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # A container may have a lower limit.
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free

@@ -18,7 +18,7 @@ from rollyard.models.local.loading import LoadedModel
 from rollyard.policies.network.checkpoint import damaged
 from rollyard.store.training_log import FORMAT_VERSION, PLAN, read_events
 from rollyard.train.folder import owning, plan_in
-from rollyard.train.llm import model_io
+from rollyard.train.llm import model_io, reward_hacking
 from rollyard.train.llm.heldout import HeldOut
 from rollyard.train.llm.settings import Request
 from rollyard.train.logger import EventLogger
@@ -239,7 +239,10 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
             run_id = f"{self.tuning.run_id}-step-{self.progress.steps}"
             metrics = self.held_out.metrics(self.weights, run_id)
             after = f"step {self.progress.steps}"
-            self.add({"event": "evaluation", "after": after, "run_id": run_id, "figures": metrics})
+            event = {"event": "evaluation", "after": after, "run_id": run_id, "figures": metrics}
+            earlier, store = read_events(self.tuning.folder), self.tuning.request.store
+            warning = reward_hacking.warning(earlier, event, store)
+            self.add(event | ({"warning": warning} if warning else {}))
 
 
 class _AlreadyTrained(Exception):
