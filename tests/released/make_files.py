@@ -9,12 +9,17 @@ import os
 import shutil
 from pathlib import Path
 
+import httpx
+
 import rollyard
 from rollyard import Store, evaluate, language_model
+from rollyard.cloud.train.job_handle import JobHandle
+from tests.train.llm.support import PAIR, finetune, own, tiny_model
 from tests.model_server import ModelServer, calls
 from tests.support import cli
 from tests.train.support import TINY, train
 
+ENVS = "tests.released.envs"
 MAIL = {
     "message_id": "<1@example.com>",
     "subject": "Lunch",
@@ -52,6 +57,11 @@ def main():
         model = language_model("any", inference_url=server.url)
         seeing = {"options": {"image": True}, "max_turns": 2}
         evaluate("crafter", model, seeds=[0], run_id="model", store=store, **seeing)
+        speaking = {"program": asking_twice, "seeds": [0], "max_turns": 1}
+        evaluate("crafter", model, run_id="program", store=store, **speaking)
+    evaluate(f"{ENVS}:Bids", "scripted", seeds=[0], run_id="agents", store=store)
+    evaluate(f"{ENVS}:Copying", "scripted", seeds=[0], run_id="workspace", store=store)
+    rollyard.export("model", "archive", "model.archive", store=store)
     expected["episodes"] = {
         run.id: [told(store.episode(each.id)) for each in store.results(run.id)]
         for run in store.runs()
@@ -63,6 +73,8 @@ def main():
         Path("training", name).unlink()
     shutil.rmtree(sorted(Path("training/seed0").glob("checkpoint-*"))[0])
     expected["moves"] = moves_of("training")
+    make_lessons_and_ticket(JobHandle)
+    make_finetuning()
     shutil.rmtree(".rollyard")
 
     for name, move in MOVES.items():
@@ -77,6 +89,31 @@ def main():
     assert not cli("index-mail", "mail.jsonl", "--out", "mail.index").returncode
     Path("mail.jsonl").unlink()
     Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+def make_lessons_and_ticket(ticket):
+    options = {"curriculum": True, "lessons": "lessons.json"}
+    evaluate("forge", "improving_coder", seeds=[0], options=options)
+    ticket("folder", "settings", "ap-1", "fc-1").write(Path())
+
+
+def make_finetuning():
+    """Keep a fine-tuning's own files. Its weights and checkpoints are in transformers' formats."""
+    given = ("--model", tiny_model("model", letters="XYZ"), "--steps", 2, "--eval-count", 2)
+    finetune("grpo", own("Echo"), *given, "--out", "whole", **PAIR)
+    Path("finetuning/grpo").mkdir(parents=True)
+    for name in ("training.json", "grpo/events.jsonl"):
+        Path("whole", name).rename(Path("finetuning", name))
+    for name in ("whole", "model"):
+        shutil.rmtree(name)
+
+
+def asking_twice(prompt, variables):
+    headers = {"Authorization": f"Bearer {variables['OPENAI_API_KEY']}"}
+    for text in ("Plan.", "Act."):
+        body = {"model": "any", "messages": [{"role": "user", "content": text}]}
+        url = f"{variables['OPENAI_BASE_URL']}/chat/completions"
+        httpx.post(url, json=body, headers=headers, trust_env=False).raise_for_status()
 
 
 def told(episode):

@@ -41,6 +41,8 @@ def replies(server, model):
     yield "snapshot", session("snapshot")
     yield "refused step", session("step", 422, action={"tool_name": "dance", "arguments": {}})
     yield "step", session("step", action=50)
+    if server.http.get("/task_info").json()["capabilities"].get("supports_turns"):
+        yield "turn", session("turn", calls=[{"tool": "guess", "arguments": {"number": 0}}])
     yield "restore", session("restore")
     yield "terminate", session("terminate")
     policy = {"model": "m", "inference_url": model.url}

@@ -1,5 +1,6 @@
 """The wheel, outside the checkout, with each extra alone. It needs ROLLYARD_FULL=1."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -32,6 +33,7 @@ COMMANDS = {
     "eval textarena:TicTacToe-v0 --count 1": "textarena",
     "eval reasoning-gym:chain_sum --count 1": "reasoning-gym",
     "eval pettingzoo:tictactoe_v3 --count 1": "pettingzoo",
+    "eval 'mcp:rollyard serve guess.py --stdio' --count 1 --max-turns 1": "mcp",
     "search higher": None,
     "runs": None,
     "show a": None,
@@ -41,6 +43,8 @@ COMMANDS = {
     "score a --rubric rubric.py": None,
     "export b --format gif --out b.gif": None,
     "export a --format parquet --out a.parquet": "parquet",
+    "export a --format archive --out a.archive": None,
+    "import a.archive --run-id c": None,
     "index-mail one.eml --out mail.index": None,
     "serve guess.py --stdio": None,
     "eval guess.py --count 2 --ray local": "ray",
@@ -97,6 +101,7 @@ def test_each_command_runs_or_names_the_extra_that_it_needs(outside, extra, tmp_
         (folder / name).write_text(text)
     variables = environment() | kept_local(tmp_path_factory.mktemp("h")) | {"PYTHONPATH": ""}
     variables |= {"MODAL_SERVER_URL": NOWHERE, "RAY_TMPDIR": "/tmp"}
+    variables["PATH"] = os.pathsep.join([str(outside / "venv/bin"), variables["PATH"]])
     wrong = {}
     for command, needs in COMMANDS.items():
         done = subprocess.run(

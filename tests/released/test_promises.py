@@ -8,6 +8,8 @@ import pytest
 
 import rollyard
 from rollyard import Store
+from rollyard.cloud.train.job_handle import JobHandle
+from rollyard.store.training_log import read_training
 from tests.released.make_files import MAIL, MOVES, OPTIONS, QUESTION, RECIPE, moves_of, told
 from tests.support import cli_json
 from tests.train.support import train
@@ -71,3 +73,32 @@ def test_a_mail_index_is_searched_and_read(expected):
     assert MAIL["subject"] in env.search_emails(keywords=["harbour"])
     assert MAIL["body"] in env.read_email(MAIL["message_id"])
     env.close()
+
+
+def test_forges_lessons_go_on(expected):
+    options = {"curriculum": True, "lessons": "lessons.json"}
+    before = json.loads(Path("lessons.json").read_text())
+    rollyard.evaluate("forge", "scripted", seeds=[0], options=options)
+    after = json.loads(Path("lessons.json").read_text())
+    assert after["episodes"] == before["episodes"] + 1
+    assert after["lessons"][: len(before["lessons"])] == before["lessons"] != []
+
+
+def test_a_modal_ticket_names_its_job(expected):
+    assert JobHandle.read(Path()) == JobHandle("folder", "settings", "ap-1", "fc-1")
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("*/model.archive")), ids=lambda f: f.parent.name)
+def test_an_archive_is_imported_whole(file):
+    episodes = json.loads(file.with_name("expected.json").read_text())["episodes"]["model"]
+    with Store() as store:
+        run = store.import_run(file)
+        assert [told(store.episode(each.id)) for each in store.results(run.id)] == episodes
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("*/finetuning")), ids=lambda f: f.parent.name)
+def test_a_finetunings_curves_and_evaluations_are_read(folder):
+    [trial] = read_training(folder)["members"]
+    assert trial["finished"]
+    assert [each["steps"] for each in trial["evaluations"]] == [0, 2]
+    assert [step for step, _ in trial["curves"]["same_calls"]] == [1, 2]

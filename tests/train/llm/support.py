@@ -1,18 +1,20 @@
 """Tiny models with random weights, small environments, and the command in this process."""
 
 import json
+import os
 import random
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import ClassVar
 
-from rollyard import Call, Env, Fault, Step, player, tool
+from rollyard import Call, Env, Fault, Step, Store, player, tool
 from rollyard.cli.app import app
 from tests.models.real_model import Later
 from tests.support import ROOT
 
-torch, transformers, tokenizers = map(Later, ("torch", "transformers", "tokenizers"))
+torch, transformers, tokenizers, trl = map(Later, ("torch", "transformers", "tokenizers", "trl"))
+os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
 
 DEPOT = str(ROOT / "examples" / "finetune" / "depot.py")
 PLAIN = (
@@ -27,6 +29,8 @@ WITH_TOOLS = (
     "{% for c in m.tool_calls or [] %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}"
     "<end>\n{% endfor %}{% if add_generation_prompt %}[assistant]{% endif %}"
 )
+QUICK = {"activation_checkpointing": False, "gradient_accumulation_steps": 1}
+PAIR = QUICK | {"num_generations": 2, "per_device_train_batch_size": 2, "max_completion_length": 6}
 
 
 def tiny_model(folder, template=PLAIN, letters=None):
@@ -59,6 +63,33 @@ def finetune(*args, **trl):
     with redirect_stdout(StringIO()) as printed:
         app(["finetune", *map(str, args), *settings, "--json"], standalone_mode=False)
     return json.loads(printed.getvalue())
+
+
+def trainer_of(model, inputs, **settings):
+    usual = {"bf16": False, "save_strategy": "no", "max_steps": 1, "dataloader_pin_memory": False}
+    args = trl.GRPOConfig("scratch", disable_tqdm=True, **usual | PAIR | settings)
+    return trl.GRPOTrainer(model, args=args, **inputs)
+
+
+def trained_on(monkeypatch, cls):
+    """Each batch that reaches the loss."""
+    batches, real = [], cls.compute_loss
+
+    def compute_loss(self, model, inputs, *others, **named):
+        batches.append(inputs)
+        return real(self, model, inputs, *others, **named)
+
+    monkeypatch.setattr(cls, "compute_loss", compute_loss)
+    return batches
+
+
+def episodes_of(run_id):
+    store = Store()
+    return [store.episode(result.id) for result in store.results(run_id)]
+
+
+def sampled(episode):
+    return [each.response["choices"][0]["token_ids"] for each in episode.exchanges]
 
 
 def own(name):

@@ -1,6 +1,5 @@
 """Both ways of fine-tuning. They share a file, as TRL takes long to import."""
 
-import gc
 import json
 import multiprocessing
 import os
@@ -21,74 +20,29 @@ from rollyard.cli.app import app
 from rollyard.cli.finetune_output import FinetuneProgress, print_finetuning
 from rollyard.models.local.template import Template
 from rollyard.store.training_log import read_training
-from tests.models.real_model import Later, one_thread  # noqa: F401
-from tests.serving import KEY, serving
+from tests.models.real_model import one_thread  # noqa: F401
 from tests.support import cli
 from tests.train.llm.support import (
     DEPOT,
+    PAIR,
     PLAIN,
+    QUICK,
     WITH_TOOLS,
     Brittle,
+    episodes_of,
     finetune,
     own,
+    sampled,
     tiny_model,
     torch,
+    trained_on,
+    trainer_of,
     transformers,
+    trl,
     weights_of,
 )
 
-trl, tuning = Later("trl"), Later("rollyard.train.llm.tuning")
-pytestmark = pytest.mark.usefixtures("one_thread")
-os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
-
-QUICK = {"activation_checkpointing": False, "gradient_accumulation_steps": 1}
-PAIR = QUICK | {"num_generations": 2, "per_device_train_batch_size": 2, "max_completion_length": 6}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def frozen_heap():
-    """Each training has the collector walk every object, which takes as long as a tiny one."""
-    assert trl.SFTTrainer and trl.GRPOTrainer  # noqa: PT018
-    gc.freeze()
-    yield
-    gc.unfreeze()
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return tiny_model(tmp_path_factory.mktemp("bytes"))
-
-
-@pytest.fixture(scope="module")
-def parrot(tmp_path_factory):
-    return tiny_model(tmp_path_factory.mktemp("letters"), letters="XYZ")
-
-
-def trainer_of(model, inputs, **settings):
-    usual = {"bf16": False, "save_strategy": "no", "max_steps": 1, "dataloader_pin_memory": False}
-    args = trl.GRPOConfig("scratch", disable_tqdm=True, **usual | PAIR | settings)
-    return trl.GRPOTrainer(model, args=args, **inputs)
-
-
-def trained_on(monkeypatch, cls):
-    """Each batch that reaches the loss."""
-    batches, real = [], cls.compute_loss
-
-    def compute_loss(self, model, inputs, *others, **named):
-        batches.append(inputs)
-        return real(self, model, inputs, *others, **named)
-
-    monkeypatch.setattr(cls, "compute_loss", compute_loss)
-    return batches
-
-
-def episodes_of(run_id):
-    store = Store()
-    return [store.episode(result.id) for result in store.results(run_id)]
-
-
-def sampled(episode):
-    return [each.response["choices"][0]["token_ids"] for each in episode.exchanges]
+pytestmark = pytest.mark.usefixtures("one_thread", "frozen_heap")
 
 
 def test_grpo_raises_the_return_and_with_shuffled_rewards_it_does_not(parrot):
@@ -119,16 +73,17 @@ def test_grpo_raises_the_return_and_with_shuffled_rewards_it_does_not(parrot):
 
 @pytest.mark.parametrize("template", [PLAIN, WITH_TOOLS])
 def test_grpo_trains_on_the_sampled_tokens_and_on_no_others(tmp_path, monkeypatch, template):
+    from rollyard.models.local.generation import Generator
+
     model = tiny_model(tmp_path / "model", template)
     batches, drawn = trained_on(monkeypatch, trl.GRPOTrainer), []
-    real = transformers.LlamaForCausalLM.generate
+    real = Generator.generate
 
-    def generate(self, input_ids, **others):
-        whole = real(self, input_ids=input_ids, **others)
-        drawn.append(whole[:, input_ids.shape[1] :].tolist())
-        return whole
+    def generate(self, rows, wanted):
+        yield from real(self, rows, wanted)
+        drawn.append([row.tokens for row in rows])
 
-    monkeypatch.setattr(transformers.LlamaForCausalLM, "generate", generate)
+    monkeypatch.setattr(Generator, "generate", generate)
     report = finetune("grpo", DEPOT, "--model", model, "--out", "out", "--steps", 1, **PAIR)
     [batch], tokenizer = batches, transformers.AutoTokenizer.from_pretrained(model)
     kept = batch["completion_mask"].bool()
@@ -179,52 +134,6 @@ def test_sft_has_its_loss_on_the_calls_alone_and_all_ways_share_the_first_prompt
     trainer_of(model, rollyard.grpo_inputs(DEPOT, seeds=[5], run_id="own")).train()
     for run in ("eval", run_id, "own"):
         assert episodes_of(run)[0].exchanges[0].response["prompt_token_ids"] == first
-
-
-def test_a_served_environment_gives_the_same_tokens_and_returns_as_a_local_one(tmp_path, parrot):
-    (tmp_path / "server").mkdir()
-    with serving(tmp_path / "server", own("Echo"), own("Brittle")) as server:
-        for env in ("Echo", "Brittle"):
-            found = []
-            for name, where in ((own(env), {}), (env, {"base_url": server.url, "api_key": KEY})):
-                trainer = trainer_of(
-                    parrot, inputs := rollyard.grpo_inputs(name, **where), max_completion_length=1
-                )
-                torch.manual_seed(1)
-                rows = inputs["rollout_func"](["seed 3", "seed 3", "seed 4", "seed 4"] * 2, trainer)
-                found.append({name: rows[name] for name in rows if name != "episode_id"})
-            assert found[0] == found[1]
-            assert len({*found[0]["episode_return"]}) > 1
-        with pytest.raises(UsageError, match="cannot set 'outages'"):
-            rollyard.grpo_inputs(
-                "Brittle", options={"outages": 1}, base_url=server.url, api_key=KEY
-            )
-
-
-def test_a_served_tool_and_its_refusals_read_as_local_ones(tmp_path):
-    from rollyard import Call
-    from rollyard.train.llm import env_source
-    from rollyard.util.aio import run_blocking
-
-    async def steps(source):
-        async with (await source).open() as new_runner:
-            seen = []
-            for call in (
-                Call("nope"),
-                Call("find"),
-                *(Call("find", {"item": x}) for x in ("x", "fan")),
-            ):
-                runner = new_runner()
-                opening = await runner.open(2)
-                seen += [opening.briefing, opening.observation, await runner.call(call)]
-                await runner.close()
-        return seen
-
-    with serving(tmp_path, DEPOT) as server:
-        there = env_source.served("Depot", {}, None, rollyard.AsyncClient(server.url, KEY))
-        assert run_blocking(steps(there)) == run_blocking(
-            steps(env_source.local(DEPOT, {}, None, None))
-        )
 
 
 def brittle_group(parrot, outages):
@@ -374,6 +283,9 @@ def test_generation_by_vllm_gets_each_prompt_and_its_logprobs_are_passed_on(parr
     rows = inputs["rollout_func"](["seed 0"] * 2, trainer)
     assert rows["env_mask"][0] == [1, 1, 0, 0, 1, 1]
     assert rows["logprobs"][0] == [-0.5, -0.25, 0, 0, -0.5, -0.25]
+    trainer.args.use_vllm, trainer.args.top_k = True, 5
+    with pytest.raises(UsageError, match="top_k would bias the importance ratios"):
+        inputs["rollout_func"](["seed 0"] * 2, trainer)
 
 
 @pytest.mark.parametrize(
@@ -409,7 +321,13 @@ def test_bad_input_is_explained(model, given, words):
     [
         ({"max_steps": -1}, "Give --steps"),
         ({"max_completion_length": "none"}, "bounds each reply"),
-        ({"temperature": 0}, "TRL refused the settings: `temperature`"),
+        ({"temperature": 0}, "give a temperature above 0"),
+        ({"repetition_penalty": -1}, "TRL refused the settings: `penalty`"),
+        (
+            {"use_vllm": True, "top_p": 0.9, "top_k": 9},
+            "top_p and top_k would bias the importance ratios",
+        ),
+        ({"use_vllm": True, "generation_kwargs": '{"min_p": 0.1}'}, "min_p would bias"),
     ],
 )
 def test_settings_that_grpo_cannot_play_with_are_explained(parrot, given, words):
@@ -482,9 +400,7 @@ def test_real_templates_give_the_reply_alone_and_each_observation_once_as_text(
 
 
 def test_memory_that_runs_out_while_sampling_is_explained_and_fails_no_episode(parrot, monkeypatch):
-    monkeypatch.setattr(
-        transformers.LlamaForCausalLM, "generate", lambda *a, **k: torch.empty(2**58)
-    )
+    monkeypatch.setattr("rollyard.models.local.row.Row.sample", lambda *_: torch.empty(2**58))
     with pytest.raises(UsageError, match=r"does not fit in memory\. Lower --max-length"):
         finetune("grpo", own("Echo"), "--model", parrot, "--out", "out", **PAIR)
     assert not Store().runs()

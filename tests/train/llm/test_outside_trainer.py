@@ -22,7 +22,7 @@ from tests.support import ROOT, cli, environment
 from tests.train.llm.support import DEPOT, WITH_TOOLS, tiny_model, torch, transformers
 
 EXAMPLE = ROOT / "examples" / "finetune" / "outside_trainer.py"
-STEPS, GROUP, LOST_SEED = 7, 6, 3
+STEPS, GROUP, LOST_SEED, UNOPENED_SEED = 7, 6, 3, 999
 
 
 class Agree(Env):
@@ -33,6 +33,7 @@ class Agree(Env):
     episodes = itertools.count()
 
     def reset(self, seed):
+        assert seed != UNOPENED_SEED
         self.breaks, self.turns = next(self.episodes) % 7 == 0 or seed == LOST_SEED, 0
         return "X"
 
@@ -232,3 +233,12 @@ def test_a_streamed_reply_is_stored_with_its_token_ids(server):
     ending = server.post("/env/depot/terminate", env_id=session["env_id"])
     [line] = token_samples(server.store.episode(ending["episode_id"]), "policy")
     assert [*calls_in(line)] == [[[1, 2], [0, 0, 3], [0, 0, -3]]]
+
+
+def test_an_episode_that_fails_before_any_model_call_stays_in_its_models_run(server):
+    def send(verb, **body):
+        return server.http.post(f"/env/agree/{verb}", json=body, headers={"X-Run-Id": "early"})
+
+    policy = {"model": "m", "inference_url": NOWHERE}
+    assert send("initialize", seed=UNOPENED_SEED, policy=policy).status_code == 502
+    assert server.store.run("early").settings.policy == "outside:m"

@@ -4,7 +4,7 @@ import { curves, meter, TONES } from "./charts.js";
 import { card, fill, h, pill, table } from "./dom.js";
 import { brief, count, counted, interval, number } from "./format.js";
 
-const CURVES = { return: "Return", length: "Episode length", entropy: "Entropy", value_loss: "The critic's loss", kl: "Divergence in an update", loss: "Loss", accuracy: "Tokens predicted right", equal_groups: "Groups with equal rewards" };
+const CURVES = { return: "Return", length: "Episode length", entropy: "Entropy", value_loss: "The critic's loss", kl: "Divergence in an update", loss: "Loss", accuracy: "Tokens predicted right", equal_groups: "Groups with no signal", unusable: "Unusable turns", cut_off: "Replies cut off", same_calls: "Episodes that make the same calls" };
 
 export async function trainingPage(visit, id) {
   const page = h("div.stack");
@@ -13,7 +13,9 @@ export async function trainingPage(visit, id) {
     const toneOf = ({ arm }) => TONES[armNames.indexOf(arm) % TONES.length];
     const chart = ([key, title]) => {
       const lines = members.map((each) => ({ name: each.name, tone: toneOf(each), points: each.curves[key] ?? [] }));
-      return lines.some((line) => line.points.length) && card(title, "by steps", curves(title, lines));
+      const held = key === "return" ? members.map(heldOut).filter((line) => line.points.length) : [];
+      const aside = held.length ? [h("b.a", "training"), " and ", h("b.b", "held out"), ", by steps"] : "by steps";
+      return [...lines, ...held].some((line) => line.points.length) && card(title, aside, curves(title, [...lines, ...held]));
     };
     const row = (each) => [
       h(`b.${toneOf(each)}`, each.name),
@@ -25,12 +27,25 @@ export async function trainingPage(visit, id) {
     visit.name([recipe]);
     fill(page,
       h("div.title", h("div.row", h("h1", recipe), live ? pill("● live", "good") : pill(finished ? "finished" : "stopped")), h("p.dim", folder)),
+      members.map(warning),
       h("div.card", table(["model", "", ">steps", ">time"], members.map(row), "tight")),
       members.length > 1 && arms.length > 0 && card("Arms", "means over their finished seeds, with 95% intervals", figures(arms.map(armHeading), arms)),
       h("div.columns", Object.entries(CURVES).map(chart)),
       members.map(evaluations));
   });
   return page;
+}
+
+/** A fine-tuning's held-out return. Its evaluations are runs, unlike those of a network's stages. */
+const heldOut = ({ evaluations: seen }) => ({
+  name: "held out",
+  tone: "b",
+  points: seen.filter((each) => each.run_id && each.figures.return).map((each) => [each.steps, each.figures.return.value]),
+});
+
+function warning({ evaluations: seen }) {
+  const first = seen.find((each) => each.warning);
+  return first && h("p.note", { role: "alert" }, h("b.bad", `Warning at ${first.after}: `), first.warning);
 }
 
 /** A row for each metric, and a column for each evaluation or arm. */

@@ -1,0 +1,296 @@
+"""GRPO with seats, programs and a server, its gradient, and its warning of reward hacking."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import rollyard
+from rollyard import Call, Store, UsageError, compare, evaluate, language_model
+from rollyard.cli.finetune_output import print_finetuning
+from rollyard.core.policy import Decision
+from rollyard.core.record import Result
+from rollyard.exports.tokens import token_samples
+from rollyard.store.training_log import read_training
+from rollyard.train.llm import env_source
+from rollyard.util.aio import run_blocking
+from tests.models import test_local
+from tests.models.real_model import Later, one_thread  # noqa: F401
+from tests.serving import KEY, serving
+from tests.support import cli
+from tests.train.llm.games import PILES
+from tests.train.llm.support import (
+    DEPOT,
+    PAIR,
+    QUICK,
+    episodes_of,
+    finetune,
+    own,
+    tiny_model,
+    torch,
+    trainer_of,
+    transformers,
+    trl,
+)
+
+loading, tree_trainer = (
+    Later("rollyard.models.local.loading"),
+    Later("rollyard.train.llm.tree_trainer"),
+)
+pytestmark = pytest.mark.usefixtures("one_thread", "frozen_heap")
+
+PROGRAM = f"{sys.executable} -S {Path(__file__).with_name('asking_twice.py')}"
+LEARNING = QUICK | {
+    "per_device_train_batch_size": 32,
+    "max_completion_length": 1,
+    "learning_rate": 3e-3,
+}
+
+
+def game(name):
+    return f"tests.train.llm.games:{name}"
+
+
+@pytest.fixture(scope="module")
+def gamer(tmp_path_factory):
+    return tiny_model(tmp_path_factory.mktemp("gamer"), letters=f"XY{PILES}")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    envs = own("Echo"), own("Brittle"), game("Errands"), game("FlakyScore"), DEPOT
+    with serving(tmp_path_factory.mktemp("server"), *envs) as server:
+        yield server
+
+
+def policy_gradient(model, episodes, group):
+    """The gradient of GRPO's objective, with one plain pass for each stored branch."""
+    returns = torch.tensor([each.result.total_reward for each in episodes]).view(-1, group)
+    advantages = (returns - returns.mean(1, True)) / (returns.std(1, keepdim=True) + 1e-4)
+    assert advantages.any()
+    objective, count = 0, 0
+    for episode, advantage in zip(episodes, advantages.flatten(), strict=True):
+        for sample in token_samples(episode, "policy"):
+            tokens, mask = torch.tensor(sample["input_ids"]), torch.tensor(sample["mask"])
+            logprobs = model(tokens[None]).logits[0, :-1].log_softmax(-1)
+            objective += advantage * (logprobs.gather(1, tokens[1:, None])[:, 0] * mask[1:]).sum()
+            count += mask.sum()
+    return torch.autograd.grad(objective / count, [*model.parameters()])
+
+
+@pytest.mark.parametrize(
+    ("env", "flags"),
+    [
+        (own("Echo"), []),
+        (game("Sticks"), []),
+        (game("Sticks"), ["--role", "first=timid"]),
+        (game("Counted"), ["--program", PROGRAM, "--seeds", "1,3"]),
+    ],
+    ids=["one agent", "self-play", "a seat", "a program"],
+)
+def test_an_update_is_the_policy_gradient_of_the_stored_episodes(tmp_path, env, flags):
+    start = tiny_model(tmp_path / "start", letters=f"XYZ{PILES}")
+    sgd = {"optim": "sgd", "learning_rate": 1, "max_grad_norm": 0, "bf16": False, "seed": 1}
+    sizes = {"num_generations": 4, "per_device_train_batch_size": 6, "max_completion_length": 1}
+    given = (env, *flags, "--model", start, "--out", "out", "--steps", 1, "--no-lora")
+    played, real = [], Store.add
+
+    def add(self, attempts):
+        played.extend(sorted(attempts, key=lambda each: each.result.repeat))
+        real(self, attempts)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Store, "add", add)
+        report = finetune("grpo", *given, **sgd | sizes, gradient_accumulation_steps=2)
+    episodes = [Store().episode(each.result.id) for each in played]
+    before, after = map(transformers.AutoModelForCausalLM.from_pretrained, (start, "out"))
+    gradients = policy_gradient(before, episodes, group=4)
+    for old, new, gradient in zip(before.parameters(), after.parameters(), gradients, strict=True):
+        assert torch.allclose(new - old, gradient, atol=1e-4)
+    if "--program" in flags:
+        assert {len([*token_samples(each, "policy")]) for each in episodes} == {2}
+    if "--role" in flags:
+        assert {(e.result.agent, e.turns[0].decision.reply) for e in episodes} == {("second", "X")}
+    assert cli("replay", report["run_id"]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "longest"),
+    [("llama", 400), ("gpt2", 400), ("qwen3", 400), ("gemma3_text", 16), ("lfm2", 0)],
+)
+def test_a_tree_gives_the_logprobs_of_each_row_in_fewer_tokens(tmp_path, kind, longest):
+    folder = test_local.tiny_model(tmp_path / "model", kind=kind)
+    weights, sizes = loading.LoadedModel.load(folder, dtype=torch.float32), []
+    args = trl.GRPOConfig("scratch", bf16=False, temperature=0.7, disable_dropout=True, **PAIR)
+    trainer = tree_trainer.TreeTrainer(weights, args=args, **rollyard.grpo_inputs(own("Echo")))
+    assert trainer._longest_in_tree == longest
+    rows = [
+        [1, 2, 3, 4, 5, 6, 7],
+        [1, 2, 3, 4, 5, 8, 0],
+        [0, 1, 2, 3, 4, 5, 6],
+        [0, 0, 1, 2, 3, 9, 0],
+    ]
+    tokens = torch.tensor(rows, device=weights.model.device)
+    weights.model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, given: sizes.append(given[0].numel())
+    )
+    logprobs, entropies, _ = trainer._get_per_token_logps_and_entropies(
+        trainer.model, tokens, (tokens > 0).long(), 3, compute_entropy=True
+    )
+    assert sizes == [8 if longest else 28]
+    for row, found, entropy in zip(tokens, logprobs, entropies, strict=True):
+        real, scored = row[row > 0], row[-3:] > 0
+        plain = (weights.model(real[None]).logits[0, :-1] / 0.7).log_softmax(-1)[-scored.sum() :]
+        expected = plain.gather(1, row[-3:][scored, None])[:, 0]
+        assert torch.allclose(found[scored], expected, atol=1e-3)
+        assert torch.allclose(entropy[scored], -(plain * plain.exp()).sum(1), atol=1e-3)
+        assert not found[~scored].any()
+
+
+def test_self_play_trains_both_seats_and_beats_its_own_start(gamer):
+    given = (game("Sticks"), "--model", gamer, "--out", "out", "--no-lora", "--eval-count", 150)
+    report = finetune("grpo", *given, "--steps", 40, **LEARNING | {"learning_rate": 1e-2})
+    assert {each.agent for each in Store().results(report["run_id"])} == {"first", "second"}
+    first, last = (each["run_id"] for each in report["evaluations"])
+    assert Store().run(last).settings.roles["second"]["policy"] == f"hf:{gamer}"
+    start, trained = (language_model(f"hf:{each}", max_tokens=1) for each in (gamer, "out"))
+    second = evaluate(
+        game("Sticks"), trained, roles={"first": start}, seeds="1000000-1000149", parallel=150
+    )
+    gains = [compare(first, last).returns, compare(first, second.run.id, agent="second").returns]
+    print(*gains, sep="\n")
+    assert all(each.difference.ci95[0] > 0 for each in gains)
+
+
+@pytest.mark.parametrize("loophole", [True, False])
+def test_a_hackable_environment_sets_off_the_warning_and_a_sound_one_does_not(
+    parrot, loophole, capsys
+):
+    given = (game("Lenient"), "--set", f"loophole={loophole}", "--model", parrot, "--no-lora")
+    held_out = ("--eval-split", "test", "--eval-every", 6, "--eval-count", 48)
+    report = finetune("grpo", *given, *held_out, "--out", "out", "--steps", 12, **LEARNING)
+    said, first, last = capsys.readouterr().err, report["updates"][0], report["updates"][-1]
+    print_finetuning(report, as_json=False)
+    printed, [member] = capsys.readouterr().out, read_training(Path("out"))["members"]
+    assert last["return"] > first["return"]
+    assert ("training return rose" in " ".join(said.split())) == loophole
+    assert ("Warning at step" in printed) == loophole
+    assert ("warning" in member["evaluations"][-1]) == loophole
+    assert "same calls" in printed
+    for name in ("unusable", "cut_off", "equal_groups", "same_calls"):
+        assert member["curves"][name][-1] == (12, last[name])
+    if loophole:
+        assert first["same_calls"] < 0.3 < 0.7 < last["same_calls"]
+
+
+def test_a_steps_shares_are_those_of_its_episodes(parrot):
+    sizes = QUICK | {"per_device_train_batch_size": 16, "max_completion_length": 1}
+    report = finetune("grpo", own("Echo"), "--model", parrot, "--out", "out", "--steps", 1, **sizes)
+    [update], episodes = report["updates"], episodes_of(report["run_id"])
+    replies = [[turn.decision.reply for turn in each.turns] for each in episodes]
+    empty = sum(each.count(None) for each in replies)
+    assert 0 < update["unusable"] == empty / 48
+    assert update["cut_off"] == (48 - empty) / 48
+    assert update["same_calls"] == max(map(replies.count, replies)) / 16
+
+
+def test_it_trains_on_the_tasks_that_give_signal(parrot):
+    policy = language_model(f"hf:{parrot}", max_tokens=2)
+    evaluate(game("Counted"), policy, seeds="0-3", repeats=6, run_id="tried")
+    evaluate(game("Counted"), policy, seeds=[0], repeats=2, run_id="flat")
+    given = ("--model", parrot, "--out", "out", "--steps", 1, "--signal-from")
+    report = finetune(
+        "grpo", game("Counted"), *given, "tried", **PAIR | {"per_device_train_batch_size": 32}
+    )
+    assert {each.seed for each in Store().results(report["run_id"])} == {1, 3}
+    for env, more, words in (
+        (game("Counted"), ["flat"], "no task of run 'flat' had returns that differ"),
+        (game("Counted"), ["tried", "--seeds", 1], "leave out --seeds"),
+        (own("Echo"), ["tried"], "is of another environment"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            finetune("grpo", env, *given, *more)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--role", "first=timid", "--role", "second=timid"], "none is left to train"),
+        (["--role", "secnd=timid"], "Did you mean 'second'"),
+        (["--program", " "], "must be a command"),
+        (["--program", PROGRAM, "--trl", "beta=0.1"], "with beta TRL cannot train them as one"),
+        (["--program", PROGRAM, "--trl", "num_iterations=2"], "serves several steps"),
+        (["--program", PROGRAM, "--trl", "loss_type=grpo"], "export --format tokens"),
+    ],
+)
+def test_players_that_cannot_be_trained_are_refused(gamer, flags, words):
+    with pytest.raises(UsageError, match=words):
+        finetune("grpo", game("Sticks"), "--model", gamer, "--out", "out", *flags)
+
+
+def test_ones_own_trainer_takes_roles_and_names_seats_in_its_prompts(gamer):
+    inputs = rollyard.grpo_inputs(game("Sticks"), seeds=[4])
+    assert inputs["train_dataset"]["prompt"][:2] == ["seed 4 as first", "seed 4 as second"]
+    inputs = rollyard.grpo_inputs(game("Sticks"), roles={"second": "timid"}, seeds=[4])
+    trainer = trainer_of(gamer, inputs, max_completion_length=1)
+    assert {*inputs["rollout_func"](["seed 4"] * 2, trainer)["episode_return"]} <= {-1, 1}
+    with pytest.raises(UsageError, match="Choose from: first"):
+        inputs["rollout_func"](["seed 4 as second"] * 2, trainer)
+
+
+@pytest.mark.parametrize("env", ["Echo", "Brittle"])
+def test_a_served_environment_gives_the_same_tokens_and_returns_as_a_local_one(server, parrot, env):
+    found = []
+    for name, where in ((own(env), {}), (env, {"base_url": server.url, "api_key": KEY})):
+        inputs = rollyard.grpo_inputs(name, **where)
+        trainer = trainer_of(parrot, inputs, max_completion_length=1)
+        torch.manual_seed(1)
+        rows = inputs["rollout_func"](["seed 3", "seed 3", "seed 4", "seed 4"] * 2, trainer)
+        found.append({name: rows[name] for name in rows if name != "episode_id"})
+    assert found[0] == found[1]
+    assert len({*found[0]["episode_return"]}) > 1
+    with pytest.raises(UsageError, match="cannot set 'outages'"):
+        rollyard.grpo_inputs("Brittle", options={"outages": 1}, base_url=server.url, api_key=KEY)
+
+
+async def played(source, decisions, max_turns):
+    async with (await source).open() as new_session:
+        session = new_session(Result(run_id="it", seed=2), None, max_turns)
+        seen = [await session.open(), session.briefing]
+        for decision in decisions:
+            seen += [] if session.over else [await session.step(decision)]
+        result = (await session.finish()).result
+    return seen, result.turns, result.unusable, result.ending, round(result.total_reward, 9)
+
+
+@pytest.mark.parametrize("max_turns", [None, 2])
+@pytest.mark.parametrize(
+    ("env", "decisions"),
+    [
+        (
+            game("Errands"),
+            [
+                Decision([Call("add", {"number": n}) for n in range(6)]),
+                Decision(unusable="broken_call"),
+                Decision([Call("nope"), Call("add", {"number": 1})]),
+                Decision([Call("add")]),
+            ],
+        ),
+        (DEPOT, [Decision([Call("find", {"item": x})]) for x in ("x", "fan")] + [Decision()]),
+    ],
+)
+def test_a_served_turn_is_a_whole_reply_as_a_local_one_is(server, env, decisions, max_turns):
+    name = "Depot" if env == DEPOT else "Errands"
+    sources = (
+        env_source.served(name, {}, None, rollyard.AsyncClient(server.url, KEY)),
+        env_source.local(env, {}, None, None),
+    )
+    there, here = (run_blocking(played(each, decisions, max_turns)) for each in sources)
+    assert there == here
+
+
+def test_a_fault_in_the_servers_scoring_is_played_again(server, parrot):
+    inputs = rollyard.grpo_inputs("FlakyScore", base_url=server.url, api_key=KEY, run_id="it")
+    rows = inputs["rollout_func"](["seed 0"] * 2, trainer_of(parrot, inputs))
+    assert rows["episode_return"] == [1, 1]
+    assert Store().report("it").failures["scoring_failed"].count == 1
