@@ -19,8 +19,8 @@ from rollyard.train.curves import curves_svg
 ENV = shlex.quote(str(Path(__file__).resolve().parents[1] / "examples/finetune/helpdesk.py"))
 AT_ONCE = "--trl gradient_accumulation_steps=1 --trl activation_checkpointing=false"
 GRPO = (
-    "--trl per_device_train_batch_size=48 --trl max_completion_length=32 "
-    "--trl learning_rate=2e-4 --eval-every 10"
+    "--trl per_device_train_batch_size=192 --trl num_generations=24 --trl max_completion_length=32 "
+    "--trl learning_rate=1.5e-4 --trl adam_beta1=0.5 --eval-every 5"
 )
 
 
@@ -39,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--shown", type=int, default=30, help="episodes for sft")
-    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=30)
     parser.add_argument("--unseen", type=int, default=100, help="episodes for compare")
     parser.add_argument("--seed", type=int, default=0, help="of the training")
     args, began = parser.parse_args(), time.monotonic()

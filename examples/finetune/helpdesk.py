@@ -8,13 +8,17 @@ from rollyard import Call, Env, Step, ToolError, player, tool
 
 GOODS = ("lamp", "kettle", "rope", "drill", "ladder", "bucket", "hammer", "mirror", "tent", "fan")
 COMPLAINTS = {
-    "north": (
+    "payment": (
         "I was charged twice for my {}.",
         "The bill for my {} is wrong.",
         "I overpaid for my {}.",
     ),
-    "east": ("My {} has not arrived.", "I am still waiting for my {}.", "My {} is a week late."),
-    "west": ("My {} is broken.", "My {} has a crack in it.", "My {} fell apart."),
+    "delivery": (
+        "My {} has not arrived.",
+        "I am still waiting for my {}.",
+        "My {} is a week late.",
+    ),
+    "repair": ("My {} is broken.", "My {} has a crack in it.", "My {} fell apart."),
 }
 
 
@@ -37,7 +41,7 @@ class Helpdesk(Env):
         return Step(self.complaint)
 
     @tool
-    def route(self, desk: Literal["north", "east", "west"]) -> Step:
+    def route(self, desk: Literal["payment", "delivery", "repair"]) -> Step:
         return Step("Routed.", reward=desk == self.desk, done=True)
 
     @player

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollyard import Store, evaluate, language_model
+from rollyard.util import machine
 from tests.models.real_model import Later, one_thread, smol_folder  # noqa: F401
 from tests.models.test_local import tiny_model
 from tests.support import ROOT
@@ -110,7 +111,7 @@ def test_a_finished_row_leaves_the_batch(weights_of, passes):
 def test_the_cache_keeps_to_its_share_of_memory(weights_of, monkeypatch):
     free = 100 * 2 * 2 * 32 * 4 / generation.MEMORY_SHARE
     monkeypatch.setattr(f"{LOCAL}.generation.free_memory", lambda: free)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free, free))
+    monkeypatch.setattr(f"{LOCAL}.generation._free_on_gpu", lambda: free)
     generator = generation.Generator(weights_of("llama"))
     for n in range(9):
         answered(generator, [row([n] * 30)])
@@ -147,3 +148,12 @@ def test_a_real_model_says_the_same_with_and_without_the_cache(monkeypatch, pass
     assert tokens < 350
     monkeypatch.setattr(f"{LOCAL}.generation.states_in", lambda *_: None)
     assert replies() == cached
+
+
+def test_a_containers_free_memory_is_its_limit_less_what_it_uses(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    (tmp_path / "memory.stat").write_text("anon 600\nfile 300\n")
+    (tmp_path / "memory.max").write_text("1000\n")
+    assert machine.free_memory() == 400
+    (tmp_path / "memory.max").write_text("max\n")
+    assert machine.free_memory() > 1000

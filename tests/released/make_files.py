@@ -14,9 +14,9 @@ import httpx
 import rollyard
 from rollyard import Store, evaluate, language_model
 from rollyard.cloud.train.job_handle import JobHandle
-from tests.train.llm.support import PAIR, finetune, own, tiny_model
 from tests.model_server import ModelServer, calls
 from tests.support import cli
+from tests.train.llm.support import PAIR, finetune, own, tiny_model
 from tests.train.support import TINY, train
 
 ENVS = "tests.released.envs"

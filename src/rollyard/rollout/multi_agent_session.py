@@ -60,6 +60,7 @@ class MultiAgentSession(Session):
 
     seating: Seating
     _others_seconds = 0.0
+    _playing = ""
 
     async def open(self, recorded: Iterable[Exchange] | None = None) -> Step:
         opening = await super().open(recorded)
@@ -75,6 +76,10 @@ class MultiAgentSession(Session):
     def has_played(self) -> bool:
         own = self.result.agents.get(self.seating.agent)
         return bool(own and own.turns)
+
+    @property
+    def failed_in_own_turn(self) -> bool:
+        return super().failed_in_own_turn and self._playing == self.seating.agent
 
     @property
     def seconds(self) -> float:

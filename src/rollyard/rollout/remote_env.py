@@ -71,7 +71,7 @@ class RemoteEnvRunner:
     async def finish(self) -> Closing:
         ending, self._id = await self._client.terminate(self._env, self._id), ""
         if ending["return"] is None:
-            raise Fault("scoring_failed", f"the server failed the episode: {ending.get('failure')}")
+            raise Fault("server_failed", f"the server failed the episode: {ending.get('failure')}")
         return Closing(ending["return"] - self._earned, ending["metrics"], None)
 
     async def interrupt(self) -> None:
@@ -137,11 +137,12 @@ class RemoteSession(Session):
 def _as_local(error: TaskAppError) -> Fault:
     """Return a server's error as the fault that it would be here.
 
-    One in scoring comes in answer to the model's last call, and must not pass for a crash of it.
+    One in scoring, or in another seat's turn, comes in answer to the model's call. It must not
+    pass for a crash of that.
     """
     if error.cause == "bad_input":
         return FatalFault(error.cause, str(error))
-    return Fault("scoring_failed", str(error)) if error.error.get("in_scoring") else error
+    return Fault("server_failed", str(error)) if error.error.get("after_turn") else error
 
 
 def _observation(seen: JsonObject) -> Observation:

@@ -191,6 +191,11 @@ class Session:
     def has_played(self) -> bool:
         return bool(self.result.turns)
 
+    @property
+    def failed_in_own_turn(self) -> bool:
+        """Whether it has failed, and not in a turn of another seat's."""
+        return self.result.failure is not None
+
     def _own(self, opening: Opening) -> Opening:
         """Return the opening as the player is to have it."""
         return replace(opening, briefing=self._adjusted(opening.briefing, self.instructions))

@@ -237,11 +237,11 @@ class ClientSession:
                     await asyncio.sleep(0.005)
         finally:
             self.result, self.touched = session.result, time.monotonic()
-            was_played = session.result.failure is None
+            after_turn = not session.failed_in_own_turn
             if session.over:
                 await self._finish(session, keep=True)
         if session.result.failure:
-            raise ApiError.of_failed(session.result, **{"in_scoring": True} if was_played else {})
+            raise ApiError.of_failed(session.result, **{"after_turn": True} if after_turn else {})
         return value
 
     async def _leave(self, ending: str) -> None:

@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 _MANY_FILES = 65_536
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
@@ -42,6 +43,7 @@ def free_memory() -> int:
     import psutil
 
     free: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # A container may have a lower limit.
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(OSError, ValueError, KeyError):  # A container may have a lower limit.
+        used = dict(map(str.split, (_CGROUP / "memory.stat").read_text().splitlines()))
+        free = min(free, int((_CGROUP / "memory.max").read_text()) - int(used["anon"]))
     return free

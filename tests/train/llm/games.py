@@ -32,6 +32,26 @@ class Sticks(MultiAgentEnv):
             yield "X"
 
 
+class Shouting(MultiAgentEnv):
+    """the second hears much of whatever the first says."""
+
+    isolation = "inline"
+    agents = ("first", "second")
+    max_turns, max_wasted_turns = 4, 9
+
+    def reset(self, seed):
+        return "A"
+
+    def reply(self, text):
+        assert text != "oops"
+        self.tell("B" * (15 if self.agent == "first" else 1))
+        return Step("done.")
+
+    @player
+    def clumsy(self, observation, rng):
+        yield "oops"
+
+
 class Letter(Task):
     letter: str
 
@@ -61,8 +81,11 @@ class Counted(Env):
 
     isolation = "inline"
 
+    def __init__(self, paying: int = 1):
+        self.paying = paying
+
     def reset(self, seed):
-        self.pays = seed % 2
+        self.pays = seed % 2 == self.paying
         return "go."
 
     def reply(self, text):

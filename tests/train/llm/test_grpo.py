@@ -147,6 +147,58 @@ def test_a_tree_gives_the_logprobs_of_each_row_in_fewer_tokens(tmp_path, kind, l
         assert not found[~scored].any()
 
 
+@pytest.mark.parametrize("lora", [[], ["--no-lora"]])
+def test_a_reference_model_and_a_batch_that_serves_two_steps_go_through_the_tree(
+    model, monkeypatch, lora
+):
+    def trained(out):
+        given = (game("Counted"), "--model", model, "--seeds", 1, "--steps", 2, *lora)
+        sizes = PAIR | {
+            "per_device_train_batch_size": 4,
+            "bf16": False,
+            "activation_checkpointing": True,
+        }
+        finetune(
+            "grpo",
+            *given,
+            "--out",
+            out,
+            **sizes,
+            beta=0.5,
+            num_iterations=2,
+            optim="sgd",
+            learning_rate=0.1,
+        )
+        return (
+            transformers.AutoModelForCausalLM.from_pretrained(out)
+            .model.layers[0]
+            .mlp.up_proj.weight
+        )
+
+    with_tree = trained("tree")
+    monkeypatch.setattr("rollyard.train.llm.tree_trainer._MOST_TOKENS", 0)
+    assert torch.allclose(with_tree, trained("plain"), atol=1e-5)
+
+
+def test_filling_the_other_seats_context_does_not_make_it_leave(gamer):
+    inputs = rollyard.grpo_inputs(game("Shouting"), max_length=40, run_id="it")
+    trainer = trainer_of(gamer, inputs, max_completion_length=1)
+    letter = torch.tensor([trainer.processing_class.convert_tokens_to_ids("Y")])
+    trainer.model.lm_head.register_forward_hook(lambda _, __, out: out.index_fill(-1, letter, 99))
+    inputs["rollout_func"](["seed 0 as first", "seed 0 as second"], trainer)
+    untrained, trained = sorted((each.result for each in episodes_of("it")), key=lambda r: r.agent)
+    assert (untrained.ending, untrained.agents["second"].turns) == ("max_turns", 4)
+    assert not untrained.unusable
+    assert (trained.ending, trained.agents["second"].turns) == ("context_overflow", 2)
+
+
+def test_a_training_return_that_only_wavers_is_no_rise():
+    from rollyard.train.llm.reward_hacking import _rise
+
+    assert _rise([0.1, 0.5, 0.0, 0.6, 0.2, 0.4, 0.1, 0.7]) is None
+    assert _rise([0, 0, 0.25, 0.5, 0.5, 0.75, 1, 1]) == (0, 1)
+
+
 def test_self_play_trains_both_seats_and_beats_its_own_start(gamer):
     given = (game("Sticks"), "--model", gamer, "--out", "out", "--no-lora", "--eval-count", 150)
     report = finetune("grpo", *given, "--steps", 40, **LEARNING | {"learning_rate": 1e-2})
@@ -207,6 +259,7 @@ def test_it_trains_on_the_tasks_that_give_signal(parrot):
         (game("Counted"), ["flat"], "no task of run 'flat' had returns that differ"),
         (game("Counted"), ["tried", "--seeds", 1], "leave out --seeds"),
         (own("Echo"), ["tried"], "is of another environment"),
+        (game("Counted"), ["tried", "--set", "paying=0"], "is of another set of options"),
     ):
         with pytest.raises(UsageError, match=words):
             finetune("grpo", env, *given, *more)
@@ -219,6 +272,7 @@ def test_it_trains_on_the_tasks_that_give_signal(parrot):
         (["--role", "secnd=timid"], "Did you mean 'second'"),
         (["--program", " "], "must be a command"),
         (["--program", PROGRAM, "--trl", "beta=0.1"], "with beta TRL cannot train them as one"),
+        (["--program", PROGRAM, "--trl", "use_adaptive_entropy=true"], "use_adaptive_entropy"),
         (["--program", PROGRAM, "--trl", "num_iterations=2"], "serves several steps"),
         (["--program", PROGRAM, "--trl", "loss_type=grpo"], "export --format tokens"),
     ],
@@ -293,4 +347,13 @@ def test_a_fault_in_the_servers_scoring_is_played_again(server, parrot):
     inputs = rollyard.grpo_inputs("FlakyScore", base_url=server.url, api_key=KEY, run_id="it")
     rows = inputs["rollout_func"](["seed 0"] * 2, trainer_of(parrot, inputs))
     assert rows["episode_return"] == [1, 1]
-    assert Store().report("it").failures["scoring_failed"].count == 1
+    assert Store().report("it").failures["server_failed"].count == 1
+
+
+def test_a_crash_of_a_served_opponent_is_not_blamed_on_the_model(tmp_path, gamer):
+    with serving(tmp_path, game("Shouting"), "--role", "second=clumsy") as server:
+        inputs = rollyard.grpo_inputs("Shouting", base_url=server.url, api_key=KEY, run_id="it")
+        trainer = trainer_of(gamer, inputs, max_completion_length=1)
+        with pytest.raises(rollyard.Fault, match="each episode of a batch failed"):
+            inputs["rollout_func"](["seed 0"] * 2, trainer)
+    assert Store().report("it").failures["server_failed"].count == 6

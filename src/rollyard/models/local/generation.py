@@ -52,7 +52,7 @@ class Generator:
         self._batch_tokens = BATCH_TOKENS.get(self._device, BATCH_TOKENS["cpu"])
         self._like, self._prefixes = self._probe(), PrefixCache(0, _FEWEST_ENTRIES)
         if self._like:
-            free = torch.cuda.mem_get_info()[0] if self._device == "cuda" else free_memory()
+            free = _free_on_gpu() if self._device == "cuda" else free_memory()
             fitting = int(MEMORY_SHARE * free) // sum(each.nbytes for each in self._like)
             self._prefixes.max_tokens = fitting
             self._batch_tokens = min(self._batch_tokens, fitting)
@@ -173,3 +173,9 @@ class Generator:
             **{name: value for name, value in optional.items() if name in self._inputs},
         )
         return output.logits[:, -1].float(), getattr(output, self._cache_name)
+
+
+def _free_on_gpu() -> int:
+    """Return the free bytes, with those that torch keeps for reuse, as after a backward pass."""
+    kept = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return torch.cuda.mem_get_info()[0] + kept

@@ -102,7 +102,7 @@ class BatchPlayer:
         if seat is None:
             return None
         others = (each for each in self._source.seats if each != seat)
-        selves = {each: SampledPolicy(self._sampler, slot) for each in others}
+        selves = {each: SampledPolicy(self._sampler, slot, trained=False) for each in others}
         return Seating(seat, {**selves, **self._source.opponents})
 
     def _described(self, run_id: str) -> Run:

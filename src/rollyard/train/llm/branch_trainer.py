@@ -17,6 +17,7 @@ _NEEDED = {
     "importance_sampling_level": "token",
     "mask_truncated_completions": False,
     "entropy_coef": 0.0,
+    "use_adaptive_entropy": False,
     "top_entropy_quantile": 1.0,
     "off_policy_mask_threshold": None,
 }
@@ -43,6 +44,8 @@ def check_branches(args: Any) -> None:
 class BranchTrainer(TreeTrainer):
     """A trainer that gives each further branch the advantage of its episode's first."""
 
+    aux_loss_enabled: bool
+
     def __init__(self, groups: Groups, weights: LoadedModel, **given: Any) -> None:
         super().__init__(weights, **given)
         self._groups = groups
@@ -59,7 +62,8 @@ class BranchTrainer(TreeTrainer):
         The further ones have their backward passes here, one by one, so that memory does not grow
         with their number.
         """
-        further = 0.0
+        # The experts' balance is a mean, and not a sum, so the first branches stand for all.
+        further, balances, self.aux_loss_enabled = 0.0, self.aux_loss_enabled, False
         for advantage, branches in zip(inputs["advantages"], inputs["branches"], strict=True):
             for branch in branches:
                 batch = self._alone(branch) | {"advantages": advantage[None]}
@@ -67,6 +71,7 @@ class BranchTrainer(TreeTrainer):
                 loss = super().compute_loss(model, batch)
                 self.accelerator.backward(loss)
                 further += loss.item()
+        self.aux_loss_enabled = balances
         return super().compute_loss(model, inputs, *others, **named) + further
 
     def _alone(self, branch: JsonObject) -> dict[str, torch.Tensor]:

@@ -107,10 +107,11 @@ async def served(
         ).open()
 
     def session(pending: Result, seating: Seating | None, max_turns: int | None) -> Session:
-        config = {**options, "split": split, "max_turns": max_turns}
-        # A server of release 0.1.0 takes only one call at a time.
-        kind = RemoteSession if info["capabilities"].get("supports_turns") else Session
-        return kind(RemoteEnvRunner(client, info, config), pending, max_turns)
+        config = {**options, "split": split}
+        if not info["capabilities"].get("supports_turns"):  # Release 0.1.0 takes a call at a time.
+            return Session(RemoteEnvRunner(client, info, config), pending, max_turns)
+        config |= {"max_turns": max_turns} if max_turns else {}
+        return RemoteSession(RemoteEnvRunner(client, info, config), pending, max_turns)
 
     @asynccontextmanager
     async def opened() -> AsyncIterator[NewSession]:

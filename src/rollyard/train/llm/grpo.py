@@ -62,7 +62,8 @@ def finetune(
             sampling = {"max_tokens": args.max_completion_length, "extra_body": template}
             spec = spec_for(env, options, played.split, None, roles)
             held_out = HeldOut.of(request, spec, chosen, max_turns, roles, program, **sampling)
-        weights = model_io.load(request.model, args, whole=adapter is None)
+        copies = 1 + (request.evaluates and len(source.seats) > 1)
+        weights = model_io.load(request.model, args, whole=adapter is None, copies=copies)
         limits = max_turns, request.max_length
         groups = Groups(source, request.store, tuning.run_id, *limits, request.tool_style, program)
         trainer_of = partial(BranchTrainer, groups) if program else TreeTrainer
@@ -95,7 +96,8 @@ def _config(request: Request, folder: Path) -> GRPOConfig:
 def _signal_seeds(store: Store, run_id: str, played: Settings) -> str:
     """Return the seeds of the tasks whose returns differ in a run, as `show --by-task` has them."""
     report = store.report(run_id)
-    names = {"env": "environment", "split": "split", "data_hash": "set of tasks"}
+    names = {"env": "environment", "options": "set of options", "split": "split"}
+    names["data_hash"] = "file of tasks"
     for name, words in names.items():
         if getattr(report.run.settings, name) != getattr(played, name):
             raise UsageError(

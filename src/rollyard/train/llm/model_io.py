@@ -20,15 +20,16 @@ _GRADIENT_AND_MOMENTS = 12
 """The bytes that AdamW adds for each weight that it trains."""
 
 
-def load(name: str, args: Any, *, whole: bool) -> LoadedModel:
+def load(name: str, args: Any, *, whole: bool, copies: int = 1) -> LoadedModel:
     """Return the model to train, after checking that it fits in memory.
 
     A machine with no GPU kills what outgrows its memory, so the weights are counted first.
+    `copies` counts any that an evaluation will load as an opponent.
     """
     options, args.model_init_kwargs = args.model_init_kwargs or {}, None
     if not (torch.cuda.is_available() or options):
-        needed, free = parameters_of(name) * (4 + _GRADIENT_AND_MOMENTS * whole), free_memory()
-        if needed > free:
+        needed = parameters_of(name) * (4 * copies + _GRADIENT_AND_MOMENTS * whole)
+        if needed > (free := free_memory()):
             raise UsageError(
                 f"training {name} needs over {needed / 1e9:,.1f} GB of memory, and "
                 f"{free / 1e9:,.1f} GB are free. Use a smaller model{', or LoRA' * whole}."

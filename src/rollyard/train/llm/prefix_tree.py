@@ -38,11 +38,15 @@ class PrefixTree:
         for row in self.nodes.to(device):
             path = row[row >= 0]
             mask[path[:, None], path] = path[:, None] >= path
-        rows = {"input_ids": self.tokens, "position_ids": self.positions}
+        rows = {
+            "input_ids": self.tokens,
+            "position_ids": self.positions,
+            "shift_labels": self.labels,
+        }
         tensors = {name: torch.tensor([row], device=device) for name, row in rows.items()}
         return tensors | {"attention_mask": mask[None, None]}
 
     def unpacked(self, values: torch.Tensor) -> torch.Tensor:
-        """Return a value for each node as one for each row and column, with 0 for padding."""
+        """Return a model's output for each node as one for each row and column. Padding gets 0."""
         nodes = self.nodes.to(values.device)
-        return values[nodes].masked_fill(nodes < 0, 0)
+        return values[0, nodes].masked_fill(nodes < 0, 0)

@@ -2,6 +2,7 @@
 
 import sys
 
+from rollyard.core.errors import ContextOverflow
 from rollyard.core.model import POLICY, Exchange
 from rollyard.models.local.model import LocalModel
 from rollyard.models.view import View
@@ -25,13 +26,18 @@ class SampledModel(LocalModel):
 
 
 class SampledPolicy(LanguagePolicy):
-    """The policy of one seat. It differs from `hf:` only in never tokenizing a turn again."""
+    """The policy of one seat.
 
-    def __init__(self, sampler: Sampler, slot: int) -> None:
+    A seat that is `trained` never tokenizes a turn again: it is one sequence, which ends at the
+    limit on tokens. Any other is prompted as by `hf:`, and so plays on with a shorter history.
+    """
+
+    def __init__(self, sampler: Sampler, slot: int, *, trained: bool = True) -> None:
         settings = sampler.settings.model_copy(update={"history": sys.maxsize})
         super().__init__(settings, SampledModel(sampler, slot))
         self._sampler, self._slot, self._native = sampler, slot, sampler.native
-        self._tokens: list[int] = []
+        self._trained, self._tokens = trained, list[int]()
+        self._overflow: ContextOverflow | None = None
 
     def settings(self) -> JsonObject:
         return super().settings() | {"history": None, "training": "grpo"}
@@ -39,8 +45,20 @@ class SampledPolicy(LanguagePolicy):
     async def ask(
         self, conversation: Conversation, fields: JsonObject, seed: int, agent: str = POLICY
     ) -> Exchange:
+        request = {**fields, "messages": conversation.messages()}
+        if not self._trained:
+            return await self.model.complete(request)
+        if self._overflow:
+            raise self._overflow
+        try:
+            return await self._continued(request)
+        except ContextOverflow as overflow:
+            self._overflow = overflow
+            raise
+
+    async def _continued(self, request: JsonObject) -> Exchange:
         """Append the new messages' tokens to the history, and return the model's exchange."""
-        weights, request = self._sampler.weights, {**fields, "messages": conversation.messages()}
+        weights = self._sampler.weights
         if self._tokens:
             # A reply that was cut off lacks the end with which the sequel begins.
             sequel = weights.template.sequel(request, weights.ends)

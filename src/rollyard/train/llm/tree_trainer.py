@@ -9,10 +9,8 @@ from rollyard.models.local.generation import Generator
 from rollyard.models.local.loading import LoadedModel
 from rollyard.train.llm.prefix_tree import PrefixTree
 
-_MOST_NODES = 8_192
-"""A tree's attention mask grows with the square of this."""
-_WORTHWHILE = 0.75
-"""The largest share of a batch's tokens that its tree may have."""
+_MOST_TOKENS, _MOST_ATTENTION = 0.75, 2
+"""What a tree may cost, beside a plain pass. Its attention grows with the square of its nodes."""
 
 
 class TreeTrainer(GRPOTrainer):  # type: ignore[misc]
@@ -33,17 +31,17 @@ class TreeTrainer(GRPOTrainer):  # type: ignore[misc]
         rows, columns = input_ids.shape
         if columns <= self._longest_in_tree and not named.get("compute_aux_loss"):
             tree = PrefixTree.of(input_ids, attention_mask)
-            at_once = min(rows, named.get("batch_size") or rows) * columns
-            if 0 < len(tree.tokens) <= min(_WORTHWHILE * at_once, _MOST_NODES):
-                labels = torch.tensor([tree.labels], device=input_ids.device)
+            nodes, tokens = len(tree.tokens), min(rows, named.get("batch_size") or rows) * columns
+            if (
+                0 < nodes <= _MOST_TOKENS * tokens
+                and nodes**2 <= _MOST_ATTENTION * tokens * columns
+            ):
+                inputs = tree.inputs(input_ids.device)
                 with self.accelerator.autocast():
-                    output = model(
-                        **tree.inputs(input_ids.device), shift_labels=labels, fused_lm_head=True
-                    )
-                logprobs, entropy = (
-                    tree.unpacked(each[0])[:, -logits_to_keep:]
-                    for each in (output.log_probs, output.entropy)
-                )
+                    output = model(**inputs, fused_lm_head=True)
+                logprobs, entropy = tree.unpacked(output.log_probs)[:, -logits_to_keep:], None
+                if named.get("compute_entropy"):
+                    entropy = tree.unpacked(output.entropy)[:, -logits_to_keep:]
                 return logprobs, entropy, None
         return super()._get_per_token_logps_and_entropies(
             model, input_ids, attention_mask, logits_to_keep, **named
