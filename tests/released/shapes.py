@@ -40,9 +40,9 @@ def replies(server, model):
     yield "initialize", session.opened
     yield "snapshot", session("snapshot")
     yield "refused step", session("step", 422, action={"tool_name": "dance", "arguments": {}})
-    yield "step", session("step", action=50)
     if server.http.get("/task_info").json()["capabilities"].get("supports_turns"):
         yield "turn", session("turn", calls=[{"tool": "guess", "arguments": {"number": 0}}])
+    yield "step", session("step", action=50)
     yield "restore", session("restore")
     yield "terminate", session("terminate")
     policy = {"model": "m", "inference_url": model.url}
