@@ -111,6 +111,12 @@ def test_a_pages_opening_commands_run(page, words):
     assert words in shell(blocks(page, "sh")[0])
 
 
+def test_the_worked_example_of_grpo_has_the_settings_that_are_measured():
+    [shown] = [each for each in blocks("finetuning.md", "sh") if "helpdesk.py" in each]
+    script, setting = (ROOT / "benchmarks/grpo_gain.py").read_text(), r"--trl (\w+=[\w.-]+)"
+    assert {*re.findall(setting, shown)} == {*re.findall(setting, script)} != set()
+
+
 def test_the_manuals_environment_asks_its_model():
     Path("haggle.py").write_text(example("environments.md", "class Haggle"))
     with ModelServer(says("No."), says("DEAL")) as model, pytest.MonkeyPatch.context() as patch:

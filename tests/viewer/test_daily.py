@@ -1,9 +1,11 @@
 """The transcript, search, tasks and comparisons in a real browser, and how each page holds up."""
 
+import json
 import re
 import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -13,7 +15,7 @@ from playwright.sync_api import expect
 from rollyard import Call, Criterion, Env, Judge, Rubric, Step, Store, evaluate, player, tool
 from rollyard.train.folder import owning
 from tests.model_server import ModelServer, calls, error, says
-from tests.support import QUIZ, Dice, Moves, cli, started
+from tests.support import QUIZ, ROOT, Dice, Moves, cli, started
 from tests.train.support import TINY, own, train
 from tests.viewer.test_pages import MARKUP, paying
 from tests.viewer.viewing import Lamp, viewing
@@ -319,6 +321,19 @@ def test_a_training_shows_its_state_and_arms_stays_steady_and_says_that_it_has_m
     assert page.evaluate(f"[{scrolled}, scrollY]") == [9, 150]
     shutil.move(folder, "elsewhere")
     expect(page.locator("#trouble")).to_contain_text("has been moved or deleted")
+
+
+def test_a_finetuning_shows_its_held_out_return_its_shares_and_its_warning(page, viewer):
+    folder = shutil.copytree(ROOT / "tests/released/0.2.0/finetuning", Path("tuned").resolve())
+    events = [*map(json.loads, (folder / "grpo/events.jsonl").read_text().splitlines())]
+    events[-2]["warning"] = MARKUP
+    (folder / "grpo/events.jsonl").write_text("".join(f"{json.dumps(e)}\n" for e in events))
+    viewer.store.add_training(folder)
+    page.goto(f"/trainings/{max(viewer.store.trainings())}")
+    expect(page.locator(".note[role=alert]")).to_have_text(f"Warning at step 2: {MARKUP}")
+    expect(page.get_by_role("group", name="Return").locator(".curve.a, .curve.b")).to_have_count(2)
+    for title in ("no signal", "Unusable turns", "cut off", "the same calls"):
+        expect(page.get_by_role("group", name=title).locator(".curve")).to_have_count(1)
 
 
 def test_a_stopped_viewer_is_named_as_the_cause(browser):

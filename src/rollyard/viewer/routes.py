@@ -177,6 +177,7 @@ def _heading(cache: ViewerCache, run: Run, tally: RunCounts) -> JsonObject:
         "policy": run.settings.player,
         "created_at": run.created_at,
         "planned": run.planned,
+        "training": "training" in run.settings.policy_settings,
         "spent": run.spent,
         "live": is_owned(cache.store.folder, run.id),
     }

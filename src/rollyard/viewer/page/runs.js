@@ -71,6 +71,7 @@ export async function runsPage(visit) {
 
 export function stateOf(run) {
   if (run.live) return pill("● live", "good");
+  if (run.training) return pill("trained on");
   return run.episodes < run.planned ? pill("unfinished") : !run.planned && pill("served");
 }
 
