@@ -19,8 +19,9 @@ from rollyard.train.curves import curves_svg
 ENV = shlex.quote(str(Path(__file__).resolve().parents[1] / "examples/finetune/helpdesk.py"))
 AT_ONCE = "--trl gradient_accumulation_steps=1 --trl activation_checkpointing=false"
 GRPO = (
-    "--trl per_device_train_batch_size=192 --trl num_generations=24 --trl max_completion_length=32 "
-    "--trl learning_rate=1.5e-4 --trl adam_beta1=0.5 --eval-every 5"
+    "--eval-every 5 --trl per_device_train_batch_size=144 --trl num_generations=24 "
+    "--trl shuffle_dataset=false --trl max_completion_length=32 --trl learning_rate=1.5e-4 "
+    "--trl adam_beta1=0.5"
 )
 
 

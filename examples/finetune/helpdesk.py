@@ -1,4 +1,4 @@
-"""A task whose rule is in its reward alone: which desk takes which kind of complaint."""
+"""Routing a complaint to its desk, which the reward teaches and the scripted player does not."""
 
 import random
 import re
@@ -30,7 +30,7 @@ class Helpdesk(Env):
 
     def reset(self, seed: int) -> str:
         rng = random.Random(seed)
-        self.ticket, self.desk = rng.randint(10, 99), rng.choice([*COMPLAINTS])
+        self.ticket, self.desk = rng.randint(10, 99), [*COMPLAINTS][seed % len(COMPLAINTS)]
         self.complaint = rng.choice(COMPLAINTS[self.desk]).format(rng.choice(GOODS))
         return f"Ticket {self.ticket} is open."
 
