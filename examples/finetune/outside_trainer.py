@@ -273,7 +273,10 @@ def arguments(argv=None):
     add("--group-size", type=int, default=8, help="episodes of one seed")
     add("--max-tokens", type=int, default=256, help="the most tokens in a reply")
     add("--learning-rate", type=float, default=1e-6)
-    return parser.parse_args(argv)
+    args = parser.parse_args(argv)
+    if "ENVIRONMENT_API_KEY" not in os.environ:
+        parser.error("set ENVIRONMENT_API_KEY to the key of `rollyard serve`")
+    return args
 
 
 if __name__ == "__main__":

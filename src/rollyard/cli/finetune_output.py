@@ -29,6 +29,7 @@ _SHARES = {
     "cut_off": "cut off",
     "equal_groups": "no signal",
     "same_calls": "same calls",
+    "crashed": "crashed",
 }
 _MOST_ROWS = 10
 
@@ -38,7 +39,7 @@ class FinetuneProgress(StepBar):
 
     def add(self, event: JsonObject, planned: int) -> None:
         if event["event"] == "evaluation":
-            figures = (f"{name} {number(each['value'])}" for name, each in event["figures"].items())
+            figures = (_figure(name, each["value"]) for name, each in event["figures"].items())
             self.say(f"held out, {event['after']}: {', '.join(figures)}")
             if "warning" in event:
                 self.say(f"warning: {event['warning']}")
@@ -65,26 +66,39 @@ def print_finetuning(report: JsonObject, as_json: bool) -> None:
         out.print()
         out.print(_steps_table(updates))
     if report["evaluations"]:
-        rows = table(">step", "held-out return", ">usable", "run")
-        for each in report["evaluations"]:
-            mean, usable = (each["figures"].get(name) for name in ("return", "usable"))
-            cells = mean and with_interval(Estimate(**mean)), usable and f"{usable['value']:.0%}"
-            rows.add_row(f"{each['steps']:,}", *(cell or "-" for cell in cells), each["run_id"])
         out.print()
-        out.print(rows)
+        out.print(_evaluations_table(report["evaluations"]))
     for each in [each for each in report["evaluations"] if "warning" in each][:1]:
         out.print(one_line(f"Warning at {each['after']}: {each['warning']}"), soft_wrap=True)
-    episodes = f"Its episodes are run {report['run_id']}. " if "run_id" in report else ""
+    runs = ", and then run ".join(report.get("run_ids", ()))
+    episodes = f"Its episodes are run {runs}. " if runs else ""
     policy = shlex.quote(f"hf:{report['model']}")
     out.print(one_line(f"{episodes}To play it, give: --policy {policy}"), soft_wrap=True)
 
 
+def _figure(name: str, value: float) -> str:
+    return f"{value:,.0f} failed" if name == "failed" else f"{name} {number(value)}"
+
+
+def _evaluations_table(evaluations: list[JsonObject]) -> Table:
+    """Return the held-out evaluations, with a column of failed episodes if there are any."""
+    failures = ["failed"] * any("failed" in each["figures"] for each in evaluations)
+    rows = table(">step", "held-out return", ">usable", *(f">{f}" for f in failures), "run")
+    for each in evaluations:
+        mean, usable = (each["figures"].get(name) for name in ("return", "usable"))
+        cells = [mean and with_interval(Estimate(**mean)), usable and f"{usable['value']:.0%}"]
+        cells += (f"{each['figures'].get(name, {}).get('value', 0):,.0f}" for name in failures)
+        rows.add_row(f"{each['steps']:,}", *(cell or "-" for cell in cells), each["run_id"])
+    return rows
+
+
 def _steps_table(updates: list[JsonObject]) -> Table:
     """Return GRPO's metrics, as means over spans of steps."""
-    rows = table(">steps", ">return", *(f">{words}" for words in _SHARES.values()))
+    names = [name for name in _SHARES if name != "crashed" or any(u.get(name) for u in updates)]
+    rows = table(">steps", ">return", *(f">{_SHARES[name]}" for name in names))
     size = -(-len(updates) // _MOST_ROWS)
     for span in (updates[at : at + size] for at in range(0, len(updates), size)):
         steps = "-".join(dict.fromkeys(f"{each['steps']:,}" for each in (span[0], span[-1])))
-        shares = (f"{fmean(each[name] for each in span):.0%}" for name in _SHARES)
+        shares = (f"{fmean(each.get(name, 0) for each in span):.0%}" for name in names)
         rows.add_row(steps, number(fmean(each["return"] for each in span)), *shares)
     return rows

@@ -111,7 +111,7 @@ def _effort(report: Report) -> Iterator[tuple[str, str]]:
         calls = f", in {used.calls:,} call{'s' * (used.calls != 1)}" if whose else ""
         yield f"tokens{whose}", _tokens(used) + calls
         if used.cut_off:
-            remedy = "--max-tokens" if role in _PLAYING else "its max_tokens"
+            remedy = _token_limit(report, role)
             share = f"{used.cut_off:,} of {used.calls:,} replies"
             yield f"cut off{whose}", f"{share} stopped at the limit of tokens. Raise {remedy}."
     if report.roles:
@@ -135,6 +135,15 @@ def _tokens(used: RoleUsage) -> str:
     reasoning = f" ({used.reasoning_tokens:,} reasoning)" if used.reasoning_tokens else ""
     counted = f"{used.input_tokens:,} in{cached}, {used.output_tokens:,} out{reasoning}"
     return f"{counted}, and unknown for {used.unmetered:,} calls" if used.unmetered else counted
+
+
+def _token_limit(report: Report, role: str) -> str:
+    """Return the setting that bounds a role's replies."""
+    settings = report.run.settings
+    is_own = role in (POLICY, settings.agent)
+    if "training" in (settings.policy_settings if is_own else settings.roles.get(role, {})):
+        return "--trl max_completion_length"
+    return "--max-tokens" if role in _PLAYING else "its max_tokens"
 
 
 def _cost(report: Report) -> str:

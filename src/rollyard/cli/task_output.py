@@ -36,7 +36,7 @@ def print_tasks(report: Report, as_json: bool) -> None:
         count = sum(each.signal for each in tasks)
         out.print(
             f"{count:,} had returns that differ, and so give a trainer signal. "
-            "To play only those in eval or finetune grpo:"
+            "`finetune grpo --signal-from RUN` trains on them. To play only those in eval:"
         )
         out.print(f"  {one_line(split)}{' ' * bool(split)}--seeds {seeds}", soft_wrap=True)
     else:

@@ -194,7 +194,7 @@ def still_to_do(
 def changes(before: Settings, after: Settings) -> list[str]:
     """Return a phrase for each setting that differs."""
     old, new = _flat(before), _flat(after)
-    return [*filter(None, (_change(key, old.get(key), new.get(key)) for key in old | new))]
+    return [*filter(None, (change(key, old.get(key), new.get(key)) for key in old | new))]
 
 
 def differences(runs: Sequence[Run]) -> dict[str, list[object]]:
@@ -213,7 +213,8 @@ def _flat(settings: Settings) -> JsonObject:
     return flat | {f"the policy's {k}": value for k, value in flat.pop("policy_settings").items()}
 
 
-def _change(key: str, old: object, new: object) -> str | None:
+def change(key: str, old: object, new: object) -> str | None:
+    """Return a phrase for how a setting differs, or None if it does not."""
     if old == new:
         return None
     if key == "scoring":

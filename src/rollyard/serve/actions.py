@@ -39,10 +39,10 @@ def read_action(briefing: EnvPrompt, action: Any) -> Decision:
 
 def read_turn(briefing: EnvPrompt, turn: TurnRequest) -> Decision:
     """Return the decision of a whole reply, which unlike an action may be of no use."""
-    if len(turn.calls) > MOST_CALLS:
+    if len(turn.calls or ()) > MOST_CALLS:
         raise ApiError(422, "invalid_request", f"a turn has at most {MOST_CALLS} calls.")
     if turn.calls:
-        return Decision([Call(each.tool, each.arguments) for each in turn.calls])
+        return Decision([_written_call(briefing, each) for each in turn.calls])
     if turn.reply is not None and briefing.replies:
         return Decision(reply=turn.reply)
     return Decision(unusable="no_call" if turn.unusable == LEFT else turn.unusable)

@@ -18,7 +18,7 @@ PLAN, EVENTS, LOCK = "training.json", "events.jsonl", ".lock"
 _MOST_POINTS = 200
 _CURVES = (
     *("return", "length", "entropy", "value_loss", "kl", "loss", "accuracy"),
-    *("equal_groups", "unusable", "cut_off", "same_calls"),
+    *("equal_groups", "unusable", "cut_off", "same_calls", "crashed"),
 )
 
 

@@ -126,15 +126,15 @@ class StepRequest(SessionRequest):
     action: Any = Field(description="An action's name, a tool call, a list of them, or a reply.")
 
 
-class TurnCall(Message):
-    tool: str
-    arguments: JsonObject = {}
-
-
 class TurnRequest(SessionRequest):
-    """One reply of a model: its calls, or else its plain answer, or else why it had neither."""
+    """One reply of a model: its calls, or else its plain answer, or else why it had neither.
 
-    calls: list[TurnCall] = []
+    An unknown field is refused, as a misnamed one would silently waste the turn.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    calls: list[JsonObject] | None = None
     reply: str | None = None
     unusable: str = Field(default="no_call", pattern="^[a-z_]{1,32}$")
 

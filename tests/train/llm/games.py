@@ -92,6 +92,16 @@ class Counted(Env):
         return Step("done.", reward=self.pays * sum(map(ord, text)) / 100, done=True)
 
 
+class Mixed(Counted):
+    """say letters late in the alphabet. only some tasks pay."""
+
+    tasks = Tasks(Task(id=f"t{n}", split="train" if n % 2 else "test") for n in range(8))
+
+    def reset(self, seed):
+        self.pays = self.tasks.pick(seed).id in ("t0", "t3", "t5")
+        return "go."
+
+
 class Errands(Env):
     """add numbers."""
 

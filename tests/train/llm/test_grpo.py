@@ -1,5 +1,6 @@
 """GRPO with seats, programs and a server, its gradient, and its warning of reward hacking."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -265,13 +266,53 @@ def test_it_trains_on_the_tasks_that_give_signal(parrot):
             finetune("grpo", env, *given, *more)
 
 
+def test_tasks_that_give_signal_in_a_run_of_every_split_are_found_in_the_trained_one(parrot):
+    policy = language_model(f"hf:{parrot}", max_tokens=2)
+    tried = evaluate(game("Mixed"), policy, repeats=6, run_id="all").by_task()
+    assert [each.task for each in tried if each.signal] == ["t0", "t3", "t5"]
+    evaluate(game("Mixed"), policy, repeats=6, split="test", run_id="test")
+    given = ("grpo", game("Mixed"), "--model", parrot, "--out", "out", "--steps", 1)
+    with pytest.raises(UsageError, match="Give a run of `eval --split train`"):
+        finetune(*given, "--signal-from", "test")
+    report = finetune(*given, "--signal-from", "all", **PAIR | {"per_device_train_batch_size": 32})
+    assert {each.task_id for each in Store().results(report["run_id"])} == {"t3", "t5"}
+
+
+def test_a_resume_after_an_edit_keeps_the_evaluations_and_names_both_runs(parrot):
+    source = "from tests.train.llm.support import Brittle\nclass Mended(Brittle):\n    'Say Y.'\n"
+    sizes = PAIR | {"per_device_train_batch_size": 32, "max_completion_length": 1}
+    given = ("grpo", "mended.py:Mended", "--model", parrot, "--out", "out", "--steps")
+    Path("mended.py").write_text(source)
+    first = finetune(*given, 1, "--eval-count", 24, **sizes)
+    assert first["updates"][0]["crashed"] == first["crashed"] / 32 > 0
+    assert finetune(*given, 1, **sizes)["evaluations"] == first["evaluations"]
+
+    Path("mended.py").write_text(f"{source}    version = 2\n")
+    settings = [each for name, value in sizes.items() for each in ("--trl", f"{name}={value}")]
+    done = cli("finetune", *given, 2, "--eval-count", 8, *settings)
+    [_, later] = runs = [each.id for each in Store().runs() if not each.planned][::-1]
+    assert f"Episodes now go to run {later}" in " ".join(done.stderr.split())
+    assert "Its episodes are run {}, and then run {}.".format(*runs) in done.stdout
+    assert re.search(r"same calls +crashed\n", done.stdout)
+    failed = first["evaluations"][1]["figures"]["failed"]["value"]
+    assert re.search(rf"% +{failed:.0f}  {runs[0]}-step-1\n", done.stdout)
+
+
+def test_a_program_or_a_role_that_makes_no_call_is_named(parrot, caplog):
+    given = ("grpo", own("Echo"), "--model", parrot, "--steps", 1, "--out")
+    with pytest.raises(UsageError, match="the program called no model"):
+        finetune(*given, "a", "--program", "echo X", **PAIR)
+    finetune(*given, "b", "--role", f"user=hf:{parrot}", **PAIR)
+    assert "The role 'user' made no call" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
         (["--role", "first=timid", "--role", "second=timid"], "none is left to train"),
         (["--role", "secnd=timid"], "Did you mean 'second'"),
         (["--program", " "], "must be a command"),
-        (["--program", PROGRAM, "--trl", "beta=0.1"], "with beta TRL cannot train them as one"),
+        (["--program", PROGRAM, "--trl", "beta=0.1"], "these settings: beta. Leave"),
         (["--program", PROGRAM, "--trl", "use_adaptive_entropy=true"], "use_adaptive_entropy"),
         (["--program", PROGRAM, "--trl", "num_iterations=2"], "serves several steps"),
         (["--program", PROGRAM, "--trl", "loss_type=grpo"], "export --format tokens"),
@@ -341,6 +382,15 @@ def test_a_served_turn_is_a_whole_reply_as_a_local_one_is(server, env, decisions
     )
     there, here = (run_blocking(played(each, decisions, max_turns)) for each in sources)
     assert there == here
+
+
+def test_a_served_turn_takes_a_chat_replys_calls_and_refuses_a_misnamed_field(server):
+    session = server.session("Errands")
+    calls = [{"id": "a", "function": {"name": "add", "arguments": '{"number": 3}'}}]
+    assert "tool_calls" in session("turn", 422, tool_calls=calls)["message"]
+    played = session("turn", calls=calls)
+    assert (played["reward"], played["info"]["turn"]) == (3, 1)
+    assert session("turn", calls=None)["reward"] == -0.5
 
 
 def test_a_fault_in_the_servers_scoring_is_played_again(server, parrot):

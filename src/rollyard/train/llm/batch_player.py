@@ -91,7 +91,8 @@ class BatchPlayer:
         if played.fatal:
             raise played.fatal
         if played.result.ending == "prompt_too_long" and sampler.overflow:
-            raise UsageError(f"{sampler.overflow} Lower max_completion_length, or raise the limit.")
+            remedy = "Lower max_completion_length, or raise --max-length."
+            raise UsageError(f"{sampler.overflow} {remedy}")
         return played
 
     async def _keep(self, played: StoredEpisode) -> None:

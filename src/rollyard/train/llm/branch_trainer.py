@@ -29,15 +29,15 @@ def check_branches(args: Any) -> None:
     if args.loss_type not in _TOKEN_LOSSES:
         wrong.append(f"loss_type={args.loss_type}")
     if args.gradient_accumulation_steps % (args.steps_per_generation * args.num_iterations):
-        wrong.append("a batch that serves several steps")
+        wrong.append("a batch that serves several steps (num_iterations, steps_per_generation)")
     corrects = args.use_vllm and args.vllm_importance_sampling_correction
     if corrects and args.vllm_importance_sampling_mode.startswith("sequence"):
         wrong.append("a vllm_importance_sampling_mode other than token_truncate or token_mask")
     if wrong:
         raise UsageError(
-            f"a program's episode may have several branches, and with {', '.join(wrong)} TRL "
-            "cannot train them as one. Leave that out. Or play the program with `eval`, and give "
-            "the run to `finetune sft`, or `export --format tokens` to another trainer."
+            "a program's episode may have several branches, which TRL cannot train as one with "
+            f"these settings: {'; '.join(wrong)}. Leave them out. Or play the program with `eval`, "
+            "and give the run to `finetune sft`, or `export --format tokens` to another trainer."
         )
 
 

@@ -61,6 +61,7 @@ class GroupStats:
                 "equal_groups": counts["equal_groups"] / counts["groups"],
                 "unusable": sums["unusable"] / max(sums["turns"], 1),
                 "cut_off": sums["cut_off"] / max(sums["replies"], 1),
+                "crashed": counts["crashed"] / counts["episodes"],
                 "same_calls": max(self._calls.values()) / scored,
             }
         self._clear()

@@ -1,5 +1,6 @@
 """Groups of episodes from the same seed, as a `GRPOTrainer` takes them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,8 @@ from rollyard.core.record import Episode
 from rollyard.core.seeds import Seeds
 from rollyard.exports.tokens import token_samples
 from rollyard.rollout.programs.program import Program
-from rollyard.runs.plan import check_counts
+from rollyard.runs.accounts import warn_of_unasked_roles
+from rollyard.runs.plan import changes, check_counts
 from rollyard.store.store import Store
 from rollyard.train.llm.batch_player import Assignment, BatchPlayer
 from rollyard.train.llm.env_source import EnvSource
@@ -21,6 +23,8 @@ from rollyard.train.llm.group_stats import GroupStats
 from rollyard.train.llm.sampler import Sampler
 from rollyard.util.aio import run_blocking
 from rollyard.util.json import JsonObject
+
+log = logging.getLogger(__name__)
 
 _FEWEST_ROWS = 256
 """TRL drops a last batch that is not full, which with few seeds would be the only one."""
@@ -42,6 +46,8 @@ class Groups:
     stats: GroupStats = field(default_factory=GroupStats)
     branches: list[list[JsonObject]] = field(default_factory=list)
     """For each episode of the last batch, its rows after the first. Only a program's has any."""
+    stored_in: str | None = None
+    """The run of the last batch. It is not `run_id` if that was made with other settings."""
 
     def __post_init__(self) -> None:
         check_counts(max_turns=self.max_turns, max_length=self.max_length)
@@ -71,6 +77,11 @@ class Groups:
         episodes = run_blocking(self._play([*map(self._assignment, prompts)], trainer))
         if all(map(lost, episodes)) and (failure := episodes[0].result.failure):
             raise Fault(failure.cause, f"each episode of a batch failed: {failure.message}")
+        if all("no_model_calls" in each.result.warnings for each in episodes):
+            raise UsageError(
+                "the program called no model in a whole batch, so there is nothing to train. It "
+                "must take its address and key from the environment, as OPENAI_BASE_URL and so on."
+            )
         size = trainer.num_generations if trainer.model.training else trainer.num_generations_eval
         groups = [ranked(episodes[at : at + size]) for at in range(0, len(episodes), size)]
         self.stats.add(episodes, groups)
@@ -89,8 +100,22 @@ class Groups:
         player = BatchPlayer(self.source, sampler, self.run_id, self.max_turns, self.program)
         played = await player.play(assignments)
         self.store.add(player.attempts)
+        if self.stored_in is None:
+            self.stored_in = played[0].result.run_id
+            self._warn_of_settings(self.stored_in)
         self.store.close()
         return [each.episode() for each in played]
+
+    def _warn_of_settings(self, run_id: str) -> None:
+        """After the first batch, warn of settings that changed, and of roles that made no call."""
+        if run_id != self.run_id:
+            before, now = (self.store.run(each).settings for each in (self.run_id, run_id))
+            changed = "; ".join(changes(before, now))
+            log.warning(
+                "Since run %s, %s. Episodes now go to run %s.", self.run_id, changed, run_id
+            )
+        if self.source.run.settings.roles:
+            warn_of_unasked_roles(self.store.report(run_id))
 
     def _assignment(self, prompt: object) -> Assignment:
         """Return the seed and the seat in a prompt such as `seed 17` or `seed 17 as first`."""

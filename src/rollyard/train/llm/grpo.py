@@ -8,19 +8,16 @@ from pathlib import Path
 from trl import GRPOConfig
 
 from rollyard.core.errors import UsageError
-from rollyard.core.record import Settings
-from rollyard.core.seeds import Seeds
 from rollyard.policies.find import spec_for
 from rollyard.rollout.programs.program import described
-from rollyard.store.store import Store
 from rollyard.store.training_log import read_events
 from rollyard.train.llm import env_source, model_io
 from rollyard.train.llm.branch_trainer import BranchTrainer, check_branches
-from rollyard.train.llm.group_stats import GroupStats
 from rollyard.train.llm.groups import Groups
 from rollyard.train.llm.heldout import HeldOut
 from rollyard.train.llm.sampler import check_sampling
 from rollyard.train.llm.settings import Request, refusals
+from rollyard.train.llm.signal_tasks import signal_seeds
 from rollyard.train.llm.tree_trainer import TreeTrainer
 from rollyard.train.llm.tuning import OnEvent, Tuning
 from rollyard.util.aio import run_blocking
@@ -45,10 +42,11 @@ def finetune(
     """Train a model with GRPO in an environment, or resume, and return the report."""
     if signal_from and seeds:
         raise UsageError("--signal-from chooses the seeds, so leave out --seeds.")
-    split = split or (signal_from and request.store.run(signal_from).settings.split)
     source = run_blocking(env_source.local(env, options, split, request.judge, roles))
     played = source.run.settings
-    seeds = _signal_seeds(request.store, signal_from, played) if signal_from else seeds
+    spec = spec_for(env, options, played.split, None, roles)
+    if signal_from:
+        seeds = run_blocking(signal_seeds(request.store.report(signal_from), spec, played))
     recipe = {name: getattr(played, name) for name in ("env", "options", "split", "data_hash")}
     recipe |= {"seeds": seeds, "max_turns": max_turns, "roles": played.roles or None}
     recipe["program"] = None if program is None else described(program)
@@ -60,7 +58,6 @@ def finetune(
         if request.evaluates:
             template = {"chat_template_kwargs": args.chat_template_kwargs or {}}
             sampling = {"max_tokens": args.max_completion_length, "extra_body": template}
-            spec = spec_for(env, options, played.split, None, roles)
             held_out = HeldOut.of(request, spec, chosen, max_turns, roles, program, **sampling)
         copies = 1 + (request.evaluates and len(source.seats) > 1)
         weights = model_io.load(request.model, args, whole=adapter is None, copies=copies)
@@ -69,12 +66,13 @@ def finetune(
         trainer_of = partial(BranchTrainer, groups) if program else TreeTrainer
         with refusals("TRL"):
             trainer = trainer_of(weights, args=args, peft_config=adapter, **groups.inputs(chosen))
-        report = tuning.train(trainer, weights, partial(_metrics, groups.stats), held_out, on_event)
+        report = tuning.train(trainer, weights, partial(_metrics, groups), held_out, on_event)
         updates = [each for each in read_events(tuning.folder) if each["event"] == "update"]
     counts = Counter[str]()
     for each in updates:
         counts.update(each["counts"])
-    return report | {"run_id": tuning.run_id, **counts, "updates": updates}
+    runs = [*dict.fromkeys(each.get("run_id", tuning.run_id) for each in updates)]
+    return report | {"run_id": tuning.run_id, "run_ids": runs, **counts, "updates": updates}
 
 
 def _config(request: Request, folder: Path) -> GRPOConfig:
@@ -93,25 +91,7 @@ def _config(request: Request, folder: Path) -> GRPOConfig:
     return args
 
 
-def _signal_seeds(store: Store, run_id: str, played: Settings) -> str:
-    """Return the seeds of the tasks whose returns differ in a run, as `show --by-task` has them."""
-    report = store.report(run_id)
-    names = {"env": "environment", "options": "set of options", "split": "split"}
-    names["data_hash"] = "file of tasks"
-    for name, words in names.items():
-        if getattr(report.run.settings, name) != getattr(played, name):
-            raise UsageError(
-                f"run '{run_id}' is of another {words}, where its seeds mean other tasks. Give a "
-                "run of those that are to be trained on."
-            )
-    if seeds := [seed for task in report.by_task() if task.signal for seed in task.seeds]:
-        return str(Seeds.of(seeds))
-    raise UsageError(
-        f"no task of run '{run_id}' had returns that differ. Play each more than once, with "
-        "--repeats; and if they still do not, begin with `finetune sft`."
-    )
-
-
-def _metrics(stats: GroupStats, logs: JsonObject) -> JsonObject:
-    """Return the metrics of an update's event."""
-    return {"entropy": float(logs["entropy"]), **stats.take()}
+def _metrics(groups: Groups, logs: JsonObject) -> JsonObject:
+    """Return the metrics of an update's event. It names its run if that is not the training's."""
+    moved = {} if groups.stored_in in (None, groups.run_id) else {"run_id": groups.stored_in}
+    return {"entropy": float(logs["entropy"]), **groups.stats.take(), **moved}

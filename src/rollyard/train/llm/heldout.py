@@ -89,6 +89,9 @@ class HeldOut:
         weights.model.eval()
         try:
             report = run_blocking(run_eval(executor, plan, self.request.store))
+        except UsageError as error:  # A fine-tuning names its runs itself.
+            remedy = f"remove it with `rollyard rm {run_id}`"
+            raise UsageError(str(error).replace("choose a new --run-id", remedy)) from None
         finally:
             weights.model.train(training)
         usable = Estimate(report.usable_turns / report.turns) if report.turns else None

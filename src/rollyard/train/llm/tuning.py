@@ -16,6 +16,7 @@ from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.run_ids import new_run_id
 from rollyard.models.local.loading import LoadedModel
 from rollyard.policies.network.checkpoint import damaged
+from rollyard.runs.plan import change
 from rollyard.store.training_log import FORMAT_VERSION, PLAN, read_events
 from rollyard.train.folder import owning, plan_in
 from rollyard.train.llm import model_io, reward_hacking
@@ -73,10 +74,9 @@ class Tuning:
                 raise UsageError(f"{out} holds another kind of training. Name a new --out.")
             if plan and _checkpoints(out / kind):
                 known = plan["members"][kind]["recipe"]
-                changed = [name for name in known | recipe if known.get(name) != recipe.get(name)]
-                if changed:
+                if changed := _changes(known, recipe):
                     raise UsageError(
-                        f"{out} was trained with other settings: {', '.join(changed)}. Restore "
+                        f"{out} was trained with other settings: {'; '.join(changed)}. Restore "
                         "them to resume it, or name a new --out."
                     )
             elif (out / model_io.CONFIG).exists():
@@ -216,16 +216,22 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
 
     def on_save(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         """Mark the new checkpoint as whole, and evaluate it if that is due."""
-        self.logger.sync()
         if self._evaluation_due():
             self.progress.evaluated = self.progress.steps
-        checkpoint = self.tuning.folder / f"checkpoint-{state.global_step}"
-        self.progress.sizes = _sizes(checkpoint)
-        replace_text(checkpoint / _WHOLE, json.dumps(asdict(self.progress)))
+        self.progress.sizes = _sizes(self._checkpoint)
+        self._save_progress()
         # A large model takes long to write, and should still spend its time learning.
         now = time.monotonic()
         self._due = now + max(CHECKPOINT_SECONDS, 20 * (now - self._saving_since))
         self._evaluate_if_due()
+
+    @property
+    def _checkpoint(self) -> Path:
+        return self.tuning.folder / f"checkpoint-{self.progress.steps}"
+
+    def _save_progress(self) -> None:
+        self.logger.sync()
+        replace_text(self._checkpoint / _WHOLE, json.dumps(asdict(self.progress)))
 
     def _evaluation_due(self) -> bool:
         every = self.tuning.request.eval_every or self._planned
@@ -235,18 +241,34 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         )
 
     def _evaluate_if_due(self) -> None:
-        if self.held_out and self._evaluation_due():
-            run_id = f"{self.tuning.run_id}-step-{self.progress.steps}"
-            metrics = self.held_out.metrics(self.weights, run_id)
-            after = f"step {self.progress.steps}"
-            event = {"event": "evaluation", "after": after, "run_id": run_id, "figures": metrics}
-            earlier, store = read_events(self.tuning.folder), self.tuning.request.store
-            warning = reward_hacking.warning(earlier, event, store)
-            self.add(event | ({"warning": warning} if warning else {}))
+        """Run the step's evaluation, unless the log has it. The checkpoint then keeps it there."""
+        if not (self.held_out and self._evaluation_due()):
+            return
+        steps, earlier = self.progress.steps, [*read_events(self.tuning.folder)]
+        run_id = f"{self.tuning.run_id}-step-{steps}"
+        if any(each.get("run_id") == run_id for each in earlier):
+            return
+        event = {"event": "evaluation", "after": f"step {steps}", "run_id": run_id}
+        figures = {"figures": self.held_out.metrics(self.weights, run_id)}
+        warning = reward_hacking.warning(earlier, event, self.tuning.request.store)
+        self.add(event | figures | ({"warning": warning} if warning else {}))
+        if steps:
+            self._save_progress()
 
 
 class _AlreadyTrained(Exception):
     """The trainer has loaded the last step's weights, and would go on to take one more."""
+
+
+def _changes(before: JsonObject, now: JsonObject) -> list[str]:
+    """Return a phrase for each entry of a recipe that differs."""
+    phrases = []
+    for name in before | now:
+        old, new = before.get(name), now.get(name)
+        if name == "program" and old and new and old[0] == new[0]:
+            name, old, new = "program_hash", old[1], new[1]
+        phrases.append(change(name, old, new))
+    return [*filter(None, phrases)]
 
 
 def _apply_schedule(scheduler: Any) -> None:

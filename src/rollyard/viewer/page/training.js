@@ -4,7 +4,7 @@ import { curves, meter, TONES } from "./charts.js";
 import { card, fill, h, pill, table } from "./dom.js";
 import { brief, count, counted, interval, number } from "./format.js";
 
-const CURVES = { return: "Return", length: "Episode length", entropy: "Entropy", value_loss: "The critic's loss", kl: "Divergence in an update", loss: "Loss", accuracy: "Tokens predicted right", equal_groups: "Groups with no signal", unusable: "Unusable turns", cut_off: "Replies cut off", same_calls: "Episodes that make the same calls" };
+const CURVES = { return: "Return", length: "Episode length", entropy: "Entropy", value_loss: "The critic's loss", kl: "Divergence in an update", loss: "Loss", accuracy: "Tokens predicted right", equal_groups: "Groups with no signal", unusable: "Unusable turns", cut_off: "Replies cut off", same_calls: "Episodes that make the same calls", crashed: "Episodes that crash a tool" };
 
 export async function trainingPage(visit, id) {
   const page = h("div.stack");
