@@ -33,7 +33,7 @@ COMMANDS = {
     "eval textarena:TicTacToe-v0 --count 1": "textarena",
     "eval reasoning-gym:chain_sum --count 1": "reasoning-gym",
     "eval pettingzoo:tictactoe_v3 --count 1": "pettingzoo",
-    "eval 'mcp:rollyard serve guess.py --stdio' --count 1 --max-turns 1": "mcp",
+    "eval 'mcp:rollyard serve guess.py --stdio' --set tasks=tasks.csv --max-turns 1": "mcp",
     "search higher": None,
     "runs": None,
     "show a": None,
@@ -60,6 +60,7 @@ COMMANDS = {
 """Each with the extras that it may name. One that runs without them has passed too."""
 FILES = {
     "guess.py": (ROOT / "examples" / "guess.py").read_text(),
+    "tasks.csv": "prompt,answer\nFind the number.,50\n",
     "one.eml": "From: a@x.org\nTo: b@x.org\nDate: Mon, 5 Mar 2001 12:00:00 +0000\n\nHello.\n",
     "rubric.py": "import rollyard as r\nrubric = r.Rubric(r.Criterion('any', lambda episode: 1))\n",
 }

@@ -2,6 +2,7 @@ import gc
 
 import pytest
 
+from tests.train.llm.games import PILES
 from tests.train.llm.support import tiny_model, trl
 
 
@@ -22,3 +23,8 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def parrot(tmp_path_factory):
     return tiny_model(tmp_path_factory.mktemp("letters"), letters="XYZ")
+
+
+@pytest.fixture(scope="module")
+def gamer(tmp_path_factory):
+    return tiny_model(tmp_path_factory.mktemp("gamer"), letters=f"XY{PILES}")

@@ -92,6 +92,10 @@ def sampled(episode):
     return [each.response["choices"][0]["token_ids"] for each in episode.exchanges]
 
 
+def game(name):
+    return f"tests.train.llm.games:{name}"
+
+
 def own(name):
     return f"{__name__}:{name}"
 
