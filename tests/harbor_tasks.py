@@ -92,4 +92,6 @@ def podman(podman_folder, monkeypatch):
     """A function that runs the tests' own Podman, which is also the one that rollyard finds."""
     monkeypatch.setenv("PATH", f"{podman_folder / 'bin'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("XDG_CACHE_HOME", str(podman_folder / "cache"))
+    # Each test file has a Podman of its own, in which the same name has another id.
+    monkeypatch.setattr("rollyard.sandbox.workspace.images._ids", {})
     return lambda *words: subprocess.check_output(["podman", *words], text=True)
