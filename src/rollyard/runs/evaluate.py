@@ -144,7 +144,8 @@ async def run_eval(
         store.create()
         stack.enter_context(owning(store.folder, wanted.id))
         run = store.update_run(
-            wanted.id, partial(resumed, wanted=wanted, in_order=bool(draft.go_on))
+            wanted.id,
+            partial(resumed, wanted=wanted, in_order=bool(draft.go_on), remedy=plan.remedy),
         )
         resume_ledger(ledger, store, run)
         todo, unscored = still_to_do(store, run, episodes, can_score=bool(draft.scorer))

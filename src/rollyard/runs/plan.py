@@ -29,6 +29,7 @@ WAITING_PARALLEL = 32
 MAX_PARALLEL = 4096
 
 _SPARE_FILES = 64
+_NEW_RUN = "choose a new --run-id"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,8 @@ class Plan:
     run_id: str | None = None
     shaping: Shaping | None = None
     terms: Terms = field(default_factory=Terms)
+    remedy: str = _NEW_RUN
+    """What to do, other than restore them, if the run was made with other settings."""
 
     @staticmethod
     def of(options: RunOptions, seeds: Seeds | None, shaping: Shaping | None = None) -> "Plan":
@@ -117,7 +120,9 @@ def check_counts(**counts: int | None) -> None:
             raise UsageError(f"{name} is {count!r}. It must be a whole number, 1 or more.")
 
 
-def resumed(stored: Run | None, wanted: Run, *, in_order: bool = False) -> Run:
+def resumed(
+    stored: Run | None, wanted: Run, *, in_order: bool = False, remedy: str = _NEW_RUN
+) -> Run:
     """Return the run to play: `wanted` if it is new, or the stored one if their settings match.
 
     That may grow by more seeds or repeats. If its episodes go `in_order`, only at its end.
@@ -133,7 +138,7 @@ def resumed(stored: Run | None, wanted: Run, *, in_order: bool = False) -> Run:
         raise UsageError(
             f"run '{stored.id}' was made with other settings: {listed}. "
             + f"A run can only grow {rule}. " * shrinks
-            + "Restore them to resume it, or choose a new --run-id."
+            + f"Restore them to resume it, or {remedy}."
         )
     if grows:
         settings = replace(stored.settings, seeds=now.seeds, repeats=now.repeats)
@@ -193,8 +198,12 @@ def still_to_do(
 
 def changes(before: Settings, after: Settings) -> list[str]:
     """Return a phrase for each setting that differs."""
-    old, new = _flat(before), _flat(after)
-    return [*filter(None, (change(key, old.get(key), new.get(key)) for key in old | new))]
+    return changed_entries(_flat(before), _flat(after))
+
+
+def changed_entries(old: JsonObject, new: JsonObject) -> list[str]:
+    """Return a phrase for each entry that differs between two tables of settings."""
+    return [*filter(None, (_change(key, old.get(key), new.get(key)) for key in old | new))]
 
 
 def differences(runs: Sequence[Run]) -> dict[str, list[object]]:
@@ -213,8 +222,7 @@ def _flat(settings: Settings) -> JsonObject:
     return flat | {f"the policy's {k}": value for k, value in flat.pop("policy_settings").items()}
 
 
-def change(key: str, old: object, new: object) -> str | None:
-    """Return a phrase for how a setting differs, or None if it does not."""
+def _change(key: str, old: object, new: object) -> str | None:
     if old == new:
         return None
     if key == "scoring":

@@ -58,10 +58,13 @@ def tiny_model(folder, template=PLAIN, letters=None):
     return str(folder)
 
 
+def trl_flags(settings):
+    return [each for name, value in settings.items() for each in ("--trl", f"{name}={value}")]
+
+
 def finetune(*args, **trl):
-    settings = [each for name, value in trl.items() for each in ("--trl", f"{name}={value}")]
     with redirect_stdout(StringIO()) as printed:
-        app(["finetune", *map(str, args), *settings, "--json"], standalone_mode=False)
+        app(["finetune", *map(str, args), *trl_flags(trl), "--json"], standalone_mode=False)
     return json.loads(printed.getvalue())
 
 

@@ -1,6 +1,7 @@
 """GRPO with seats and programs, its gradient, and its warning of reward hacking."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from tests.train.llm.support import (
     trainer_of,
     transformers,
     trl,
+    trl_flags,
 )
 
 loading, tree_trainer = (
@@ -267,14 +269,26 @@ def test_a_resume_after_an_edit_keeps_the_evaluations_and_names_both_runs(parrot
     assert finetune(*given, 1, **sizes)["evaluations"] == first["evaluations"]
 
     Path("mended.py").write_text(f"{source}    version = 2\n")
-    settings = [each for name, value in sizes.items() for each in ("--trl", f"{name}={value}")]
-    done = cli("finetune", *given, 2, "--eval-count", 8, *settings)
+    done = cli("finetune", *given, 2, "--eval-count", 8, *trl_flags(sizes))
     [_, later] = runs = [each.id for each in Store().runs() if not each.planned][::-1]
     assert f"Episodes now go to run {later}" in " ".join(done.stderr.split())
     assert "Its episodes are run {}, and then run {}.".format(*runs) in done.stdout
     assert re.search(r"same calls +crashed\n", done.stdout)
     failed = first["evaluations"][1]["figures"]["failed"]["value"]
     assert re.search(rf"% +{failed:.0f}  {runs[0]}-step-1\n", done.stdout)
+
+
+def test_a_resume_is_refused_with_what_changed_and_a_remedy_that_exists(parrot):
+    shutil.copy(Path(__file__).with_name("asking_twice.py"), "agent.py")
+    program = f"{sys.executable} -S agent.py"
+    given = ("grpo", own("Echo"), "--model", parrot, "--steps", 1, "--out", "out", "--program")
+    run_id = finetune(*given, program, **PAIR)["run_id"]
+    evaluate(own("Echo"), "random", seeds=[0], run_id=f"{run_id}-step-1")
+    with pytest.raises(UsageError, match=f"or remove it with `rollyard rm {run_id}-step-1`"):
+        finetune(*given, program, "--eval-count", 1, **PAIR)
+    Path("agent.py").write_text("")
+    with pytest.raises(UsageError, match=r"other settings: the program's source has changed\."):
+        finetune(*given, program, **PAIR)
 
 
 def test_a_program_or_a_role_that_makes_no_call_is_named(parrot, caplog):

@@ -49,7 +49,8 @@ def finetune(
         seeds = run_blocking(signal_seeds(request.store.report(signal_from), spec, played))
     recipe = {name: getattr(played, name) for name in ("env", "options", "split", "data_hash")}
     recipe |= {"seeds": seeds, "max_turns": max_turns, "roles": played.roles or None}
-    recipe["program"] = None if program is None else described(program)
+    if program is not None:
+        recipe["program"], recipe["program_hash"] = described(program)
     chosen = source.seeds(seeds)
     with Tuning.open(request, "grpo", recipe) as tuning:
         args, adapter, held_out = _config(request, tuning.folder), request.adapter(), None

@@ -85,13 +85,12 @@ class HeldOut:
         policy = LanguagePolicy(settings, open_model(settings, weights=weights))
         job = Job(self.spec, policy, self.max_turns, program=self.program, given_roles=self.roles)
         executor = LocalExecutor(job, self.request.judge)
-        plan, training = Plan(seeds=self.seeds, run_id=run_id), weights.model.training
+        remedy = f"remove it with `rollyard rm {run_id}`"
+        plan = Plan(seeds=self.seeds, run_id=run_id, remedy=remedy)
+        training = weights.model.training
         weights.model.eval()
         try:
             report = run_blocking(run_eval(executor, plan, self.request.store))
-        except UsageError as error:  # A fine-tuning names its runs itself.
-            remedy = f"remove it with `rollyard rm {run_id}`"
-            raise UsageError(str(error).replace("choose a new --run-id", remedy)) from None
         finally:
             weights.model.train(training)
         usable = Estimate(report.usable_turns / report.turns) if report.turns else None

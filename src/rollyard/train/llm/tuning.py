@@ -16,7 +16,7 @@ from rollyard.core.errors import RollyardError, UsageError
 from rollyard.core.run_ids import new_run_id
 from rollyard.models.local.loading import LoadedModel
 from rollyard.policies.network.checkpoint import damaged
-from rollyard.runs.plan import change
+from rollyard.runs.plan import changed_entries
 from rollyard.store.training_log import FORMAT_VERSION, PLAN, read_events
 from rollyard.train.folder import owning, plan_in
 from rollyard.train.llm import model_io, reward_hacking
@@ -74,7 +74,7 @@ class Tuning:
                 raise UsageError(f"{out} holds another kind of training. Name a new --out.")
             if plan and _checkpoints(out / kind):
                 known = plan["members"][kind]["recipe"]
-                if changed := _changes(known, recipe):
+                if changed := changed_entries(known, recipe):
                     raise UsageError(
                         f"{out} was trained with other settings: {'; '.join(changed)}. Restore "
                         "them to resume it, or name a new --out."
@@ -248,27 +248,16 @@ class _Callback(TrainerCallback):  # type: ignore[misc]
         run_id = f"{self.tuning.run_id}-step-{steps}"
         if any(each.get("run_id") == run_id for each in earlier):
             return
-        event = {"event": "evaluation", "after": f"step {steps}", "run_id": run_id}
-        figures = {"figures": self.held_out.metrics(self.weights, run_id)}
+        after, metrics = f"step {steps}", self.held_out.metrics(self.weights, run_id)
+        event = {"event": "evaluation", "after": after, "run_id": run_id, "figures": metrics}
         warning = reward_hacking.warning(earlier, event, self.tuning.request.store)
-        self.add(event | figures | ({"warning": warning} if warning else {}))
+        self.add(event | ({"warning": warning} if warning else {}))
         if steps:
             self._save_progress()
 
 
 class _AlreadyTrained(Exception):
     """The trainer has loaded the last step's weights, and would go on to take one more."""
-
-
-def _changes(before: JsonObject, now: JsonObject) -> list[str]:
-    """Return a phrase for each entry of a recipe that differs."""
-    phrases = []
-    for name in before | now:
-        old, new = before.get(name), now.get(name)
-        if name == "program" and old and new and old[0] == new[0]:
-            name, old, new = "program_hash", old[1], new[1]
-        phrases.append(change(name, old, new))
-    return [*filter(None, phrases)]
 
 
 def _apply_schedule(scheduler: Any) -> None:
